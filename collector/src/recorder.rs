@@ -1,0 +1,228 @@
+//! Gathers what the threads have measured since the last checkpoint, and frames it as chunks.
+
+use std::collections::BTreeMap;
+use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rankscope_format::chunk;
+use rankscope_format::records::{CallKind, Calls, Defined, Frame, Messages, Place, Record, Sample, World};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::clock::{self, Scale};
+use crate::counters::{self, Scope};
+use crate::modules;
+use crate::process::Process;
+use crate::stack::Word;
+use crate::status::{self, MainThread};
+use crate::thread::{Shared, Thread};
+use crate::window::Window;
+
+/// Past this many frames the dictionary starts afresh and defines stacks again, which bounds
+/// memory however long the run is.
+const MAX_REMEMBERED_FRAMES: usize = 100_000;
+
+#[derive(Default)]
+pub struct Recorder {
+    /// Each live thread by its index, with the last stack taken from its sampler.
+    threads: BTreeMap<u32, (Shared, Vec<Word>)>,
+    /// The perf counts of threads that have ended.
+    retired_counts: Vec<u64>,
+    pending: Pending,
+    chunks: Option<chunk::Writer>,
+    described_modules: FxHashSet<u32>,
+    pub main: MainThread,
+    pub window: Option<Window>,
+    pub new_world: Option<World>,
+}
+
+#[derive(Default)]
+struct Pending {
+    frame_ids: FxHashMap<(Option<u32>, Word), u32>,
+    frames: Definitions<Frame>,
+    kinds: Definitions<CallKind>,
+    /// Count and nanoseconds, by thread and stack.
+    samples: BTreeMap<(u32, u32), [u64; 2]>,
+    calls: BTreeMap<u32, [u64; 4]>,
+    messages: BTreeMap<u32, [u64; 2]>,
+}
+
+struct Definitions<T> {
+    written: u32,
+    new: Vec<T>,
+}
+
+impl<T> Default for Definitions<T> {
+    fn default() -> Self {
+        Definitions { written: 0, new: Vec::new() }
+    }
+}
+
+impl<T> Definitions<T> {
+    fn next_id(&self) -> u32 {
+        self.written + self.new.len() as u32
+    }
+
+    fn define(&mut self, item: T) -> u32 {
+        self.new.push(item);
+        self.next_id() - 1
+    }
+
+    fn take(&mut self) -> Option<Defined<T>> {
+        let first = self.written;
+        self.written = self.next_id();
+        some(take(&mut self.new)).map(|items| Defined { first, items })
+    }
+}
+
+fn some<T>(items: Vec<T>) -> Option<Vec<T>> {
+    (!items.is_empty()).then_some(items)
+}
+
+fn add<const N: usize, K: Ord>(sums: &mut BTreeMap<K, [u64; N]>, key: K, amounts: [u64; N]) {
+    sums.entry(key).or_insert([0; N]).iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += amount);
+}
+
+impl Pending {
+    /// `stack` runs outermost first, and is not empty.
+    fn stack_id(&mut self, stack: &[Word], routines: &[&str]) -> u32 {
+        let innermost = stack.iter().fold(None, |caller, &word| {
+            Some(*self.frame_ids.entry((caller, word)).or_insert_with(|| {
+                let caller = caller.map_or(0, |caller| self.frames.next_id() - caller);
+                self.frames.define(Frame { caller, place: word.place(routines) })
+            }))
+        });
+        innermost.expect("a stack has a frame")
+    }
+
+    fn drain(&mut self, thread: &Thread, last_stack: &mut Vec<Word>, scale: Scale) {
+        let routines = thread.process.routines;
+        if let Some(sampler) = &thread.sampler {
+            sampler.drain(last_stack, |stack, count, weight| {
+                let stack = self.stack_id(stack, routines);
+                add(&mut self.samples, (thread.index, stack), [count, weight]);
+            });
+        }
+        thread.calls.kinds.drain(|label, [calls, sent, received, ticks]| {
+            if label.id.load(Relaxed) == 0 {
+                let stack = self.stack_id(&label.stack, routines);
+                label.id.store(
+                    self.kinds.define(CallKind { stack, bin: label.bin, sizing: label.sizing }) + 1,
+                    Relaxed,
+                );
+            }
+            add(
+                &mut self.calls,
+                label.id.load(Relaxed) - 1,
+                [calls, sent, received, scale.nanoseconds(ticks)],
+            );
+        });
+        thread.calls.peers.drain(|&destination, amounts| add(&mut self.messages, destination, amounts));
+    }
+
+    fn take_records(&mut self) -> impl Iterator<Item = Record> + use<> {
+        let samples = take(&mut self.samples).into_iter().map(|((thread, stack), [count, weight])| Sample {
+            thread,
+            stack,
+            count,
+            weight: (weight + 500) / 1000,
+        });
+        let calls = take(&mut self.calls).into_iter().map(|(kind, [calls, sent, received, time])| Calls {
+            kind,
+            calls,
+            sent,
+            received,
+            time,
+        });
+        let messages = take(&mut self.messages)
+            .into_iter()
+            .map(|(destination, [messages, bytes])| Messages { destination, messages, bytes });
+        if self.frame_ids.len() > MAX_REMEMBERED_FRAMES {
+            self.frame_ids.clear();
+        }
+        let records = [
+            self.frames.take().map(Record::Frames),
+            self.kinds.take().map(Record::CallKinds),
+            some(samples.collect()).map(Record::Samples),
+            some(calls.collect()).map(Record::Calls),
+            some(messages.collect()).map(Record::Messages),
+        ];
+        records.into_iter().flatten()
+    }
+}
+
+impl Recorder {
+    pub fn admit(&mut self, thread: Shared) {
+        self.threads.insert(thread.get().index, (thread, Vec::new()));
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.values().map(|(thread, _)| thread.get())
+    }
+
+    pub fn thread(&self, index: u32) -> Option<&Thread> {
+        self.threads.get(&index).map(|(thread, _)| thread.get())
+    }
+
+    /// Runs on the thread that is ending.
+    pub fn retire(&mut self, thread: &Thread) {
+        let process = thread.process;
+        let Some((_, mut last_stack)) = self.threads.remove(&thread.index) else { return };
+        self.pending.drain(thread, &mut last_stack, process.origin.scale());
+        self.retired_counts.resize(process.layout.width, 0);
+        thread.counters.add_published(&mut self.retired_counts);
+        if let Some(window) = &mut self.window {
+            window.retire(thread);
+        }
+        if thread.index == 0 {
+            self.main = MainThread::Ended {
+                at: clock::read(libc::CLOCK_MONOTONIC),
+                cpu: clock::read(libc::CLOCK_THREAD_CPUTIME_ID),
+            };
+        }
+    }
+
+    /// The whole process's counts, as a flat reading.
+    pub fn counts(&self, process: &Process) -> Vec<u64> {
+        let mut counts = self.retired_counts.clone();
+        counts.resize(process.layout.width, 0);
+        self.threads().for_each(|thread| thread.counters.add_published(&mut counts));
+        counters::read_accounted(&process.layout, Scope::Process, &mut counts);
+        counts
+    }
+
+    pub fn stack_id(&mut self, stack: &[Word], process: &Process) -> u32 {
+        self.pending.stack_id(stack, process.routines)
+    }
+
+    pub fn checkpoint(&mut self, process: &Process) -> Vec<u8> {
+        // Read first: if the process is ending, all it did before that is drained below.
+        let end = process.end();
+        let scale = process.origin.scale();
+        for (thread, last_stack) in self.threads.values_mut() {
+            self.pending.drain(thread.get(), last_stack, scale);
+        }
+        let mut records = Vec::new();
+        if self.chunks.is_none() {
+            records.push(Record::Process(status::describe(process)));
+        }
+        let status = status::current(process, self, scale, end);
+        records.extend(self.new_world.take().map(Record::World));
+        records.extend(self.new_modules().map(Record::Modules));
+        records.extend(self.pending.take_records());
+        records.push(Record::Status(Box::new(status)));
+
+        let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());
+        records.iter().for_each(|record| chunks.append(record, &mut bytes));
+        bytes
+    }
+
+    fn new_modules(&mut self) -> Option<Vec<(u32, rankscope_format::records::Module)>> {
+        let used = self.pending.frames.new.iter().filter_map(|frame| match frame.place {
+            Place::Code { module, .. } => Some(module),
+            _ => None,
+        });
+        let new: FxHashSet<u32> = used.filter(|&id| self.described_modules.insert(id)).collect();
+        let modules = modules::seen().filter(|module| new.contains(&module.id));
+        some(modules.map(|module| (module.id, module.describe())).collect())
+    }
+}

@@ -1,0 +1,53 @@
+//! A stack frame in one machine word, as the sampler and the tallies keep it.
+
+use rankscope_format::records::{Mark, Place};
+
+const ADDRESS_BITS: u32 = 44;
+const ROUTINE: u64 = (1 << (64 - ADDRESS_BITS)) - 1;
+const MARK: u64 = ROUTINE - 1;
+/// Module ids stay below this.
+pub const MODULE_LIMIT: u32 = MARK as u32;
+const MARKS: [Mark; 6] =
+    [Mark::Cut, Mark::Anonymous, Mark::Collector, Mark::Paused, Mark::Dropped, Mark::System];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct Word(pub u64);
+
+impl Word {
+    pub fn code(module: u32, address: u64) -> Word {
+        Word(u64::from(module) << ADDRESS_BITS | address & ((1 << ADDRESS_BITS) - 1))
+    }
+
+    pub fn routine(routine: u16) -> Word {
+        Word(ROUTINE << ADDRESS_BITS | u64::from(routine))
+    }
+
+    pub fn mark(mark: Mark) -> Word {
+        Word(MARK << ADDRESS_BITS | mark as u64)
+    }
+
+    pub fn place(self, routines: &[&str]) -> Place {
+        let low = self.0 & ((1 << ADDRESS_BITS) - 1);
+        match self.0 >> ADDRESS_BITS {
+            ROUTINE => Place::Routine(routines[low as usize].to_owned()),
+            MARK => Place::Mark(MARKS[low as usize]),
+            module => Place::Code { module: module as u32, address: low },
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_of_frame_comes_back_from_its_word() {
+        for mark in MARKS {
+            assert_eq!(Word::mark(mark).place(&[]), Place::Mark(mark));
+        }
+        assert_eq!(Word::routine(1).place(&["a", "b"]), Place::Routine("b".into()));
+        let (module, address) = (MODULE_LIMIT - 1, 0xFFF_FFFF_FFFF);
+        assert_eq!(Word::code(module, address).place(&[]), Place::Code { module, address });
+    }
+}

@@ -1,0 +1,116 @@
+//! Walks a stack by its `.eh_frame` rules. It takes no lock, allocates nothing and checks every
+//! read of the stack, so it may run in a signal handler and on garbage.
+
+mod cache;
+mod rules;
+
+use rankscope_format::records::Mark;
+
+use crate::arch::{self, REGISTERS, STACK_POINTER};
+use crate::memory::Memory;
+use crate::modules::{self, Module};
+use crate::stack::Word;
+use rules::Step;
+
+/// Indexed by DWARF register number.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub pc: u64,
+    pub values: [u64; REGISTERS],
+}
+
+impl Registers {
+    pub fn stack_pointer(&self) -> u64 {
+        self.values[STACK_POINTER as usize]
+    }
+}
+
+pub struct Frame {
+    pub word: Word,
+    pub stack_pointer: u64,
+    pub in_collector: bool,
+}
+
+/// Yields frames, innermost first.
+pub struct Walk {
+    next: Option<Registers>,
+    /// The next frame was interrupted, so its `pc` is no return address.
+    interrupted: bool,
+    /// The thread's outermost frame was reached.
+    pub complete: bool,
+    memory: Memory,
+    /// Modules found to be loaded during this walk.
+    checked: [*const Module; 8],
+}
+
+impl Walk {
+    pub fn new(registers: Registers) -> Walk {
+        let checked = [std::ptr::null(); 8];
+        Walk { next: Some(registers), interrupted: true, complete: false, memory: Memory::new(), checked }
+    }
+
+    fn is_loaded(&mut self, module: &Module) -> bool {
+        let slot = &mut self.checked[module.id as usize % 8];
+        if !std::ptr::eq(*slot, module) && module.is_loaded(&mut self.memory) {
+            *slot = module;
+        }
+        std::ptr::eq(*slot, module)
+    }
+
+    fn step(&mut self, address: u64, registers: &Registers) -> (Option<&'static Module>, Option<Step>) {
+        if let Some((module, rule)) = cache::get(address).filter(|(module, _)| self.is_loaded(module)) {
+            return (Some(module), rule.apply(registers, &mut self.memory));
+        }
+        let module = modules::containing(address, &mut self.memory);
+        let step = module.and_then(|module| {
+            rules::step(module, address, registers, &mut self.memory, |rule| {
+                cache::put(address, module, rule)
+            })
+        });
+        (module, step)
+    }
+}
+
+impl Iterator for Walk {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        let registers = self.next.take()?;
+        // A return address may already belong to the next line or function.
+        let address = registers.pc.wrapping_sub(u64::from(!self.interrupted));
+        let (module, mut step) = self.step(address, &registers);
+        if module.is_none_or(|module| module.span.end - module.span.start <= 1 << 17) {
+            // Only the vDSO, which is small, holds the kernel's trampoline.
+            step = arch::leave_signal_frame(&registers, &mut self.memory).map(Step::Interrupted).or(step);
+        }
+        match step {
+            Some(Step::Outermost) => self.complete = true,
+            Some(Step::Interrupted(caller)) => (self.next, self.interrupted) = (Some(caller), true),
+            // Callers lie higher on the stack, which also ends any loop in garbage.
+            Some(Step::Called(caller))
+                if caller.stack_pointer()
+                    >= registers.stack_pointer().saturating_add(u64::from(!self.interrupted)) =>
+            {
+                (self.next, self.interrupted) = (Some(caller), false);
+            }
+            _ => {}
+        }
+        Some(Frame {
+            word: word(module, address),
+            stack_pointer: registers.stack_pointer(),
+            in_collector: module.is_some_and(|module| module.is_collector),
+        })
+    }
+}
+
+fn word(module: Option<&Module>, address: u64) -> Word {
+    module.map_or(Word::mark(Mark::Anonymous), |module| {
+        Word::code(module.id, address.wrapping_sub(module.bias))
+    })
+}
+
+/// The frame of the call that returns to `address`.
+pub fn call_site(address: usize) -> Word {
+    let address = arch::plain_address(address as u64).wrapping_sub(1);
+    word(modules::containing(address, &mut Memory::new()), address)
+}

@@ -1,0 +1,217 @@
+//! Chunks: records framed so that many processes can append to one file, and so that a reader
+//! loses only the damaged ones.
+
+use crate::records::Record;
+
+const SYNC: [u8; 4] = *b"\xF7RKS";
+const HEADER: usize = 31;
+const COMPRESSED: u8 = 1;
+/// Shorter payloads gain nothing from compression.
+const COMPRESS_FROM: usize = 256;
+/// An LZ4 block cannot expand further, so a greater claim is damage.
+const MAX_EXPANSION: usize = 255;
+
+/// Frames the records of one writer and numbers them.
+pub struct Writer {
+    id: u64,
+    sequence: u32,
+}
+
+impl Writer {
+    /// `id` must differ from that of every other writer to the profile.
+    pub fn new(id: u64) -> Writer {
+        Writer { id, sequence: 0 }
+    }
+
+    /// A writer with a random id.
+    pub fn unique() -> Writer {
+        use std::hash::{BuildHasher, RandomState};
+        // A forked child inherits the hasher's keys, so the pid and the time go in too.
+        Writer::new(RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
+    }
+
+    pub fn append(&mut self, record: &Record, out: &mut Vec<u8>) {
+        let (kind, version, payload) = record.encode();
+        let mut payload = payload.expect("records hold only types that postcard can write");
+        let mut flags = 0;
+        if payload.len() >= COMPRESS_FROM {
+            let packed = lz4_flex::block::compress_prepend_size(&payload);
+            if packed.len() < payload.len() {
+                (payload, flags) = (packed, COMPRESSED);
+            }
+        }
+        self.frame([kind, version, flags], &payload, out);
+    }
+
+    fn frame(&mut self, tags: [u8; 3], payload: &[u8], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend(SYNC);
+        out.extend(tags);
+        out.extend(self.id.to_le_bytes());
+        out.extend(self.sequence.to_le_bytes());
+        out.extend(u32::try_from(payload.len()).expect("a record is under 4 GiB").to_le_bytes());
+        out.extend(crc32fast::hash(payload).to_le_bytes());
+        out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
+        out.extend(payload);
+        self.sequence += 1;
+    }
+}
+
+/// A chunk whose checksums hold.
+#[derive(Debug, Clone, Copy)]
+pub struct Chunk<'a> {
+    pub writer: u64,
+    pub sequence: u32,
+    kind: u8,
+    version: u8,
+    flags: u8,
+    payload: &'a [u8],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unreadable {
+    /// Written by a later release.
+    Newer,
+    Malformed,
+}
+
+impl Chunk<'_> {
+    pub fn record(&self) -> Result<Record, Unreadable> {
+        let unpacked;
+        let bytes = match self.flags {
+            0 => self.payload,
+            COMPRESSED => {
+                unpacked = unpack(self.payload).ok_or(Unreadable::Malformed)?;
+                &unpacked
+            }
+            _ => return Err(Unreadable::Newer),
+        };
+        let record = Record::decode(self.kind, self.version, bytes).ok_or(Unreadable::Newer)?;
+        record.map_err(|_| Unreadable::Malformed)
+    }
+}
+
+fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
+    let (size, block) = payload.split_first_chunk()?;
+    let size = u32::from_le_bytes(*size) as usize;
+    (size <= block.len() * MAX_EXPANSION).then(|| lz4_flex::block::decompress(block, size).ok())?
+}
+
+/// What a file holds next.
+#[derive(Debug, Clone, Copy)]
+pub enum Piece<'a> {
+    Sound(Chunk<'a>),
+    /// This many bytes belong to no sound chunk.
+    Damaged(usize),
+}
+
+/// Splits a file into its sound chunks and the damage between them.
+pub fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        if bytes.is_empty() {
+            return None;
+        }
+        if let Some(chunk) = parse(bytes) {
+            bytes = &bytes[HEADER + chunk.payload.len()..];
+            return Some(Piece::Sound(chunk));
+        }
+        let next =
+            memchr::memmem::find_iter(bytes, &SYNC).find(|&at| at > 0 && parse(&bytes[at..]).is_some());
+        let skipped = next.unwrap_or(bytes.len());
+        bytes = &bytes[skipped..];
+        Some(Piece::Damaged(skipped))
+    })
+}
+
+fn parse(bytes: &[u8]) -> Option<Chunk<'_>> {
+    let (header, rest) = bytes.split_first_chunk::<HEADER>()?;
+    let word = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
+    if header[..4] != SYNC || crc32fast::hash(&header[..27]) != word(27) {
+        return None;
+    }
+    let payload = rest.get(..word(19) as usize)?;
+    (crc32fast::hash(payload) == word(23)).then(|| Chunk {
+        kind: header[4],
+        version: header[5],
+        flags: header[6],
+        writer: u64::from(word(7)) | u64::from(word(11)) << 32,
+        sequence: word(15),
+        payload,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::Messages;
+
+    /// Three records, the second long enough to be compressed, and where each chunk ends.
+    fn file() -> (Vec<Record>, Vec<u8>, Vec<usize>) {
+        let record = |n| Record::Messages(vec![Messages { destination: 1, messages: 2, bytes: 300 }; n]);
+        let records = vec![record(1), record(200), record(3)];
+        let (mut writer, mut bytes, mut ends) = (Writer::new(7), Vec::new(), Vec::new());
+        for record in &records {
+            writer.append(record, &mut bytes);
+            ends.push(bytes.len());
+        }
+        (records, bytes, ends)
+    }
+
+    fn sound(bytes: &[u8]) -> Vec<Record> {
+        let record = |piece| if let Piece::Sound(chunk) = piece { chunk.record().ok() } else { None };
+        pieces(bytes).filter_map(record).collect()
+    }
+
+    #[test]
+    fn a_file_cut_at_any_byte_gives_the_chunks_before_the_cut() {
+        let (records, bytes, ends) = file();
+        assert!(bytes.len() < 200 * 4, "the long record is compressed");
+        for cut in 0..=bytes.len() {
+            let whole = ends.iter().filter(|&&end| end <= cut).count();
+            assert_eq!(sound(&bytes[..cut]), records[..whole]);
+        }
+    }
+
+    #[test]
+    fn a_flipped_byte_costs_only_its_own_chunk() {
+        let (records, bytes, ends) = file();
+        for at in 0..bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[at] ^= 0x10;
+            let mut expected = records.clone();
+            expected.remove(ends.iter().filter(|&&end| end <= at).count());
+            assert_eq!(sound(&damaged), expected);
+            assert_eq!(pieces(&damaged).filter(|piece| matches!(piece, Piece::Damaged(_))).count(), 1);
+        }
+    }
+
+    fn reading(tags: [u8; 3], payload: &[u8]) -> Result<Record, Unreadable> {
+        let mut bytes = Vec::new();
+        Writer::new(1).frame(tags, payload, &mut bytes);
+        parse(&bytes).unwrap().record()
+    }
+
+    #[test]
+    fn an_unknown_kind_or_version_is_newer_not_damaged() {
+        assert_eq!(reading([200, 1, 0], &[]), Err(Unreadable::Newer));
+        assert_eq!(reading([1, 200, 0], &[]), Err(Unreadable::Newer));
+    }
+
+    #[test]
+    fn a_huge_claimed_size_is_refused() {
+        assert_eq!(reading([11, 1, COMPRESSED], &[255, 255, 255, 255, 0]), Err(Unreadable::Malformed));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn any_payload_of_a_known_kind_is_read_or_malformed(kind in 1u8..=12, flags in 0u8..2, payload: Vec<u8>) {
+            assert_ne!(reading([kind, 1, flags], &payload), Err(Unreadable::Newer));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A process's place in its job, read from what the launcher left around it.
+
+use std::{env, fs};
+
+/// The variables that hold a rank and the job's size, the innermost launcher's first.
+const RANK_VARIABLES: [(&str, &str); 4] = [
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    ("PALS_RANKID", "PALS_WORLD_SIZE"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Seat {
+    pub rank: u32,
+    pub size: Option<u32>,
+}
+
+/// `None` unless a launcher started this process.
+pub fn seat() -> Option<Seat> {
+    let number = |name: &str| env::var(name).ok()?.parse().ok();
+    // A batch script has SLURM_PROCID too, but is no step.
+    let slurm = env::var_os("SLURM_STEP_ID").map(|_| ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
+    let mut variables = RANK_VARIABLES.into_iter().chain(slurm);
+    variables.find_map(|(rank, size)| Some(Seat { rank: number(rank)?, size: number(size) }))
+}
+
+/// A key that all ranks of this launch share, on every host, and other launches do not.
+pub fn job_key() -> Option<String> {
+    hydra_key()
+        .or_else(pmix_key)
+        .or_else(slurm_key)
+        .or_else(|| Some(format!("pals {}", env::var("PALS_APID").ok()?)))
+}
+
+fn pmix_key() -> Option<String> {
+    let namespace = env::var("PMIX_NAMESPACE").ok()?;
+    // Open MPI 4's namespace has only 16 bits that vary. Its transport key is random, but is a
+    // credential, so only a checksum of it is kept.
+    let salt = env::var("OMPI_MCA_orte_precondition_transports").unwrap_or_default();
+    Some(format!("pmix {namespace} {:x}", crc32fast::hash(salt.as_bytes())))
+}
+
+fn slurm_key() -> Option<String> {
+    Some(format!("slurm {}.{}", env::var("SLURM_JOB_ID").ok()?, env::var("SLURM_STEP_ID").ok()?))
+}
+
+/// MPICH's ranks have the same environment in every launch. What differs is the port on which
+/// their proxy, an ancestor, reaches `mpiexec`.
+fn hydra_key() -> Option<String> {
+    env::var_os("MPI_LOCALRANKID")?;
+    let first = std::os::unix::process::parent_id();
+    std::iter::successors(Some(first), |&pid| parent_of(pid)).find_map(|pid| {
+        let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+        proxy_key(&String::from_utf8_lossy(&command))
+    })
+}
+
+fn proxy_key(command: &str) -> Option<String> {
+    let words = || command.split('\0');
+    let after = |option: &str| words().skip_while(|word| *word != option).nth(1);
+    words().next().filter(|program| program.contains("pmi_proxy"))?;
+    let port = after("--control-port")
+        .map(str::to_owned)
+        .or_else(|| Some(format!("{}:{}", after("--upstream-host")?, after("--upstream-port")?)))?;
+    Some(format!("hydra {port} {}", after("--pgid").unwrap_or("0")))
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    stat_field(pid, 4).map(|parent| parent as u32).filter(|&parent| parent > 0)
+}
+
+/// A numeric field of `/proc/PID/stat`, numbered from 1 as proc(5) does.
+pub fn stat_field(pid: impl std::fmt::Display, field: usize) -> Option<u64> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The second field is the program's name, which may hold anything.
+    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(field - 3)?.parse().ok()
+}
+
+/// The only environment that a profile holds, since profiles get sent to other people.
+pub fn kept_environment() -> Vec<(String, String)> {
+    const KEPT: [&str; 10] = [
+        "OMP_NUM_THREADS",
+        "OMP_PLACES",
+        "OMP_PROC_BIND",
+        "OMP_WAIT_POLICY",
+        "MKL_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "SLURM_JOB_ID",
+        "SLURM_STEP_ID",
+        "SLURM_JOB_NUM_NODES",
+        "SLURM_CPUS_PER_TASK",
+    ];
+    KEPT.into_iter().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hydra_proxy_gives_its_port_and_process_group() {
+        let proxy = ["/usr/bin/hydra_pmi_proxy", "--control-port", "n1:43393", "--pgid", "2"].join("\0");
+        assert_eq!(proxy_key(&proxy).as_deref(), Some("hydra n1:43393 2"));
+        assert_eq!(proxy_key(&["solver", "--control-port", "80"].join("\0")), None);
+    }
+
+    #[test]
+    fn the_fourth_field_of_stat_is_the_parent() {
+        assert_eq!(parent_of(std::process::id()), Some(std::os::unix::process::parent_id()));
+    }
+}

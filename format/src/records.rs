@@ -1,0 +1,392 @@
+//! The records of a profile. Times are nanoseconds unless a name says otherwise.
+//!
+//! The layout of a kind and version never changes: a new field needs a new version or a new
+//! kind, and an enum grows only at its end. Ids count from 0 within one writer.
+
+use serde::{Deserialize, Serialize};
+
+/// Declares every kind of record once, with the kind and version that its chunks carry.
+macro_rules! kinds {
+    ($($(#[$doc:meta])* ($kind:literal, $version:literal) $name:ident($body:ty),)*) => {
+        /// The contents of one chunk.
+        #[derive(Debug, Clone, PartialEq)]
+        pub enum Record {
+            $($(#[$doc])* $name($body),)*
+        }
+
+        impl Record {
+            pub(crate) fn encode(&self) -> (u8, u8, postcard::Result<Vec<u8>>) {
+                match self {
+                    $(Record::$name(body) => ($kind, $version, postcard::to_allocvec(body)),)*
+                }
+            }
+
+            /// `None` for a kind or version that this release does not know.
+            pub(crate) fn decode(kind: u8, version: u8, bytes: &[u8]) -> Option<postcard::Result<Record>> {
+                match (kind, version) {
+                    $(($kind, $version) => Some(postcard::from_bytes(bytes).map(Record::$name)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    /// The command is about to start the program.
+    (1, 1) Launch(Launch),
+    /// The program that the command started has ended.
+    (2, 1) Outcome(Outcome),
+    /// Names and lines for the addresses seen in one binary.
+    (3, 1) Symbols(Symbols),
+    /// The first record from a process, and from each program that it `exec`s.
+    (4, 1) Process(Process),
+    /// The process has joined an MPI job.
+    (5, 1) World(World),
+    /// Binaries first seen since the last checkpoint.
+    (6, 1) Modules(Vec<(u32, Module)>),
+    /// Stack frames first seen since the last checkpoint.
+    (7, 1) Frames(Defined<Frame>),
+    /// Samples taken since the last checkpoint.
+    (8, 1) Samples(Vec<Sample>),
+    /// Kinds of MPI call first seen since the last checkpoint.
+    (9, 1) CallKinds(Defined<CallKind>),
+    /// MPI calls made since the last checkpoint.
+    (10, 1) Calls(Vec<Calls>),
+    /// Point-to-point messages sent since the last checkpoint.
+    (11, 1) Messages(Vec<Messages>),
+    /// Running totals. It ends every checkpoint and replaces the one before.
+    (12, 1) Status(Box<Status>),
+}
+
+/// Items with consecutive ids, so that a lost chunk does not shift those after it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Defined<T> {
+    pub first: u32,
+    pub items: Vec<T>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub version: String,
+    pub host: String,
+    pub command: Vec<String>,
+    /// Since the Unix epoch.
+    pub started: u64,
+    /// Set in the per-rank form, where the launcher starts the command.
+    pub rank: Option<u32>,
+    /// Why the program cannot load the collector, if that is known in advance.
+    pub closed: Option<Closed>,
+}
+
+/// A reason for which the dynamic linker preloads nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Closed {
+    Static,
+    Privileged,
+    OtherArchitecture,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub pid: u32,
+    pub elapsed: u64,
+    pub exit: Exit,
+    /// Of the program and every descendant that was waited for.
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+/// The fields of `getrusage` that Linux maintains.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub user: u64,
+    pub system: u64,
+    pub max_rss_bytes: u64,
+    pub minor_faults: u64,
+    pub major_faults: u64,
+    pub blocks_in: u64,
+    pub blocks_out: u64,
+    pub voluntary_switches: u64,
+    pub involuntary_switches: u64,
+}
+
+impl From<&libc::rusage> for Usage {
+    fn from(usage: &libc::rusage) -> Usage {
+        let time = |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
+        Usage {
+            user: time(usage.ru_utime),
+            system: time(usage.ru_stime),
+            max_rss_bytes: (usage.ru_maxrss as u64) << 10,
+            minor_faults: usage.ru_minflt as u64,
+            major_faults: usage.ru_majflt as u64,
+            blocks_in: usage.ru_inblock as u64,
+            blocks_out: usage.ru_oublock as u64,
+            voluntary_switches: usage.ru_nvcsw as u64,
+            involuntary_switches: usage.ru_nivcsw as u64,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Symbols {
+    pub module: Module,
+    /// Function and file names, which `SourceFrame` indexes.
+    pub strings: Vec<String>,
+    /// For each address its function, then the functions inlined there, outermost first.
+    pub addresses: Vec<(u64, Vec<SourceFrame>)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFrame {
+    pub function: u32,
+    pub file: Option<u32>,
+    pub line: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    pub parent: u32,
+    /// The kernel's start time, in its ticks since boot. It survives `exec` and tells reused pids apart.
+    pub birth: u64,
+    /// Since the Unix epoch. Every other moment of this writer counts from here.
+    pub started: u64,
+    pub command: Vec<String>,
+    /// Only the variables that [`crate::launcher::kept_environment`] allows.
+    pub environment: Vec<(String, String)>,
+    pub launcher_rank: Option<u32>,
+    /// The CPUs it may run on, as the kernel lists them: `0-3,8`.
+    pub cpus: String,
+    pub sample_rate: u32,
+    /// The events asked for, group by group. Every `Counts` follows this shape.
+    pub events: Vec<Vec<EventState>>,
+    pub perf_event_paranoid: Option<i32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EventState {
+    pub name: String,
+    /// The `errno` with which the kernel refused the event.
+    pub refused: Option<i32>,
+}
+
+/// Raw readings, one for each group of [`Process::events`].
+pub type Counts = Vec<GroupCount>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupCount {
+    pub enabled: u64,
+    pub running: u64,
+    pub values: Vec<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct World {
+    /// Equal on all ranks of a job; see [`crate::launcher`].
+    pub job: Option<String>,
+    /// Both are `None` if neither MPI nor the launcher told them.
+    pub rank: Option<u32>,
+    pub size: Option<u32>,
+    /// `None` for an unknown ABI, where bytes and peers are not measured.
+    pub abi: Option<String>,
+    pub library: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Module {
+    pub path: Vec<u8>,
+    pub build_id: Vec<u8>,
+    /// The file's length and modification time, which identify a binary that has no build id.
+    pub stamp: Option<(u64, u64)>,
+    /// Where `main` starts, in the program itself.
+    pub main: Option<u64>,
+}
+
+/// A node in the tree of all stacks. A stack is named by the id of its innermost frame.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    /// How many ids back the caller is; 0 for an outermost frame.
+    pub caller: u32,
+    pub place: Place,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Place {
+    /// An address as the binary's own headers count them. In a caller it lies inside the call instruction.
+    Code {
+        module: u32,
+        address: u64,
+    },
+    /// The frames below this one are inside that MPI routine.
+    Routine(String),
+    Mark(Mark),
+}
+
+/// A frame that stands for something other than the program's code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Mark {
+    /// The callers could not be found.
+    Cut,
+    /// Code in no binary, such as a JIT compiler's.
+    Anonymous,
+    /// The collector's own code.
+    Collector,
+    /// Measuring was paused.
+    Paused,
+    /// There was no room for the stack.
+    Dropped,
+    /// Time in the kernel, which a user-only event cannot place.
+    System,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    /// 0 is the main thread; the others follow in start order.
+    pub thread: u32,
+    pub stack: u32,
+    pub count: u64,
+    /// Microseconds of CPU time.
+    pub weight: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallKind {
+    /// A stack whose innermost frame is a [`Place::Routine`], under the call site.
+    pub stack: u32,
+    /// See [`size_bin`].
+    pub bin: u8,
+    pub sizing: Sizing,
+}
+
+/// Which bytes chose a call's size bin.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Sizing {
+    Sent,
+    Received,
+    /// A receive whose size was learnt on completion. Its call and time were counted in bin 0
+    /// when it was posted, and now move to this bin.
+    Completed,
+}
+
+/// Bin 0 holds empty messages, and bin `b` those of up to 2^(b+1) bytes: 4, 8, 16 and so on.
+#[inline]
+pub fn size_bin(bytes: u64) -> u8 {
+    if bytes == 0 { 0 } else { ((bytes - 1) | 3).ilog2() as u8 }
+}
+
+/// The largest size in a bin.
+pub fn bin_limit(bin: u8) -> u64 {
+    if bin == 0 { 0 } else { 1u64.checked_shl(u32::from(bin) + 1).unwrap_or(u64::MAX) }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Calls {
+    pub kind: u32,
+    pub calls: u64,
+    pub sent: u64,
+    pub received: u64,
+    pub time: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Messages {
+    /// A rank in `MPI_COMM_WORLD`.
+    pub destination: u32,
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub elapsed: u64,
+    pub usage: Usage,
+    /// The main thread's lifetime and CPU time.
+    pub main_elapsed: u64,
+    pub main_cpu: u64,
+    pub counts: Counts,
+    pub mpi: Option<MpiStatus>,
+    /// A CUDA or HIP runtime is loaded.
+    pub gpu: bool,
+    pub problems: Vec<(Problem, u64)>,
+    pub end: Option<End>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MpiStatus {
+    pub init: u64,
+    /// From the return of `MPI_Init` to the call of `MPI_Finalize`, less `paused`.
+    pub measured: u64,
+    pub paused: u64,
+    /// `None` until `MPI_Finalize` is called.
+    pub finalize: Option<u64>,
+    /// The part of `measured` that the thread that initialised MPI spent in MPI calls.
+    pub inside: u64,
+    /// That thread's latest call, as a stack like a [`CallKind`]'s.
+    pub last_call: Option<u32>,
+    /// How long that call has lasted, if it has not returned.
+    pub in_call: Option<u64>,
+    /// Counts over `measured`, outside MPI calls.
+    pub compute: Counts,
+    /// Time over which counts were shared between MPI and computation by time.
+    pub mixed: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Exit(i32),
+    /// `MPI_Abort`, with its error code.
+    Abort(i32),
+    /// About to `exec`. A later status from the same writer means that it failed.
+    Exec,
+}
+
+/// Each way in which the collector can lose data or exactness.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Problem {
+    CollectorFault,
+    ThreadNotSampled,
+    SampleDropped,
+    RateLimited,
+    ThreadNotCounted,
+    ReceiveFreed,
+    SendCancelled,
+    PeerOutsideJob,
+    BindingBypassed,
+    CallbackUnseen,
+    ReceiveSizeUnknown,
+}
+
+impl Problem {
+    pub const ALL: [Problem; 11] = [
+        Problem::CollectorFault,
+        Problem::ThreadNotSampled,
+        Problem::SampleDropped,
+        Problem::RateLimited,
+        Problem::ThreadNotCounted,
+        Problem::ReceiveFreed,
+        Problem::SendCancelled,
+        Problem::PeerOutsideJob,
+        Problem::BindingBypassed,
+        Problem::CallbackUnseen,
+        Problem::ReceiveSizeUnknown,
+    ];
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn size_bins_end_at_0_4_8_16_and_on() {
+        let limits = [0, 1, 4, 5, 8, 9, 1024, 1025, 1 << 40].map(|bytes| bin_limit(size_bin(bytes)));
+        assert_eq!(limits, [0, 4, 4, 8, 8, 16, 1024, 2048, 1 << 40]);
+        assert_eq!(bin_limit(size_bin(u64::MAX)), u64::MAX);
+    }
+}

@@ -1,0 +1,78 @@
+//! What the command asks of the collector. It travels in one environment variable, in hexadecimal,
+//! which survives the quoting of every launcher and remote shell.
+
+use serde::{Deserialize, Serialize};
+
+pub const VARIABLE: &str = "RANKSCOPE_SETTINGS";
+/// The most events in one group, which is more than any PMU has counters.
+pub const MAX_GROUP: usize = 16;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The profile's absolute path.
+    pub directory: Vec<u8>,
+    /// Samples per second of each thread's CPU time; 0 takes none.
+    pub sample_rate: u32,
+    /// How many callers to record for each MPI call.
+    pub mpi_depth: u32,
+    pub paused: bool,
+    /// Counts that the kernel keeps for every thread, which need no perf rights.
+    pub accounted: Vec<Accounted>,
+    /// Perf events. Those of one group are on the PMU at the same time.
+    pub groups: Vec<Vec<PerfEvent>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Accounted {
+    TaskClock,
+    PageFaults,
+    MinorFaults,
+    MajorFaults,
+    ContextSwitches,
+}
+
+impl Accounted {
+    pub const ALL: [Accounted; 5] = [
+        Accounted::TaskClock,
+        Accounted::PageFaults,
+        Accounted::MinorFaults,
+        Accounted::MajorFaults,
+        Accounted::ContextSwitches,
+    ];
+
+    /// The name of the perf event that counts the same.
+    pub fn name(self) -> &'static str {
+        match self {
+            Accounted::TaskClock => "task-clock",
+            Accounted::PageFaults => "page-faults",
+            Accounted::MinorFaults => "minor-faults",
+            Accounted::MajorFaults => "major-faults",
+            Accounted::ContextSwitches => "context-switches",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PerfEvent {
+    pub name: String,
+    /// One code for each kind of core: a hybrid CPU has a PMU for each.
+    pub codes: Vec<EventCode>,
+    pub kernel: bool,
+}
+
+/// The fields of `perf_event_attr` that choose an event.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EventCode {
+    pub kind: u32,
+    pub config: [u64; 3],
+}
+
+impl Settings {
+    pub fn to_variable(&self) -> String {
+        hex::encode(postcard::to_allocvec(self).expect("settings hold only types that postcard can write"))
+    }
+
+    pub fn from_environment() -> Option<Settings> {
+        postcard::from_bytes(&hex::decode(std::env::var(VARIABLE).ok()?).ok()?).ok()
+    }
+}

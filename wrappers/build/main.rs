@@ -1,0 +1,36 @@
+//! Turns `routines.txt` into the tables of routines and symbols, and a stub for each symbol.
+
+mod table;
+
+use std::path::Path;
+
+fn main() -> std::io::Result<()> {
+    println!("cargo::rerun-if-changed=routines.txt");
+    let [mut names, mut routines, mut symbols, mut stubs] = [const { Vec::new() }; 4];
+    for (id, routine) in table::routines().iter().enumerate() {
+        let roles =
+            routine.arguments.iter().enumerate().filter(|(_, role)| !matches!(role.as_str(), "_" | "str"));
+        let roles: String = roles.map(|(at, role)| format!("({at}, Role::{role}), ")).collect();
+        names.push(format!("\"MPI_{}\"", routine.name));
+        routines.push(format!(
+            "Routine::new({id}, Meaning::{}, {}, &[{roles}])",
+            routine.meaning,
+            routine.is_persistent()
+        ));
+        for table::Symbol { name, arity, large, fortran } in routine.symbols() {
+            stubs.push(format!("stub!({name}, {});", symbols.len()));
+            symbols.push(format!(
+                "Symbol {{ name: c\"{name}\", routine: &ROUTINES[{id}], arity: {arity}, large: {large}, fortran: {fortran} }}"
+            ));
+        }
+    }
+    let array = |name: &str, element: &str, items: &[String]| {
+        format!("pub static {name}: [{element}; {}] = [\n{}\n];\n", items.len(), items.join(",\n"))
+    };
+    let tables = array("NAMES", "&str", &names)
+        + &array("ROUTINES", "Routine", &routines)
+        + &array("SYMBOLS", "Symbol", &symbols);
+    let out = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    std::fs::write(Path::new(&out).join("tables.rs"), tables)?;
+    std::fs::write(Path::new(&out).join("stubs.rs"), stubs.join("\n"))
+}

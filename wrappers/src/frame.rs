@@ -1,0 +1,148 @@
+//! Calls of any signature. Every MPI argument is an integer or a pointer, so a stub stores the
+//! argument registers beside the arguments already on the stack, and Rust sees machine words.
+
+/// Defines a function that passes `(index, frame)` to `$handler`, having been jumped to with the
+/// index in a scratch register.
+macro_rules! entry {
+    ($name:ident, $handler:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 56",
+                ".cfi_def_cfa_offset 64",
+                "mov [rsp + 8], rdi", "mov [rsp + 16], rsi", "mov [rsp + 24], rdx",
+                "mov [rsp + 32], rcx", "mov [rsp + 40], r8", "mov [rsp + 48], r9",
+                "mov edi, r11d",
+                "lea rsi, [rsp + 8]",
+                "call {handler}",
+                "add rsp, 56",
+                ".cfi_def_cfa_offset 8",
+                "ret",
+                ".cfi_endproc",
+                handler = sym $handler,
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "stp x29, x30, [sp, -80]!",
+                ".cfi_def_cfa_offset 80", ".cfi_offset x29, -80", ".cfi_offset x30, -72",
+                "mov x29, sp",
+                "stp x0, x1, [sp, 16]", "stp x2, x3, [sp, 32]", "stp x4, x5, [sp, 48]", "stp x6, x7, [sp, 64]",
+                "mov w0, w9",
+                "add x1, sp, 16",
+                "bl {handler}",
+                "ldp x29, x30, [sp], 80",
+                ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30",
+                "ret",
+                ".cfi_endproc",
+                handler = sym $handler,
+            );
+        }
+    };
+}
+
+/// The body of a naked function that jumps to an `entry!` with an index.
+macro_rules! jump_with_index {
+    ($entry:path, $index:expr) => {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::naked_asm!(".cfi_startproc", "mov r11d, {}", "jmp {}", ".cfi_endproc", const $index, sym $entry);
+        #[cfg(target_arch = "aarch64")]
+        std::arch::naked_asm!(".cfi_startproc", "mov w9, {}", "b {}", ".cfi_endproc", const $index, sym $entry);
+    };
+}
+
+/// The body of a naked function that calls `$hook`, then jumps to the address that it returns with
+/// all its own arguments as they were, however many there are.
+macro_rules! jump_after {
+    ($hook:path) => {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9", "push \\register", ".cfi_adjust_cfa_offset 8", ".endr",
+            "call {}",
+            "mov r11, rax",
+            ".irp register, r9, r8, rcx, rdx, rsi, rdi, rax", "pop \\register", ".cfi_adjust_cfa_offset -8", ".endr",
+            "jmp r11",
+            ".cfi_endproc",
+            sym $hook,
+        );
+        #[cfg(target_arch = "aarch64")]
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "stp x29, x30, [sp, -80]!",
+            ".cfi_def_cfa_offset 80", ".cfi_offset x29, -80", ".cfi_offset x30, -72",
+            "stp x0, x1, [sp, 16]", "stp x2, x3, [sp, 32]", "stp x4, x5, [sp, 48]", "stp x6, x7, [sp, 64]",
+            "bl {}",
+            "mov x16, x0",
+            "ldp x0, x1, [sp, 16]", "ldp x2, x3, [sp, 32]", "ldp x4, x5, [sp, 48]", "ldp x6, x7, [sp, 64]",
+            "ldp x29, x30, [sp], 80",
+            ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30",
+            "br x16",
+            ".cfi_endproc",
+            sym $hook,
+        );
+    };
+}
+
+/// On x86-64 the return address lies between the six stored registers and the stack's arguments.
+#[cfg(target_arch = "x86_64")]
+const RETURN_ADDRESS: isize = 6;
+#[cfg(target_arch = "aarch64")]
+const RETURN_ADDRESS: isize = -1;
+
+/// The arguments of a call that came through an `entry!`.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Frame(*mut usize);
+
+impl Frame {
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        // SAFETY: the entry has just stored it there.
+        unsafe { *self.0.offset(RETURN_ADDRESS) }
+    }
+
+    /// # Safety
+    /// The function must have that many arguments, unless the argument is one of the first six.
+    #[inline(always)]
+    pub unsafe fn argument(self, index: usize) -> *mut usize {
+        // SAFETY: passed on to the caller.
+        unsafe { self.0.add(index + usize::from(cfg!(target_arch = "x86_64") && index >= 6)) }
+    }
+
+    /// Calls `target` with the same arguments.
+    ///
+    /// # Safety
+    /// `target` must be a function of `arity` integer arguments, at most 14.
+    #[inline(always)]
+    pub unsafe fn forward(self, target: usize, arity: u8) -> usize {
+        macro_rules! call {
+            ($($always:literal)*; $($maybe:literal)*) => {{
+                type Target = unsafe extern "C-unwind" fn($(word!($always),)* $(word!($maybe),)*) -> usize;
+                std::mem::transmute::<usize, Target>(target)(
+                    $(*self.argument($always),)*
+                    $(if $maybe < arity { *self.argument($maybe) } else { 0 },)*
+                )
+            }};
+        }
+        macro_rules! word {
+            ($index:literal) => {
+                usize
+            };
+        }
+        // SAFETY: a callee ignores arguments beyond its own, and no more are read than were passed.
+        unsafe {
+            match arity {
+                ..=6 => call!(0 1 2 3 4 5;),
+                7..=8 => call!(0 1 2 3 4 5 6; 7),
+                _ => call!(0 1 2 3 4 5 6 7 8; 9 10 11 12 13),
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! One call of the program's, while it is being measured.
+
+use std::cell::Cell;
+
+use rankscope_collector::calls::{Caller, Traffic};
+use rankscope_collector::problems::{self, contain};
+use rankscope_collector::thread::Thread;
+use rankscope_collector::{Problem, Sizing};
+
+use super::arguments::Arguments;
+use super::caches::Caches;
+use super::requests::Awaited;
+use super::volume::{Peer, Volume};
+
+/// While one of these exists the thread is marked as inside MPI, so tallies cannot interrupt each other.
+pub struct Call {
+    pub arguments: Arguments,
+    pub target: usize,
+    pub thread: &'static Thread,
+    pub caller: Caller,
+    /// An address in the frame of the outermost wrapper: Fortran's, if the call came that way.
+    pub frame: usize,
+    /// False while paused.
+    pub counted: bool,
+}
+
+/// What a forwarded call returned, and how long it took.
+#[derive(Clone, Copy)]
+pub struct Returned {
+    pub result: usize,
+    pub ticks: u64,
+}
+
+impl Returned {
+    #[inline(always)]
+    pub fn succeeded(self) -> bool {
+        self.result as i32 == 0
+    }
+}
+
+rankscope_collector::zeroed_thread_local!(fn caches() -> Cell<*mut Caches>, "rankscope_mpi_caches");
+
+/// Frees a thread's caches as it ends.
+struct CachesOwner;
+
+impl Drop for CachesOwner {
+    fn drop(&mut self) {
+        // SAFETY: `new_caches` made the box on this thread.
+        drop(unsafe { Box::from_raw(caches().replace(std::ptr::null_mut())) });
+    }
+}
+
+#[cold]
+fn new_caches(thread: &Thread) {
+    caches().set(Box::into_raw(Box::default()));
+    thread.keep(Box::new(CachesOwner));
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn forward(&self) -> Returned {
+        // SAFETY: the target is the same routine.
+        let forward = || unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
+        if !self.counted {
+            return Returned { result: forward(), ticks: 0 };
+        }
+        let entered = self.thread.enter(self.caller, self.frame);
+        let result = forward();
+        Returned { result, ticks: self.thread.leave(entered) }
+    }
+
+    /// Forwards and counts a call that moves no bytes.
+    #[inline(always)]
+    pub fn plain(&self) -> Returned {
+        let returned = self.forward();
+        contain(|| self.tally(Traffic::NONE, returned.ticks));
+        returned
+    }
+
+    /// `action` must not forward the call, since a callback could then come here again.
+    #[inline(always)]
+    pub fn with_caches<T>(&self, action: impl FnOnce(&mut Caches) -> T) -> T {
+        if caches().get().is_null() {
+            new_caches(self.thread);
+        }
+        // SAFETY: the caches are this thread's, and nothing else is using them.
+        action(unsafe { &mut *caches().get() })
+    }
+
+    #[inline(always)]
+    pub fn tally(&self, traffic: Traffic, ticks: u64) {
+        if self.counted {
+            // SAFETY: see `Call`.
+            unsafe { self.thread.tally(self.caller, 1, traffic, ticks) };
+        }
+    }
+
+    #[inline(always)]
+    pub fn tally_message(&self, volume: &Volume) {
+        match volume.message.filter(|_| self.counted) {
+            // SAFETY: see `Call`.
+            Some(Peer::World(rank)) => unsafe { self.thread.tally_message(rank, volume.traffic.sent) },
+            Some(Peer::OtherJob) => problems::note(Problem::PeerOutsideJob),
+            None => {}
+        }
+    }
+
+    /// Gives received bytes to the call that posted the receive, even if measuring has since been paused.
+    #[inline(always)]
+    pub fn tally_received(&self, awaited: Awaited, received: u64) {
+        let (calls, sizing) =
+            if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
+        if received > 0 {
+            // SAFETY: see `Call`.
+            unsafe {
+                self.thread.tally(
+                    awaited.poster,
+                    calls,
+                    Traffic { sent: 0, received, sizing },
+                    awaited.rebin.unwrap_or(0),
+                )
+            };
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Tells the program's calls from those that MPI, a binding or another tool makes on its behalf.
+
+use std::cell::Cell;
+
+use rankscope_collector::calls::OpenCall;
+use rankscope_collector::thread;
+
+use crate::frame::Frame;
+
+/// Valid when zeroed.
+pub struct Depth {
+    /// A call is in progress, so any other is made on its behalf.
+    pub inside: Cell<bool>,
+    /// The call of a Fortran name that is in progress, or null.
+    binding: Cell<*const Binding>,
+}
+
+rankscope_collector::zeroed_thread_local!(pub fn depth() -> Depth, "rankscope_mpi_depth");
+
+/// A Fortran call on its way to the C function, where it will be counted.
+pub struct Binding {
+    pub routine: u16,
+    pub frame: Frame,
+    pub reached: Cell<bool>,
+}
+
+impl Depth {
+    #[inline(always)]
+    pub fn binding(&self) -> Option<&Binding> {
+        // SAFETY: `AsProgram` removes the pointer before the binding's frame ends.
+        unsafe { self.binding.get().as_ref() }
+    }
+}
+
+/// Marks the thread as inside MPI, until it is dropped by a return or by an exception.
+pub struct Inside {
+    was: bool,
+}
+
+impl Inside {
+    #[inline(always)]
+    pub fn enter() -> Inside {
+        Inside { was: depth().inside.replace(true) }
+    }
+}
+
+impl Drop for Inside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        depth().inside.set(self.was);
+    }
+}
+
+/// Until it is dropped, calls are the program's again, even if MPI is further up the stack.
+pub struct AsProgram {
+    inside: bool,
+    binding: *const Binding,
+    suspended: Option<OpenCall>,
+}
+
+impl AsProgram {
+    /// With a binding, only the call of that binding's own routine is the program's.
+    #[inline(always)]
+    pub fn enter(binding: Option<&Binding>) -> AsProgram {
+        let inside = depth().inside.replace(false);
+        AsProgram {
+            inside,
+            binding: depth().binding.replace(binding.map_or(std::ptr::null(), std::ptr::from_ref)),
+            suspended: thread::known().filter(|_| inside).and_then(|thread| thread.suspend()),
+        }
+    }
+}
+
+impl Drop for AsProgram {
+    #[inline(always)]
+    fn drop(&mut self) {
+        depth().inside.set(self.inside);
+        depth().binding.set(self.binding);
+        if let (Some(call), Some(thread)) = (self.suspended, thread::known()) {
+            thread.resume(call);
+        }
+    }
+}

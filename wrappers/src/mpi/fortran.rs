@@ -1,0 +1,48 @@
+//! The Fortran names. A binding ends in the C function, where the call is counted; here it is only
+//! noted which routine the program called, and from where.
+
+use std::cell::Cell;
+
+use rankscope_collector::calls::{Caller, Site, Traffic};
+use rankscope_collector::problems::{self, contain};
+use rankscope_collector::{Problem, process, thread};
+
+use super::arguments::Arguments;
+use super::depth::{AsProgram, Binding, Inside, depth};
+use super::lifetime;
+use super::routine::Meaning;
+
+/// Whatever the depth, the call is the program's: MPI does not call its own Fortran names, and
+/// Fortran's callbacks cannot all be given trampolines.
+pub fn call(arguments: Arguments, target: usize) -> usize {
+    let Arguments { frame, symbol } = arguments;
+    // SAFETY: the target is the same routine.
+    let forward = || unsafe { frame.forward(target, symbol.arity) };
+    let routine = symbol.routine;
+    // One binding may be written in terms of another.
+    if !depth().inside.get() && depth().binding().is_some_and(|outer| outer.routine == routine.id) {
+        return forward();
+    }
+    let binding =
+        Binding { routine: routine.id, frame, reached: Cell::new(routine.meaning == Meaning::Inquiry) };
+    let result = {
+        let _program = AsProgram::enter(Some(&binding));
+        forward()
+    };
+    if !binding.reached.get() && lifetime::active().is_some() && !process::is_paused() {
+        contain(|| count_unreached(arguments));
+    }
+    result
+}
+
+/// A binding may return early, as Open MPI's do when given no requests.
+#[cold]
+fn count_unreached(Arguments { frame, symbol }: Arguments) {
+    if !matches!(symbol.routine.meaning, Meaning::Complete | Meaning::Start) {
+        problems::note(Problem::BindingBypassed);
+    }
+    let _inside = Inside::enter();
+    let caller = Caller { site: Site::at(frame.return_address()), routine: symbol.routine.id };
+    // SAFETY: the thread is marked as inside MPI, so no other tally can interrupt this one.
+    thread::current().inspect(|thread| unsafe { thread.tally(caller, 1, Traffic::NONE, 0) });
+}

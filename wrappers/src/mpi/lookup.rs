@@ -1,0 +1,115 @@
+//! Finds the definition that a call would have reached without this library.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
+
+use rankscope_collector::{KeepErrno, calls, next, process};
+use rustc_hash::FxHashMap;
+
+use super::routine::SYMBOLS;
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub address: usize,
+    /// It belongs to a stand-in for MPI, which a real one may be loaded beside.
+    pub is_stub: bool,
+}
+
+/// Definitions in the global scope, which are the same for every caller.
+static GLOBAL: [AtomicUsize; SYMBOLS.len()] = [const { AtomicUsize::new(0) }; _];
+
+/// Definitions in libraries loaded with `RTLD_LOCAL`, by symbol and call site, with the number of
+/// unloads at the time. Two Python modules may each bring their own.
+type Local = FxHashMap<(usize, usize), (u64, Option<Target>)>;
+static LOCAL: RwLock<Option<Local>> = RwLock::new(None);
+
+#[inline(always)]
+pub fn target(symbol: usize, caller: usize) -> Option<Target> {
+    match GLOBAL[symbol].load(Relaxed) {
+        0 => search(symbol, caller),
+        address => Some(Target { address, is_stub: false }),
+    }
+}
+
+#[cold]
+fn search(symbol: usize, caller: usize) -> Option<Target> {
+    let known = LOCAL
+        .read()
+        .unwrap_or_else(PoisonError::into_inner)
+        .as_ref()
+        .and_then(|local| local.get(&(symbol, caller)).copied());
+    if let Some((_, target @ Some(_))) = known.filter(|&(unloads, _)| unloads == calls::unloads()) {
+        return target;
+    }
+    let name = SYMBOLS[symbol].name;
+    if let Some(address) = next::symbol(libc::RTLD_NEXT, name) {
+        GLOBAL[symbol].store(address, Relaxed);
+        return Some(Target { address, is_stub: false });
+    }
+    // After a tail call the return address is in another library, so all the rest are tried too.
+    let target = library_at(caller).into_iter().chain(loaded_libraries()).find_map(|path| {
+        let library = Library::open(&path)?;
+        Some(Target { address: library.symbol(name)?, is_stub: library.symbol(c"PMPI_Init").is_none() })
+    });
+    let mut local = LOCAL.write().unwrap_or_else(PoisonError::into_inner);
+    local.get_or_insert_default().insert((symbol, caller), (calls::unloads(), target));
+    target
+}
+
+/// A loaded library and those it depends on.
+pub struct Library(*mut c_void);
+
+// SAFETY: a handle may be used from any thread.
+unsafe impl Send for Library {}
+// SAFETY: as above.
+unsafe impl Sync for Library {}
+
+impl Library {
+    pub fn containing(address: usize) -> Option<Library> {
+        Library::open(&library_at(address)?)
+    }
+
+    fn open(path: &CStr) -> Option<Library> {
+        let _errno = KeepErrno::save();
+        // SAFETY: with RTLD_NOLOAD, no new code runs.
+        unsafe {
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            libc::dlerror();
+            (!handle.is_null()).then(|| Library(handle))
+        }
+    }
+
+    /// Never one of this library's own stubs.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        let ours = process::span_around(library_at as *const () as usize)?;
+        next::symbol(self.0, name).filter(|&address| !ours.contains(&(address as u64)))
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        crate::system::release(self.0);
+    }
+}
+
+fn library_at(address: usize) -> Option<CString> {
+    // SAFETY: zeros are a valid `Dl_info`, and on success it holds a C string.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address as _, &mut info) != 0 && !info.dli_fname.is_null())
+            .then(|| CStr::from_ptr(info.dli_fname).into())
+    }
+}
+
+fn loaded_libraries() -> Vec<CString> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker passes a valid entry, and the pointer given below.
+        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
+        0
+    }
+    let mut paths: Vec<CString> = Vec::new();
+    // SAFETY: the callback has the required signature.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    paths
+}

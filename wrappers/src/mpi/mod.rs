@@ -1,0 +1,185 @@
+//! The MPI routines. Every exported name is a stub that jumps to `dispatch`, which decides whether
+//! the call is the program's and hands it on by its meaning.
+//!
+//! - `routine`: the table. `arguments`: a call's arguments, by role.
+//! - `lookup`: the definition to forward to. `abi`, `library`: the MPI behind it.
+//! - `depth`, `callbacks`, `fortran`: whose call it is.
+//! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`: each kind of routine.
+//! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` as its memory.
+
+mod abi;
+mod arguments;
+mod caches;
+mod call;
+mod callbacks;
+mod communicator;
+mod completion;
+mod depth;
+mod fortran;
+mod library;
+mod lifetime;
+mod lookup;
+mod requests;
+mod routine;
+mod transfer;
+mod volume;
+
+use rankscope_collector::calls::{Caller, Site, Traffic};
+use rankscope_collector::problems::contain;
+use rankscope_collector::{End, process, thread};
+
+use crate::frame::Frame;
+use arguments::Arguments;
+use call::Call;
+use depth::{Inside, depth};
+use library::Loaded;
+pub use routine::NAMES;
+use routine::{Meaning, Role, SYMBOLS};
+
+entry!(entry, dispatch);
+
+macro_rules! stub {
+    ($name:ident, $index:literal) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            jump_with_index!(entry, $index);
+        }
+    };
+}
+include!(concat!(env!("OUT_DIR"), "/stubs.rs"));
+
+extern "C-unwind" fn dispatch(index: u32, frame: Frame) -> usize {
+    let symbol = &SYMBOLS[index as usize];
+    let arguments = Arguments { frame, symbol };
+    let Some(target) = lookup::target(index as usize, frame.return_address()) else {
+        return undefined(arguments);
+    };
+    if target.is_stub || !process::is_measuring() {
+        // SAFETY: the target is the same routine.
+        return unsafe { frame.forward(target.address, symbol.arity) };
+    }
+    if symbol.fortran {
+        return fortran::call(arguments, target.address);
+    }
+    let loaded = lifetime::active();
+    let origin = origin(arguments, loaded);
+    let _inside = Inside::enter();
+    let Some((origin, thread)) = origin.and_then(|origin| Some((origin, thread::current()?))) else {
+        return uncounted(arguments, target.address, loaded);
+    };
+    let counted = !process::is_paused();
+    let site = match thread.process.settings.mpi_depth {
+        depth @ 2.. if counted => Site::with_callers(origin.address(), depth as usize),
+        _ => Site::at(origin.return_address()),
+    };
+    let caller = Caller { site, routine: symbol.routine.id };
+    let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
+    let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(&call, loaded) };
+    match symbol.routine.meaning {
+        Meaning::Complete => completion::complete(&call, mpi),
+        Meaning::Start => completion::start(&call, mpi),
+        Meaning::Cancel => completion::cancel(&call, mpi),
+        Meaning::FreeRequest => completion::free(&call, mpi),
+        Meaning::EndRead => transfer::end_split_read(&call, mpi),
+        Meaning::Query
+        | Meaning::Init
+        | Meaning::Finalize
+        | Meaning::SessionInit
+        | Meaning::SessionFinalize
+        | Meaning::Abort
+        | Meaning::Pcontrol
+        | Meaning::Inquiry
+        | Meaning::FreeType
+        | Meaning::FreeComm
+        | Meaning::Register => general(&call, loaded),
+        _ => transfer::transfer(&call, mpi),
+    }
+}
+
+/// The frame in which the program made this call, or `None` if the call is not the program's.
+#[inline(always)]
+fn origin(arguments: Arguments, loaded: Option<&Loaded>) -> Option<Frame> {
+    if depth().inside.get() {
+        return None;
+    }
+    match depth().binding() {
+        Some(binding) => (binding.routine == arguments.symbol.routine.id && !binding.reached.replace(true))
+            .then_some(binding.frame),
+        // MPI's own threads, and its routines that are not wrapped, call from outside any wrapper.
+        None if loaded
+            .is_some_and(|loaded| loaded.span.contains(&(arguments.frame.return_address() as u64))) =>
+        {
+            None
+        }
+        None => Some(arguments.frame),
+    }
+}
+
+/// Calls that need no knowledge of the ABI, which is all calls where it is unknown.
+#[inline(never)]
+fn general(call: &Call, loaded: Option<&Loaded>) -> usize {
+    let arguments = call.arguments;
+    match (arguments.symbol.routine.meaning, loaded) {
+        (Meaning::Init | Meaning::SessionInit, _) => return lifetime::init(call),
+        (Meaning::Finalize | Meaning::SessionFinalize, Some(loaded)) => {
+            return lifetime::finalize(call, loaded);
+        }
+        (Meaning::Pcontrol, _) => {
+            if let Some(level @ (0 | 1)) = arguments.int(Role::Code) {
+                contain(|| call.thread.set_paused(level == 0));
+            }
+        }
+        (Meaning::Register, _) => callbacks::substitute(arguments),
+        (Meaning::Inquiry | Meaning::FreeType, _) | (_, None) => {}
+        (Meaning::Abort, _) => {
+            call.thread.enter(call.caller, call.frame);
+            contain(|| call.tally(Traffic::NONE, 0));
+        }
+        _ => return keeping_caches_true(arguments, loaded, || call.plain().result),
+    }
+    uncounted(arguments, call.target, loaded)
+}
+
+#[inline(never)]
+fn uncounted(arguments: Arguments, target: usize, loaded: Option<&Loaded>) -> usize {
+    if arguments.symbol.routine.meaning == Meaning::Abort {
+        process::finish(End::Abort(arguments.int(Role::Code).unwrap_or_default()));
+    }
+    // SAFETY: the target is the same routine.
+    keeping_caches_true(arguments, loaded, || unsafe {
+        arguments.frame.forward(target, arguments.symbol.arity)
+    })
+}
+
+/// Forgets a handle that `call` frees, whoever makes the call: before, as the handle may be reused
+/// at once, and after, as a callback may have used it meanwhile.
+#[inline(always)]
+fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl FnOnce() -> usize) -> usize {
+    let comm = match (arguments.symbol.routine.meaning, loaded.and_then(|loaded| loaded.known.as_ref())) {
+        // SAFETY: the argument is null or points to one handle.
+        (Meaning::FreeComm, Some(mpi)) => unsafe { arguments.handle_at(mpi, Role::Comm, 0) },
+        (Meaning::FreeType, _) => None,
+        _ => return call(),
+    };
+    let forget = || if comm.is_some() { caches::forget_communicators(comm) } else { caches::forget_types() };
+    forget();
+    let result = call();
+    forget();
+    result
+}
+
+/// No MPI defines the routine. The program found this library's name through `dlsym` or a weak reference.
+#[cold]
+fn undefined(arguments: Arguments) -> usize {
+    /// `MPI_ERR_OTHER` in Open MPI and the standard ABI.
+    const ERROR: usize = 16;
+    let Some(flag) =
+        arguments.pointer(Role::Flag).filter(|_| arguments.symbol.routine.meaning == Meaning::Inquiry)
+    else {
+        return ERROR;
+    };
+    // SAFETY: the argument points to an int, or to a Fortran logical.
+    unsafe { *(flag as *mut i32) = 0 };
+    0
+}

@@ -1,0 +1,135 @@
+//! What a routine does and what its arguments mean, as `routines.txt` says.
+
+use std::ffi::CStr;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Meaning {
+    /// Counted and timed, and moves no bytes.
+    Plain,
+    /// Like `Plain`, but local.
+    Query,
+    Init,
+    Finalize,
+    SessionInit,
+    SessionFinalize,
+    Abort,
+    Pcontrol,
+    /// Answers false where there is no MPI.
+    Inquiry,
+    FreeType,
+    FreeComm,
+    /// Takes functions of the program's.
+    Register,
+
+    Send,
+    /// Its size comes from the status. File reads are receives too.
+    Receive,
+    SendReceive,
+    /// A partitioned receive, whose size must equal the send's.
+    ReceiveParts,
+    Write,
+    /// The end of a split collective read.
+    EndRead,
+    OneSided,
+    Fetch,
+    Swap,
+
+    Start,
+    Complete,
+    Cancel,
+    FreeRequest,
+
+    Barrier,
+    Broadcast,
+    Reduce,
+    AllReduce,
+    ReduceScatter,
+    Gather,
+    Scatter,
+    AllGather,
+    AllToAll,
+    NeighbourGather,
+    NeighbourAll,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    SendBuffer,
+    SendCount,
+    SendCounts,
+    SendType,
+    SendTypes,
+    ReceiveBuffer,
+    ReceiveCount,
+    ReceiveCounts,
+    ReceiveType,
+    ReceiveTypes,
+    /// With this, the count is an `MPI_Count` in every form.
+    Partitions,
+    Destination,
+    Source,
+    Root,
+    Comm,
+    Message,
+    Operation,
+    File,
+    Session,
+    /// The request that the routine makes.
+    Request,
+    /// The requests that it acts on: `Length` of them, or one.
+    Requests,
+    Length,
+    Flag,
+    Index,
+    Indices,
+    /// How many of `Indices` were filled.
+    Completed,
+    Status,
+    Statuses,
+    Code,
+    Callback,
+}
+
+const ABSENT: u8 = u8::MAX;
+
+pub struct Routine {
+    /// Its index in `NAMES`.
+    pub id: u16,
+    pub meaning: Meaning,
+    pub persistent: bool,
+    positions: [u8; Role::Callback as usize + 1],
+    /// A bit for each argument that is a `Callback`.
+    pub callbacks: u8,
+}
+
+impl Routine {
+    const fn new(id: u16, meaning: Meaning, persistent: bool, mut roles: &[(u8, Role)]) -> Routine {
+        let mut routine = Routine { id, meaning, persistent, positions: [ABSENT; _], callbacks: 0 };
+        while let [(position, role), rest @ ..] = roles {
+            routine.positions[*role as usize] = *position;
+            if matches!(role, Role::Callback) {
+                routine.callbacks |= 1 << *position;
+            }
+            roles = rest;
+        }
+        routine
+    }
+
+    #[inline(always)]
+    pub fn position(&self, role: Role) -> Option<usize> {
+        let position = self.positions[role as usize];
+        (position != ABSENT).then_some(position.into())
+    }
+}
+
+/// One exported name of a routine.
+pub struct Symbol {
+    pub name: &'static CStr,
+    pub routine: &'static Routine,
+    pub arity: u8,
+    /// Its counts are `MPI_Count`s.
+    pub large: bool,
+    pub fortran: bool,
+}
+
+include!(concat!(env!("OUT_DIR"), "/tables.rs"));

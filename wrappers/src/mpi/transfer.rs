@@ -1,0 +1,75 @@
+//! Routines that move data: blocking, non-blocking and persistent.
+
+use rankscope_collector::Sizing;
+use rankscope_collector::calls::Traffic;
+use rankscope_collector::problems::contain;
+
+use super::call::{Call, Returned};
+use super::library::{Handle, Mpi, Status, place};
+use super::requests::{self, Awaited, Request};
+use super::routine::Role;
+use super::volume::{self, Volume};
+
+/// A split collective read is tracked like a request, under a key that no request can have.
+fn split_key(file: usize) -> Handle {
+    file | 1 << 63
+}
+
+/// Returns where the status will be, having put `spare` in place of `MPI_STATUS_IGNORE`.
+#[inline(always)]
+fn ensure_status(call: &Call, mpi: &Mpi, spare: &mut Status) -> Option<usize> {
+    if call.arguments.word(Role::Status)? == mpi.abi.status_ignore {
+        call.arguments.replace(Role::Status, place(spare));
+    }
+    call.arguments.pointer(Role::Status)
+}
+
+#[inline(always)]
+pub fn transfer(call: &Call, mpi: &Mpi) -> usize {
+    // Sized first: once the call is made, another thread may free the datatype.
+    let volume = contain(|| call.with_caches(|caches| volume::of(mpi, call.arguments, caches)))
+        .unwrap_or(Volume::NONE);
+    let mut spare = Status::default();
+    let status = if volume.from_status { ensure_status(call, mpi, &mut spare) } else { None };
+    let returned = call.forward();
+    contain(|| account(call, mpi, volume, status, returned));
+    returned.result
+}
+
+#[inline(always)]
+fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, returned: Returned) {
+    let arguments = call.arguments;
+    // SAFETY: the call has succeeded, so the argument points to a handle.
+    let request = || unsafe { arguments.handle_at(mpi, Role::Request, 0) };
+    if !returned.succeeded() {
+        return call.tally(Traffic { sizing: volume.traffic.sizing, ..Traffic::NONE }, returned.ticks);
+    }
+    if arguments.symbol.routine.persistent {
+        request().inspect(|&handle| requests::insert(handle, Request::Persistent { volume, started: None }));
+        return call.tally(Traffic::NONE, returned.ticks);
+    }
+    if let Some(status) = status {
+        // SAFETY: the call has succeeded, so MPI has filled the status.
+        volume.traffic.received = unsafe { mpi.bytes_in(status) }.unwrap_or(0);
+    } else if volume.from_status && call.counted {
+        let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.ticks);
+        let key = request().or_else(|| arguments.word(Role::File).map(split_key));
+        key.inspect(|&key| requests::insert(key, Request::Receive(Awaited { poster: call.caller, rebin })));
+    } else {
+        requests::insert_other(request);
+    }
+    call.tally(volume.traffic, returned.ticks);
+    call.tally_message(&volume);
+}
+
+pub fn end_split_read(call: &Call, mpi: &Mpi) -> usize {
+    let begun = call.arguments.word(Role::File).and_then(|file| requests::remove(split_key(file)));
+    let mut spare = Status::default();
+    let status = ensure_status(call, mpi, &mut spare);
+    let returned = call.plain();
+    if let (Some(Request::Receive(awaited)), Some(status), true) = (begun, status, returned.succeeded()) {
+        // SAFETY: the call has succeeded, so MPI has filled the status.
+        contain(|| call.tally_received(awaited, unsafe { mpi.bytes_in(status) }.unwrap_or(0)));
+    }
+    returned.result
+}

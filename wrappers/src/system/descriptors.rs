@@ -1,0 +1,75 @@
+//! Lets the program close or reuse any descriptor as if the collector's were not there.
+//! Each of these may run in a signal handler.
+
+use std::ffi::{c_int, c_uint};
+
+use rankscope_collector::{descriptors, next};
+
+next! {
+    CLOSE = c"close" as fn(c_int) -> c_int;
+    DUP2 = c"dup2" as fn(c_int, c_int) -> c_int;
+    DUP3 = c"dup3" as fn(c_int, c_int, c_int) -> c_int;
+    CLOSE_RANGE = c"close_range" as fn(c_uint, c_uint, c_int) -> c_int;
+    CLOSEFROM = c"closefrom" as fn(c_int);
+}
+
+pub fn look_up() {
+    let _ = (CLOSE.find(), DUP2.find(), DUP3.find(), CLOSE_RANGE.find(), CLOSEFROM.find());
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn close(number: c_int) -> c_int {
+    // SAFETY: the program's own call.
+    if descriptors::is_ours(number) { super::fail(libc::EBADF) } else { unsafe { CLOSE.get()(number) } }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
+    descriptors::surrender(to);
+    // SAFETY: the program's own call.
+    unsafe { DUP2.get()(from, to) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
+    descriptors::surrender(to);
+    // SAFETY: the program's own call.
+    unsafe { DUP3.get()(from, to, flags) }
+}
+
+fn ours_from(first: c_uint) -> impl Iterator<Item = c_uint> {
+    descriptors::span()
+        .filter(|&number| descriptors::is_ours(number))
+        .map(|number| number as c_uint)
+        .filter(move |&number| number >= first)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn close_range(mut first: c_uint, last: c_uint, flags: c_int) -> c_int {
+    let Some(real) = CLOSE_RANGE.find() else { return super::not_implemented() };
+    for ours in ours_from(first).take_while(|&ours| ours <= last) {
+        // SAFETY: a part of the program's own call.
+        if first < ours && unsafe { real(first, ours - 1, flags) } != 0 {
+            return -1;
+        }
+        if ours == last {
+            return 0;
+        }
+        first = ours + 1;
+    }
+    // SAFETY: the rest of the program's own call.
+    unsafe { real(first, last, flags) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn closefrom(first: c_int) {
+    let first = first.max(0);
+    let rest = ours_from(first as c_uint).last().map_or(first, |highest| highest as c_int + 1);
+    // SAFETY: the program's own call, in parts.
+    unsafe {
+        if first < rest && close_range(first as c_uint, rest as c_uint - 1, 0) != 0 {
+            (first..rest).for_each(|number| _ = close(number));
+        }
+        CLOSEFROM.find().inspect(|closefrom| closefrom(rest));
+    }
+}
