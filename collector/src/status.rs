@@ -1,6 +1,5 @@
 //! Who this process is and how it stands, as the kernel tells it.
 
-use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use rankscope_format::launcher;
@@ -40,16 +39,13 @@ pub enum MainThread {
 
 impl Identity {
     pub fn of_this_process() -> Identity {
-        let (mut main_clock, mut host) = (0, [0u8; 256]);
-        // SAFETY: both calls write within the places given.
-        unsafe {
-            libc::pthread_getcpuclockid(libc::pthread_self(), &mut main_clock);
-            libc::gethostname(host.as_mut_ptr().cast(), host.len() - 1);
-        }
+        let mut main_clock = 0;
+        // SAFETY: `main_clock` is a valid place for the result.
+        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &mut main_clock) };
         Identity {
             started_by: clock::read(libc::CLOCK_BOOTTIME).saturating_sub(clock::read(main_clock)),
             pid: std::process::id(),
-            host: CStr::from_bytes_until_nul(&host).unwrap_or_default().to_string_lossy().into_owned(),
+            host: launcher::host_name(),
             parent: std::os::unix::process::parent_id(),
             command: command(),
             environment: launcher::kept_environment(),
@@ -109,7 +105,6 @@ pub fn describe(process: &Process) -> records::Process {
     let identity = &process.identity;
     let started = identity.started();
     let age = clock::read(libc::CLOCK_MONOTONIC) - started;
-    let paranoid = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
     records::Process {
         host: identity.host.clone(),
         pid: identity.pid,
@@ -122,7 +117,7 @@ pub fn describe(process: &Process) -> records::Process {
         cpus: status_field("self", "Cpus_allowed_list:").unwrap_or_default(),
         sample_rate: process.settings.sample_rate,
         events: process.layout.events(),
-        perf_event_paranoid: paranoid.ok().and_then(|level| level.trim().parse().ok()),
+        perf_event_paranoid: rankscope_format::settings::perf_event_paranoid(),
     }
 }
 

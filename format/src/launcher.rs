@@ -16,6 +16,10 @@ pub struct Seat {
     pub size: Option<u32>,
 }
 
+pub fn host_name() -> String {
+    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim_end().to_owned()
+}
+
 /// `None` unless a launcher started this process.
 pub fn seat() -> Option<Seat> {
     let number = |name: &str| env::var(name).ok()?.parse().ok();

@@ -57,6 +57,8 @@ kinds! {
     (11, 1) Messages(Vec<Messages>),
     /// Running totals. It ends every checkpoint and replaces the one before.
     (12, 1) Status(Box<Status>),
+    /// The derived metrics of the event sets that were asked for, in the order to work them out.
+    (13, 1) Formulas(Vec<Formula>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -77,6 +79,24 @@ pub struct Launch {
     pub rank: Option<u32>,
     /// Why the program cannot load the collector, if that is known in advance.
     pub closed: Option<Closed>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Formula {
+    pub name: String,
+    /// Arithmetic over `{event}`s, earlier `{metric}`s, `wall_s`, `rank_wall_s`, `user_s` and `cpu_s`.
+    pub formula: String,
+    #[serde(default)]
+    pub unit: String,
+    /// The events are not quite what the metric's name says.
+    #[serde(default)]
+    pub estimate: bool,
+    /// A value beyond either bound looks bad, and suggests what `suggests` says.
+    pub below: Option<f64>,
+    pub above: Option<f64>,
+    #[serde(default)]
+    pub suggests: String,
 }
 
 /// A reason for which the dynamic linker preloads nothing.
@@ -114,6 +134,24 @@ pub struct Usage {
     pub blocks_out: u64,
     pub voluntary_switches: u64,
     pub involuntary_switches: u64,
+}
+
+impl std::ops::Add for Usage {
+    type Output = Usage;
+
+    fn add(self, other: Usage) -> Usage {
+        Usage {
+            user: self.user + other.user,
+            system: self.system + other.system,
+            max_rss_bytes: self.max_rss_bytes + other.max_rss_bytes,
+            minor_faults: self.minor_faults + other.minor_faults,
+            major_faults: self.major_faults + other.major_faults,
+            blocks_in: self.blocks_in + other.blocks_in,
+            blocks_out: self.blocks_out + other.blocks_out,
+            voluntary_switches: self.voluntary_switches + other.voluntary_switches,
+            involuntary_switches: self.involuntary_switches + other.involuntary_switches,
+        }
+    }
 }
 
 impl From<&libc::rusage> for Usage {
@@ -307,7 +345,7 @@ pub struct Messages {
 pub struct Status {
     pub elapsed: u64,
     pub usage: Usage,
-    /// The main thread's lifetime and CPU time.
+    /// The main thread's lifetime and CPU time; both 0 for a process measured from outside.
     pub main_elapsed: u64,
     pub main_cpu: u64,
     pub counts: Counts,
@@ -348,7 +386,7 @@ pub enum End {
 }
 
 /// Each way in which the collector can lose data or exactness.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Problem {
     CollectorFault,
     ThreadNotSampled,
@@ -360,11 +398,10 @@ pub enum Problem {
     PeerOutsideJob,
     BindingBypassed,
     CallbackUnseen,
-    ReceiveSizeUnknown,
 }
 
 impl Problem {
-    pub const ALL: [Problem; 11] = [
+    pub const ALL: [Problem; 10] = [
         Problem::CollectorFault,
         Problem::ThreadNotSampled,
         Problem::SampleDropped,
@@ -375,7 +412,6 @@ impl Problem {
         Problem::PeerOutsideJob,
         Problem::BindingBypassed,
         Problem::CallbackUnseen,
-        Problem::ReceiveSizeUnknown,
     ];
 }
 

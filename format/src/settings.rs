@@ -58,6 +58,39 @@ pub struct PerfEvent {
     /// One code for each kind of core: a hybrid CPU has a PMU for each.
     pub codes: Vec<EventCode>,
     pub kernel: bool,
+    /// The [`cpu_model`] that a raw code was chosen for. On another it would count something else.
+    pub only_on: Option<String>,
+}
+
+pub fn perf_event_paranoid() -> Option<i32> {
+    std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
+}
+
+/// Vendor, family and model as the kernel's event lists spell them (`AuthenticAMD-25-11`), or for Arm
+/// the implementer and part (`0x41-0xd40`).
+pub fn cpu_model() -> String {
+    use std::io::BufRead;
+    let lines = std::fs::File::open("/proc/cpuinfo")
+        .into_iter()
+        .flat_map(|file| std::io::BufReader::new(file).lines());
+    let first_cpu: Vec<String> = lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let field = |name: &str| {
+        first_cpu
+            .iter()
+            .find_map(|line| line.split_once(':').filter(|(key, _)| key.trim() == name))
+            .map(|(_, value)| value.trim())
+    };
+    let x86 = || {
+        Some(format!(
+            "{}-{}-{:X}",
+            field("vendor_id")?,
+            field("cpu family")?,
+            field("model")?.parse::<u32>().ok()?
+        ))
+    };
+    x86()
+        .or_else(|| Some(format!("{}-{}", field("CPU implementer")?, field("CPU part")?)))
+        .unwrap_or_default()
 }
 
 /// The fields of `perf_event_attr` that choose an event.

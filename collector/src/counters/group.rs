@@ -26,6 +26,11 @@ pub fn open(
     process::current().and_then(|process| Descriptor::adopt(number, &process.limit_lock)).ok_or(libc::EMFILE)
 }
 
+fn this_cpu() -> &'static str {
+    static MODEL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+    MODEL.get_or_init(rankscope_format::settings::cpu_model)
+}
+
 pub struct Group {
     /// Where the group's counts start in a flat reading.
     offset: usize,
@@ -53,6 +58,10 @@ impl Group {
             let mut members: Vec<Member> = Vec::new();
             for (index, event) in events.iter().enumerate().filter(|&(index, _)| wanted(index)) {
                 let Some(code) = event.codes.get(core) else { continue };
+                if event.only_on.as_deref().is_some_and(|model| model != this_cpu()) {
+                    refusals[index] = Some(libc::EXDEV);
+                    continue;
+                }
                 let format = perf::PERF_FORMAT_GROUP
                     | perf::PERF_FORMAT_TOTAL_TIME_ENABLED
                     | perf::PERF_FORMAT_TOTAL_TIME_RUNNING;

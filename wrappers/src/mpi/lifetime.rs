@@ -54,14 +54,9 @@ pub fn world_group(mpi: &Mpi) -> Option<Group<'_>> {
 /// # Safety
 /// The call must have a session argument that is valid to read, or none.
 unsafe fn session(call: &Call, loaded: &Loaded) -> Option<Handle> {
+    let Some(mpi) = &loaded.known else { return call.arguments.has(Role::Session).then_some(0) };
     // SAFETY: passed on to the caller.
-    call.arguments.has(Role::Session).then(|| {
-        loaded
-            .known
-            .as_ref()
-            .and_then(|mpi| unsafe { call.arguments.handle_at(mpi, Role::Session, 0) })
-            .unwrap_or(0)
-    })
+    unsafe { call.arguments.handle_at(mpi, Role::Session, 0) }
 }
 
 pub fn init(call: &Call) -> usize {
@@ -83,8 +78,8 @@ pub fn init(call: &Call) -> usize {
             None => HAS_WORLD.store(loaded.is_initialised().then_some(true)?, Relaxed),
         }
         let known = loaded.known.as_ref();
-        // SAFETY: the query takes a place for an int.
         let multiple = |mpi: &Mpi| {
+            // SAFETY: the query takes a place for an int.
             answer(|level| unsafe { mpi.ask.query_thread(level) }) == Some(mpi.abi.thread_multiple)
         };
         if !sessions().is_empty() || known.is_some_and(multiple) {

@@ -50,12 +50,11 @@ fn exchange_handler(handler: sighandler_t, flags: c_int) -> sighandler_t {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    // SAFETY: the program's own call.
     if is_shared(number) {
-        exchange_handler(handler, libc::SA_RESTART)
-    } else {
-        unsafe { BSD_SIGNAL.get()(number, handler) }
+        return exchange_handler(handler, libc::SA_RESTART);
     }
+    // SAFETY: the program's own call.
+    unsafe { BSD_SIGNAL.get()(number, handler) }
 }
 
 /// What `signal` means in strict ISO C.

@@ -1,0 +1,90 @@
+//! Call trees, from the callers down or from the callees up.
+
+use rustc_hash::FxHashMap;
+
+use super::Paths;
+use super::flat::{PerRank, sampled_ranks};
+use crate::Scope;
+use crate::profile::FunctionId;
+use crate::spread::Spread;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    TopDown,
+    /// The roots are the functions that samples landed in, and a node's children are its callers.
+    BottomUp,
+}
+
+pub struct Node<'a> {
+    pub function: FunctionId,
+    pub parent: Option<usize>,
+    /// By falling total.
+    pub children: Vec<usize>,
+    pub total: Spread<'a>,
+    /// The time in the function itself on this path. Going up, only roots have any.
+    pub own: u64,
+}
+
+pub struct Tree<'a> {
+    pub nodes: Vec<Node<'a>>,
+    pub roots: Vec<usize>,
+    pub sampled: u64,
+}
+
+pub fn tree<'a>(scope: &Scope<'a>, direction: Direction) -> Tree<'a> {
+    let (paths, ranks) = (Paths::of(scope), sampled_ranks(scope));
+    let mut nodes: Vec<Node> = Vec::new();
+    let mut index = FxHashMap::default();
+    let mut descend = |parent: Option<usize>, function: FunctionId| {
+        Some(*index.entry((parent, function)).or_insert_with(|| {
+            nodes.push(Node { function, parent, children: Vec::new(), total: Spread::default(), own: 0 });
+            nodes.len() - 1
+        }))
+    };
+    let ends: Vec<Option<usize>> = (paths.paths.iter().map(|path| path.iter().map(|frame| frame.function)))
+        .map(|path| match direction {
+            Direction::TopDown => path.fold(None, &mut descend),
+            Direction::BottomUp => path.rev().fold(None, &mut descend),
+        })
+        .collect();
+
+    let mut totals = PerRank::new(nodes.len());
+    for &rank in &ranks {
+        for (path, sample) in paths.samples(scope, rank) {
+            let chain = || std::iter::successors(ends[path], |&node| nodes[node].parent);
+            chain().for_each(|node| totals.add(node, sample.time));
+            let innermost = if direction == Direction::TopDown { ends[path] } else { chain().last() };
+            innermost.inspect(|&node| nodes[node].own += sample.time);
+        }
+        totals.end_rank(rank);
+    }
+
+    let mut order: Vec<usize> = (0..nodes.len()).collect();
+    order.sort_by_key(|&node| {
+        (std::cmp::Reverse(totals.spreads[node].sum), scope.code().name(nodes[node].function))
+    });
+    let mut roots = Vec::new();
+    for node in order {
+        nodes[node].total = totals.spreads[node].among(ranks.len());
+        match nodes[node].parent {
+            Some(parent) => nodes[parent].children.push(node),
+            None => roots.push(node),
+        }
+    }
+    let sampled = roots.iter().map(|&root| nodes[root].total.sum).sum();
+    Tree { nodes, roots, sampled }
+}
+
+impl Tree<'_> {
+    /// Nodes in reading order, with their depths. `open` says whether to go below a node.
+    pub fn walk(&self, mut open: impl FnMut(usize) -> bool) -> impl Iterator<Item = (usize, usize)> {
+        let mut pending: Vec<(usize, usize)> = self.roots.iter().rev().map(|&root| (root, 0)).collect();
+        std::iter::from_fn(move || {
+            let (node, depth) = pending.pop()?;
+            if open(node) {
+                pending.extend(self.nodes[node].children.iter().rev().map(|&child| (child, depth + 1)));
+            }
+            Some((node, depth))
+        })
+    }
+}

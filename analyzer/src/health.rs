@@ -1,0 +1,289 @@
+//! What was not measured, or not exactly, and what to do about it.
+
+use itertools::Itertools;
+use rankscope_format::records::{Closed, Problem};
+
+use crate::profile::{Rank, Run, State};
+use crate::{NumberSet, Scope, calls, counters, text};
+
+pub struct Entry<'a> {
+    /// `None` for what concerns the whole profile.
+    pub rank: Option<&'a Rank>,
+    pub problem: &'static str,
+    pub count: u64,
+    /// What happened, what it costs, and what to do.
+    pub advice: String,
+}
+
+/// The entries that say the same, as one.
+pub struct Note {
+    pub problem: &'static str,
+    pub text: String,
+}
+
+/// Problems too slight for the one-screen summary.
+pub const MINOR: [&str; 3] = ["cut_stacks", "compute_estimated", "multiplexed"];
+
+pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
+    for &rank in &scope.ranks {
+        one_rank(scope, rank, |problem, count, advice| {
+            entries.push(Entry { rank: Some(rank), problem, count, advice })
+        });
+    }
+    entries
+}
+
+pub fn notes(scope: &Scope) -> Vec<Note> {
+    let mut groups: indexmap::IndexMap<(&str, String), Vec<&Rank>> = indexmap::IndexMap::new();
+    for entry in entries(scope) {
+        groups.entry((entry.problem, entry.advice)).or_default().extend(entry.rank);
+    }
+    let note = |((problem, advice), ranks): ((_, String), Vec<&Rank>)| {
+        let text = match ranks.iter().map(|rank| rank.job).all_equal_value() {
+            _ if ranks.is_empty() || ranks.len() == scope.ranks.len() => advice,
+            Ok(job) => {
+                let of_job = if scope.jobs().count() > 1 { format!(" of job {job}") } else { String::new() };
+                format!(
+                    "{}{of_job}: {advice}",
+                    NumberSet::of(ranks.iter().map(|rank| rank.number)).as_ranks()
+                )
+            }
+            Err(_) => format!("{}: {advice}", text::count(ranks.len(), "rank")),
+        };
+        Note { problem, text }
+    };
+    groups.into_iter().map(note).collect()
+}
+
+/// The notes on what makes figures wrong rather than absent, which every output must mention.
+pub fn unsound(scope: &Scope) -> Vec<String> {
+    if scope.profile.damage.is_empty() && scope.ranks.iter().all(|rank| rank.lost_chunks == 0) {
+        return Vec::new();
+    }
+    notes(scope)
+        .into_iter()
+        .filter(|note| matches!(note.problem, "damaged_file" | "lost_chunks"))
+        .map(|note| note.text)
+        .collect()
+}
+
+fn whole_profile(scope: &Scope, mut add: impl FnMut(&'static str, u64, String)) {
+    let profile = scope.profile;
+    for (file, bytes) in &profile.damage {
+        let advice = format!(
+            "{} of {} are damaged or cut off, so figures from that host may be too low",
+            text::count(*bytes, "byte"),
+            file.display()
+        );
+        add("damaged_file", *bytes, advice);
+    }
+    let closed = profile.launch.as_ref().and_then(|launch| launch.closed);
+    let seen: u64 = profile.processes.iter().filter_map(|process| process.cpu).sum();
+    let unseen = profile
+        .outcome
+        .as_ref()
+        .map_or(0, |outcome| (outcome.usage.user + outcome.usage.system).saturating_sub(seen));
+    // Freeing a process's memory takes CPU time after its last checkpoint.
+    let margin = seen / 10 + 50_000_000 + 2_000_000 * profile.processes.len() as u64;
+    if unseen > margin
+        && profile.ranks().all(|rank| rank.state == State::Finished)
+        && !profile.processes.is_empty()
+    {
+        let advice = "of CPU time went to processes that did not load the collector (static, setuid, or LD_PRELOAD cleared), and is in no table";
+        add("unmeasured_processes", 1, format!("{} {advice}", text::time(unseen)));
+    }
+    if closed.is_some() || profile.processes.is_empty() && profile.launch.is_some() {
+        let cause = match closed {
+            Some(Closed::Static) => {
+                "the program is statically linked, so only its totals were measured; link it dynamically for the rest"
+            }
+            Some(Closed::Privileged) => {
+                "the program is setuid or setgid, so only its totals were measured; run a copy without that bit for the rest"
+            }
+            Some(Closed::OtherArchitecture) => {
+                "the program is for another architecture, so only its totals were measured"
+            }
+            None => {
+                "no process loaded the collector; the program may clear LD_PRELOAD, or may not have started yet"
+            }
+        };
+        add("not_preloaded", 1, cause.into());
+    }
+    for (module, reason) in &profile.unnamed {
+        let path = String::from_utf8_lossy(&profile.code.module(*module).path);
+        add(
+            "no_symbols",
+            1,
+            format!("functions in {path} show as offsets, because {}", lowercase_first(reason)),
+        );
+    }
+    for (_, job) in scope.jobs().filter(|(_, job)| job.mpi.as_ref().is_some_and(|mpi| mpi.abi.is_none())) {
+        add(
+            "unknown_mpi",
+            job.ranks.len() as u64,
+            "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
+        );
+    }
+    let basis = calls::basis(scope);
+    if basis.cut > 0 {
+        let share = text::percent(basis.cut as f64 / basis.samples as f64);
+        add(
+            "cut_stacks",
+            basis.cut,
+            format!(
+                "{share} of the stacks end early, in code with no unwind tables; they show under (callers unknown)"
+            ),
+        );
+    }
+}
+
+fn lowercase_first(sentence: &str) -> String {
+    sentence.chars().take(1).flat_map(char::to_lowercase).chain(sentence.chars().skip(1)).collect()
+}
+
+fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, String)) {
+    if rank.lost_chunks > 0 {
+        add("lost_chunks", rank.lost_chunks, "part of the data is lost, so the figures are too low".into());
+    }
+    let last_call = || {
+        crate::mpi::last_routine(scope.code(), rank)
+            .map(|routine| format!("; its last MPI call was {routine}"))
+            .unwrap_or_default()
+    };
+    match rank.state {
+        State::Finished => {}
+        State::Running => {
+            add("running", 1, "still running, so the figures are those of the last checkpoint".into())
+        }
+        State::Aborted => add("aborted", 1, format!("ended without MPI_Finalize{}", last_call())),
+        State::Killed => {
+            add("killed", 1, format!("killed or crashed, so up to 2 s at the end are missing{}", last_call()))
+        }
+        State::Missing => {
+            let causes = "it was not started under rankscope, died before MPI_Init returned, or its host's file is not in the profile";
+            add("missing", 1, format!("no data, and left out of every figure; {causes}"));
+        }
+    }
+    let Some(run) = &rank.run else { return };
+    if run.left_by_exec && rank.state != State::Running {
+        add("unmeasured_exec", 1, "went on to a program that did not load the collector (static, setuid, or LD_PRELOAD cleared); the figures end there".into());
+    }
+    if run.gpu {
+        add("gpu_not_measured", 1, "CUDA or HIP is loaded, and time on the GPU is not measured".into());
+    }
+    counter_problems(run, &mut add);
+    for (problem, count) in run.problems.iter().copied().into_grouping_map().sum().into_iter().sorted() {
+        let (name, advice) = explain(problem);
+        add(name, count, advice.into());
+    }
+}
+
+pub fn counter_problems(run: &Run, add: &mut impl FnMut(&'static str, u64, String)) {
+    let perf_events = run.events.iter().skip(1).flatten().unique_by(|event| &event.name).collect_vec();
+    let refused =
+        perf_events.iter().filter_map(|event| Some((event.refused?, event.name.as_str()))).into_group_map();
+    for (errno, names) in refused.into_iter().sorted() {
+        let none_at_all = names.len() == perf_events.len() && names.contains(&"cycles");
+        let cause = refusal(errno, none_at_all, run.perf_event_paranoid);
+        match none_at_all {
+            true => add(
+                "no_hardware_counters",
+                names.len() as u64,
+                format!("no hardware counters ({cause}), so IPC is left out; see \"rankscope doctor\""),
+            ),
+            false => add(
+                "event_refused",
+                names.len() as u64,
+                format!("not counted ({cause}): {}; see \"rankscope doctor\"", names.join(", ")),
+            ),
+        }
+    }
+    let counts = counters::whole_run(run).counts().collect_vec();
+    let never_ran = counts
+        .iter()
+        .filter(|count| count.running_fraction == Some(0.0))
+        .map(|count| count.event)
+        .collect_vec();
+    if !never_ran.is_empty() {
+        let advice = format!(
+            "not counted, as they never got a counter: {}; ask for fewer events, or run longer",
+            never_ran.join(", ")
+        );
+        add("event_not_counted", never_ran.len() as u64, advice);
+    }
+    if let scaled @ 1.. = counts.iter().filter(|count| count.is_scaled() && count.value.is_some()).count() {
+        add(
+            "multiplexed",
+            scaled as u64,
+            "there are more events than counters, so they took turns and their counts are scaled estimates"
+                .into(),
+        );
+    }
+    if counters::compute(run).is_some_and(|compute| compute.estimate) {
+        add("compute_estimated", 1, "MPI calls come too often to read counters at each, so (compute) is split by time and is an estimate".into());
+    }
+}
+
+/// Why the kernel refused an event.
+pub fn refusal(errno: i32, none_at_all: bool, paranoid: Option<i32>) -> String {
+    match (errno, paranoid) {
+        (libc::EACCES | libc::EPERM, Some(level @ 3..)) => format!("perf_event_paranoid is {level}"),
+        (libc::EACCES, Some(level @ 2)) if !none_at_all => {
+            format!("kernel mode needs perf_event_paranoid 1, and it is {level}")
+        }
+        (libc::EACCES | libc::EPERM | libc::ENOSYS, _) => {
+            "a container or security policy forbids perf_event_open".into()
+        }
+        (libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP, _) if none_at_all => {
+            "this machine has no PMU".into()
+        }
+        (libc::ENOENT | libc::ENODEV | libc::EOPNOTSUPP, _) => "this machine lacks them".into(),
+        (libc::EINVAL, _) => "the CPU lacks them, or has too few counters for their group".into(),
+        (libc::EXDEV, _) => {
+            "their codes are for the CPU that rankscope was started on; use the per-rank form".into()
+        }
+        (libc::EMFILE, _) => "no descriptors to spare; raise \"ulimit -n\"".into(),
+        _ => std::io::Error::from_raw_os_error(errno).to_string(),
+    }
+}
+
+fn explain(problem: Problem) -> (&'static str, &'static str) {
+    match problem {
+        Problem::CollectorFault => {
+            ("collector_fault", "measuring stopped early because of a fault in rankscope; please report it")
+        }
+        Problem::ThreadNotSampled => (
+            "thread_not_sampled",
+            "some threads got no timer, so their time is in (unsampled); raise \"ulimit -i\"",
+        ),
+        Problem::SampleDropped => (
+            "sample_dropped",
+            "samples came faster than they could be stored, and their time is in (dropped); lower --rate",
+        ),
+        Problem::RateLimited => (
+            "rate_limited",
+            "rates above the kernel's tick need perf_event_open, so there are fewer samples than asked for",
+        ),
+        Problem::ThreadNotCounted => (
+            "thread_not_counted",
+            "some threads had no perf events, so those counts are too low; raise \"ulimit -Hn\"",
+        ),
+        Problem::ReceiveFreed => {
+            ("receive_freed", "receives were freed before they completed, so their bytes are not counted")
+        }
+        Problem::SendCancelled => ("send_cancelled", "sends were cancelled, and are still counted as sent"),
+        Problem::PeerOutsideJob => {
+            ("peer_outside_job", "messages to other jobs are in the MPI tables but not in the matrix")
+        }
+        Problem::BindingBypassed => (
+            "binding_bypassed",
+            "some Fortran calls never reached MPI's C functions, so they have no bytes or time",
+        ),
+        Problem::CallbackUnseen => (
+            "callback_unseen",
+            "the program has over 1,024 MPI callbacks, and calls from the later ones are not counted",
+        ),
+    }
+}

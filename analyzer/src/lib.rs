@@ -1,0 +1,31 @@
+//! Loads any input into one [`Profile`], and works out what it means. Each analysis is a function
+//! from a [`Scope`] (a profile, with the user's choice of ranks and options) to a typed result, which
+//! the report, the tables and the screens all show.
+//!
+//! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries.
+//! - [`overview`], [`calls`], [`mpi`], [`counters`], [`traffic`], [`health`]: the analyses.
+//! - [`network`]: topologies, and where ranks sit in them.
+//! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
+//! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
+
+pub mod calls;
+pub mod counters;
+mod error;
+pub mod export;
+pub mod health;
+pub mod load;
+pub mod mpi;
+pub mod network;
+pub mod overview;
+pub mod profile;
+pub mod report;
+mod scope;
+pub mod spread;
+pub mod symbols;
+pub mod tables;
+pub mod text;
+pub mod traffic;
+
+pub use error::{Error, Result};
+pub use profile::Profile;
+pub use scope::{NumberSet, Options, Scope};

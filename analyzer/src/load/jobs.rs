@@ -1,0 +1,308 @@
+//! Joins writers into processes, and processes into the ranks of jobs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use itertools::Itertools;
+use rankscope_format::launcher;
+use rankscope_format::records::{self, Counts, End, Exit, World};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::files::{Contents, Writer};
+use crate::counters::add_counts;
+use crate::profile::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Rank, Run, State};
+use crate::{Error, Profile, Result};
+
+/// A process on another host counts as running if its file was written to this recently.
+const FRESH: Duration = Duration::from_secs(15);
+
+/// One process, through all the programs that it ran.
+struct Joined {
+    identity: records::Process,
+    world: Option<World>,
+    rank: Rank,
+    exit: Option<Exit>,
+}
+
+pub fn assemble(contents: Contents, profile: &mut Profile) -> Result<()> {
+    let (commands, programs): (Vec<Writer>, Vec<Writer>) = contents
+        .writers
+        .into_values()
+        .partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
+    let exits: FxHashMap<(&str, u32), Exit> = commands
+        .iter()
+        .filter_map(|command| {
+            let (launch, outcome) = (command.launch.as_ref()?, command.outcome.as_ref()?);
+            Some(((launch.host.as_str(), outcome.pid), outcome.exit))
+        })
+        .collect();
+    let first = commands
+        .iter()
+        .filter(|command| command.launch.is_some())
+        .min_by_key(|command| command.launch.as_ref().map(|launch| launch.started));
+    profile.launch = first.and_then(|command| command.launch.as_deref().cloned());
+    let whole = first.filter(|_| profile.launch.as_ref().is_some_and(|launch| launch.rank.is_none()));
+    profile.outcome = whole.and_then(|command| command.outcome.as_deref().cloned());
+
+    let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
+    let seats = match processes.iter().any(|process| process.world.is_some()) {
+        true => seat_in_mpi_jobs(&processes, profile)?,
+        false => seat_in_start_order(&processes, profile),
+    };
+    let owners = owning_ranks(&processes, &seats);
+    let began = profile
+        .launch
+        .iter()
+        .map(|launch| launch.started)
+        .chain(processes.iter().map(|p| p.identity.started).filter(|&at| at > 0))
+        .min();
+    for (process, &seat) in processes.iter_mut().zip(&owners) {
+        let (identity, run) = (&mut process.identity, process.rank.run.as_ref());
+        profile.processes.extend(process.rank.host.clone().map(|host| Process {
+            pid: identity.pid,
+            parent: identity.parent,
+            host,
+            command: std::mem::take(&mut identity.command),
+            seat,
+            start: identity.started.saturating_sub(began.unwrap_or(0)),
+            elapsed: run.map(|run| run.elapsed),
+            cpu: run.map(|run| run.cpu()),
+            exit: process.exit,
+        }));
+    }
+    // A parent comes before its children, so each rank is in place before they are added to it.
+    for ((process, seat), owner) in processes.into_iter().zip(seats).zip(owners) {
+        let Some((job, number)) = owner else { continue };
+        let rank = &mut profile.jobs[job as usize].ranks[number as usize];
+        match seat {
+            Some(_) => *rank = Rank { job, number, ..process.rank },
+            None => add_child(rank, process.rank),
+        }
+    }
+    Ok(())
+}
+
+/// Returns the processes in start order.
+fn join_programs(
+    programs: Vec<Writer>,
+    exits: &FxHashMap<(&str, u32), Exit>,
+    run_ended: bool,
+) -> Vec<Joined> {
+    let mut processes: Vec<Joined> = Vec::new();
+    let mut by_identity: FxHashMap<(Arc<str>, u32, u64), usize> = FxHashMap::default();
+    let mut hosts: FxHashSet<Arc<str>> = FxHashSet::default();
+    let this_host = launcher::host_name();
+    // A program that comes later in a file came later in its process.
+    for writer in programs.into_iter().filter(|writer| writer.process.is_some() || writer.world.is_some()) {
+        let host = writer.process.as_ref().map(|process| {
+            hosts.get(process.host.as_str()).cloned().unwrap_or_else(|| process.host.as_str().into())
+        });
+        hosts.extend(host.clone());
+        let exit = writer
+            .process
+            .as_ref()
+            .and_then(|process| exits.get(&(process.host.as_str(), process.pid)))
+            .copied();
+        let running = || !run_ended && exit.is_none() && is_running(&writer, &this_host);
+        let state = state(&writer, running);
+        let mut joined = one_program(writer, host.clone(), state);
+        joined.exit = exit.or(joined.exit);
+        let key = host.map(|host| (host, joined.identity.pid, joined.identity.birth));
+        match key.map(|key| *by_identity.entry(key).or_insert(processes.len())) {
+            Some(earlier) if earlier < processes.len() => follow_exec(&mut processes[earlier], joined),
+            _ => processes.push(joined),
+        }
+    }
+    // Start times are estimates within the kernel's tick, where the pid tells the order better.
+    processes.sort_by_key(|process| (process.identity.birth, process.identity.pid));
+    let mut latest: FxHashMap<Option<Arc<str>>, u64> = FxHashMap::default();
+    for process in &mut processes {
+        let latest = latest.entry(process.rank.host.clone()).or_default();
+        *latest = process.identity.started.max(*latest);
+        process.identity.started = *latest;
+    }
+    processes.sort_by_key(|process| process.identity.started);
+    processes
+}
+
+fn is_running(writer: &Writer, this_host: &str) -> bool {
+    match &writer.process {
+        Some(process) if process.host == this_host => {
+            // A zombie keeps its start time but has no memory.
+            launcher::stat_field(process.pid, 22) == Some(process.birth)
+                && launcher::stat_field(process.pid, 23) != Some(0)
+        }
+        _ => writer.modified.is_some_and(|modified| modified.elapsed().unwrap_or_default() < FRESH),
+    }
+}
+
+fn state(writer: &Writer, is_running: impl FnOnce() -> bool) -> State {
+    let status = writer.status.as_deref();
+    let unfinalised = status.and_then(|status| status.mpi.as_ref()).is_some_and(|mpi| mpi.finalize.is_none());
+    match status.and_then(|status| status.end) {
+        Some(End::Abort(_)) => State::Aborted,
+        Some(End::Exit(_)) if unfinalised => State::Aborted,
+        Some(End::Exit(_)) => State::Finished,
+        _ if is_running() => State::Running,
+        Some(End::Exec) => State::Finished,
+        None => State::Killed,
+    }
+}
+
+fn one_program(mut writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
+    writer.merge();
+    let calls = writer.take_calls();
+    let mut identity = writer.process.unwrap_or_default();
+    let exit = match writer.status.as_ref().and_then(|status| status.end) {
+        Some(End::Exit(code)) => Some(Exit::Code(code)),
+        _ => None,
+    };
+    let run = writer.status.map(|status| Run {
+        pid: identity.pid,
+        elapsed: status.elapsed,
+        usage: status.usage,
+        off_cpu: (status.main_elapsed > 0).then(|| status.main_elapsed.saturating_sub(status.main_cpu)),
+        cpus: std::mem::take(&mut identity.cpus),
+        sample_rate: identity.sample_rate,
+        mpi: status.mpi.map(|mpi| MpiTimes {
+            init: mpi.init,
+            measured: mpi.measured,
+            paused: mpi.paused,
+            finalize: mpi.finalize,
+            inside: mpi.inside,
+            last_call: writer.last_call,
+            in_call: mpi.in_call,
+            compute: mpi.compute,
+            mixed: mpi.mixed,
+        }),
+        events: writer.events,
+        counts: status.counts,
+        perf_event_paranoid: identity.perf_event_paranoid,
+        gpu: status.gpu,
+        problems: status.problems,
+        left_by_exec: status.end == Some(End::Exec),
+    });
+    let rank = Rank {
+        state,
+        host,
+        run: run.map(Box::new),
+        samples: writer.samples,
+        calls,
+        messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| writer.messages),
+        lost_chunks: writer.lost_chunks,
+        ..Rank::default()
+    };
+    Joined { identity, world: writer.world, rank, exit }
+}
+
+/// The kernel's accounting runs on across `exec`, while the collector's starts again.
+fn follow_exec(process: &mut Joined, mut next: Joined) {
+    let earlier = std::mem::take(&mut process.rank);
+    next.rank.samples.extend(earlier.samples);
+    next.rank.calls.extend(earlier.calls);
+    next.rank.messages = next.rank.messages.or(earlier.messages);
+    next.rank.lost_chunks += earlier.lost_chunks;
+    match (&mut next.rank.run, earlier.run) {
+        (Some(run), Some(before)) => {
+            let perf_events: Counts =
+                [Default::default()].into_iter().chain(before.counts.into_iter().skip(1)).collect();
+            if run.events == before.events {
+                add_counts(&mut run.counts, &perf_events);
+            }
+            run.problems.extend(before.problems);
+            run.mpi = run.mpi.take().or(before.mpi);
+        }
+        (run, before) => *run = run.take().or(before),
+    }
+    next.world = next.world.or(process.world.take());
+    next.identity.started = next.identity.started.min(process.identity.started);
+    *process = next;
+}
+
+/// A child's work counts as its rank's, as it does for `time`.
+fn add_child(rank: &mut Rank, child: Rank) {
+    let first_thread = rank.samples.iter().map(|sample| sample.thread.saturating_add(1)).max().unwrap_or(1);
+    let renumbered = |sample: crate::profile::Sample| crate::profile::Sample {
+        thread: sample.thread.saturating_add(first_thread),
+        ..sample
+    };
+    rank.samples.extend(child.samples.into_iter().map(renumbered));
+    rank.lost_chunks += child.lost_chunks;
+    if let (Some(run), Some(child)) = (&mut rank.run, child.run) {
+        let peak = run.usage.max_rss_bytes.max(child.usage.max_rss_bytes);
+        run.usage = records::Usage { max_rss_bytes: peak, ..run.usage + child.usage };
+        if run.events == child.events {
+            add_counts(&mut run.counts, &child.counts);
+        }
+        run.problems.extend(child.problems);
+    }
+}
+
+type Seats = Vec<Option<(u32, u32)>>;
+
+fn empty_job(job: usize, size: u32, mpi: Option<MpiLibrary>) -> Job {
+    Job { mpi, ranks: (0..size).map(|number| Rank { job: job as u32, number, ..Rank::default() }).collect() }
+}
+
+fn seat_in_start_order(processes: &[Joined], profile: &mut Profile) -> Seats {
+    let per_rank = profile.launch.as_ref().is_some_and(|launch| launch.rank.is_some());
+    let order = (0..processes.len())
+        .sorted_by_key(|&index| processes[index].identity.launcher_rank.filter(|_| per_rank));
+    let mut seats = vec![None; processes.len()];
+    order.zip(0..).for_each(|(index, number)| seats[index] = Some((0, number)));
+    profile.jobs.extend((!processes.is_empty()).then(|| empty_job(0, processes.len() as u32, None)));
+    seats
+}
+
+/// Launchers reuse their keys, so a rank that its key's latest job already has starts a new job.
+fn seat_in_mpi_jobs(processes: &[Joined], profile: &mut Profile) -> Result<Seats> {
+    let mut latest: FxHashMap<(Option<&str>, u32), usize> = FxHashMap::default();
+    let mut taken: FxHashSet<(usize, u32)> = FxHashSet::default();
+    let mut all_ranks = 0u64;
+    let mut seat = |world| {
+        let &World { ref job, rank, size, ref abi, ref library } = world;
+        let number = rank.unwrap_or(0);
+        let key = (job.as_deref(), size.unwrap_or(0));
+        let job = latest
+            .get(&key)
+            .copied()
+            .filter(|&job| !taken.contains(&(job, number)))
+            .unwrap_or(profile.jobs.len());
+        if job == profile.jobs.len() {
+            profile.jobs.push(Job {
+                mpi: Some(MpiLibrary { version: library.clone(), abi: abi.clone() }),
+                ranks: Vec::new(),
+            });
+        }
+        let ranks = &mut profile.jobs[job].ranks;
+        let size = size.unwrap_or(0).max(number.saturating_add(1));
+        all_ranks += u64::from(size).saturating_sub(ranks.len() as u64);
+        if all_ranks > MAX_RANKS.into() {
+            return Err(Error::input(
+                &profile.path,
+                format!("has more than the {MAX_RANKS} ranks that can be read"),
+            ));
+        }
+        ranks.extend((ranks.len() as u32..size).map(|number| Rank {
+            job: job as u32,
+            number,
+            ..Rank::default()
+        }));
+        latest.insert(key, job);
+        taken.insert((job, number));
+        Ok((job as u32, number))
+    };
+    processes.iter().map(|process| process.world.as_ref().map(&mut seat).transpose()).collect()
+}
+
+/// Each process's own seat, or else that of its nearest ancestor with one.
+fn owning_ranks<'a>(processes: &'a [Joined], seats: &Seats) -> Seats {
+    let mut by_pid: FxHashMap<(&str, u32), Option<(u32, u32)>> = FxHashMap::default();
+    let owner = |(process, seat): (&'a Joined, &Option<(u32, u32)>)| {
+        let identity = &process.identity;
+        let owner = seat.or_else(|| *by_pid.get(&(identity.host.as_str(), identity.parent))?);
+        by_pid.insert((identity.host.as_str(), identity.pid), owner);
+        owner
+    };
+    processes.iter().zip(seats).map(owner).collect()
+}

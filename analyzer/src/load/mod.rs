@@ -1,0 +1,88 @@
+//! Reads a profile from disk.
+//!
+//! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, ranks
+//! and jobs.
+
+mod files;
+mod jobs;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rankscope_format::directory;
+use rankscope_format::records::Symbols;
+
+use crate::error::refuse;
+use crate::{Error, Profile, Result, symbols};
+
+pub fn open(path: &Path) -> Result<Profile> {
+    open_and_name(path).map(|(profile, _)| profile)
+}
+
+/// Also returns the names that the profile lacked and that were found in binaries, for storing.
+pub fn open_and_name(path: &Path) -> Result<(Profile, Vec<Symbols>)> {
+    let mut profile = Profile { path: path.to_owned(), ..Profile::default() };
+    let mut contents = files::Contents::default();
+    for file in host_files(path)? {
+        contents.read(&file, &mut profile)?;
+    }
+    if contents.is_empty() {
+        let problem = match profile.damage.is_empty() {
+            true => "holds no data yet",
+            false => "is not a rankscope profile, or is damaged throughout",
+        };
+        return Err(Error::input(path, problem));
+    }
+    jobs::assemble(contents, &mut profile)?;
+    let found = symbols::name_addresses(&mut profile);
+    Ok((profile, found))
+}
+
+pub fn is_profile(path: &Path) -> bool {
+    host_files(path).is_ok()
+}
+
+/// A text file in UTF-8, or in the encoding that its byte-order mark gives.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).map_err(Error::reading(path))?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+fn host_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let is_host_file =
+        |path: &Path| path.extension() == Some(directory::EXTENSION.as_ref()) && path.is_file();
+    let mut files = Vec::new();
+    if fs::metadata(path).map_err(Error::reading(path))?.is_dir() {
+        for entry in fs::read_dir(path).map_err(Error::reading(path))? {
+            files.push(entry.map_err(Error::reading(path))?.path());
+        }
+    } else {
+        files.push(path.to_owned());
+    }
+    files.retain(|file| is_host_file(file));
+    files.sort();
+    if files.is_empty() {
+        return Err(Error::input(path, "is not a rankscope profile; \"rankscope run -- COMMAND\" makes one"));
+    }
+    Ok(files)
+}
+
+/// The profile in the working directory that was written to last.
+pub fn newest() -> Result<PathBuf> {
+    let here = Path::new(".");
+    let entries = fs::read_dir(here).map_err(Error::reading(here))?.flatten();
+    let written = entries
+        .map(|entry| PathBuf::from(entry.file_name()))
+        .filter(|path| path.is_dir())
+        .filter_map(|path| {
+            let times =
+                host_files(&path).ok()?.into_iter().filter_map(|file| file.metadata().ok()?.modified().ok());
+            Some((times.max()?, path))
+        });
+    match written.max() {
+        Some((_, path)) => Ok(path),
+        None => refuse!(
+            "there is no profile in this directory; name one, or make one with \"rankscope run -- COMMAND\""
+        ),
+    }
+}

@@ -1,0 +1,189 @@
+//! A run in a few lines, for the summary, the top of the report and the first screen.
+
+use itertools::Itertools;
+use rankscope_format::records::Exit;
+
+use crate::counters::{self, Metrics};
+use crate::profile::{Rank, Run, State};
+use crate::spread::{Spread, ratio};
+use crate::{NumberSet, Scope, text, traffic};
+
+/// Time off the CPU is pointed out above this share of the elapsed time.
+const OFF_CPU_LIMIT: f64 = 0.1;
+
+pub struct Overview {
+    pub command: String,
+    /// Each a label and a sentence.
+    pub facts: Vec<(&'static str, String)>,
+}
+
+pub fn overview(scope: &Scope) -> Overview {
+    let profile = scope.profile;
+    let command = profile
+        .launch
+        .as_ref()
+        .map(|launch| &launch.command)
+        .or(profile.processes.first().map(|process| &process.command));
+    let facts = [
+        ("Ran", Some(shape(scope))),
+        ("Ended", ending(scope)),
+        ("Time", time(scope)),
+        ("Off CPU", off_cpu(scope)),
+        ("Memory", memory(scope)),
+        ("MPI", mpi_time(scope)),
+        ("Messages", messages(scope)),
+        ("Counters", headline_metrics(scope)),
+    ];
+    Overview {
+        command: command.map_or_else(|| profile.path.display().to_string(), |command| text::command(command)),
+        facts: facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))).collect(),
+    }
+}
+
+fn over_runs<'a>(scope: &Scope<'a>, value: impl Fn(&Run) -> u64) -> Option<Spread<'a>> {
+    Spread::over(&scope.ranks, |rank| rank.run.as_deref().map(&value))
+}
+
+fn shape(scope: &Scope) -> String {
+    let library = scope.jobs().find_map(|(_, job)| job.mpi.as_ref());
+    let noun = if library.is_some() { "rank" } else { "process" };
+    let all = scope.profile.ranks().count();
+    let mut shape = match scope.ranks.len() {
+        chosen if chosen < all => format!("{} of {}", text::integer(chosen as u64), text::count(all, noun)),
+        _ => text::count(all, noun),
+    };
+    if let jobs @ 2.. = scope.jobs().count() {
+        shape += &format!(" in {jobs} jobs");
+    }
+    if let hosts @ 1.. = scope.ranks.iter().filter_map(|rank| rank.host.as_ref()).unique().count() {
+        shape += &format!(" on {}", text::count(hosts, "host"));
+    }
+    if let Some(library) = library.filter(|library| !library.version.is_empty()) {
+        shape += &format!(", with {}", library.version);
+    }
+    shape
+}
+
+pub fn describe_exit(exit: Exit) -> String {
+    match exit {
+        Exit::Code(code) => format!("status {code}"),
+        Exit::Signal(signal) => format!("signal {signal}"),
+    }
+}
+
+/// Only if something did not end well.
+fn ending(scope: &Scope) -> Option<String> {
+    let by_state =
+        scope.ranks.iter().filter(|rank| rank.state != State::Finished).into_group_map_by(|rank| rank.state);
+    let states = by_state.into_iter().sorted_by_key(|&(state, _)| state).map(|(state, ranks)| {
+        match scope.jobs().count() {
+            1 => {
+                format!("{} {}", NumberSet::of(ranks.iter().map(|rank| rank.number)).as_ranks(), state.name())
+            }
+            _ => format!("{} {}", text::count(ranks.len(), "rank"), state.name()),
+        }
+    });
+    let exit =
+        scope.profile.outcome.as_ref().map(|outcome| outcome.exit).filter(|&exit| exit != Exit::Code(0));
+    Some(exit.map(|exit| format!("with {}", describe_exit(exit))).into_iter().chain(states).join("; "))
+        .filter(|text| !text.is_empty())
+}
+
+fn time(scope: &Scope) -> Option<String> {
+    let (elapsed, user, system) = match over_runs(scope, |run| run.elapsed) {
+        Some(elapsed) => (
+            elapsed.max,
+            over_runs(scope, |run| run.usage.user)?.sum,
+            over_runs(scope, |run| run.usage.system)?.sum,
+        ),
+        None => scope
+            .profile
+            .outcome
+            .as_ref()
+            .map(|outcome| (outcome.elapsed, outcome.usage.user, outcome.usage.system))?,
+    };
+    let summed = if scope.ranks.len() > 1 { " in all" } else { "" };
+    Some(format!(
+        "{} elapsed; {} user and {} system{summed}",
+        text::time(elapsed),
+        text::time(user),
+        text::time(system)
+    ))
+}
+
+fn off_cpu(scope: &Scope) -> Option<String> {
+    let share = ratio(
+        Spread::over(&scope.ranks, |rank| rank.run.as_ref()?.off_cpu)?.sum,
+        over_runs(scope, |run| run.elapsed)?.sum,
+    )
+    .filter(|&share| share > OFF_CPU_LIMIT)?;
+    Some(format!("{} of the time: asleep, blocked, or waiting for a core", text::percent(share)))
+}
+
+fn memory(scope: &Scope) -> Option<String> {
+    let peak = over_runs(scope, |run| run.usage.max_rss_bytes)?;
+    Some(match peak.highest.filter(|_| peak.ranks > 1) {
+        Some(rank) => format!(
+            "{} peak on rank {}; {} in all",
+            text::bytes(peak.max),
+            scope.label(rank),
+            text::bytes(peak.sum)
+        ),
+        None => format!("{} peak", text::bytes(peak.max)),
+    })
+}
+
+fn mpi_time(scope: &Scope) -> Option<String> {
+    let inside = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.inside))?;
+    let measured = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.measured))?;
+    let paused = scope.ranks.iter().any(|rank| rank.mpi().is_some_and(|mpi| mpi.paused > 0));
+    let window = if paused { "measured, pauses left out" } else { "from init to finalize" };
+    let mut fact = format!(
+        "{} of the {} {window}",
+        text::percent(ratio(inside.sum, measured.sum)?),
+        text::time(measured.max)
+    );
+    if let Some(rank) = inside.highest.filter(|_| inside.ranks > 1) {
+        fact += &format!(
+            "; most on rank {} ({})",
+            scope.label(rank),
+            text::or_dash(mpi_share(rank), text::percent)
+        );
+    }
+    Some(fact)
+}
+
+pub fn mpi_share(rank: &Rank) -> Option<f64> {
+    rank.mpi().and_then(|mpi| ratio(mpi.inside, mpi.measured))
+}
+
+fn messages(scope: &Scope) -> Option<String> {
+    let total = traffic::total(scope).filter(|total| total.messages > 0)?;
+    let network = scope.network(scope.ranks.first()?.job)?;
+    let distance = match total.average_hops {
+        Some(0.0) if network.assumed => ", all within a host".into(),
+        Some(hops) if network.assumed => format!("; {hops:.2} hops on average, assuming one switch"),
+        Some(hops) => format!("; {hops:.2} hops on average on {}", network.topology),
+        None => String::new(),
+    };
+    Some(format!("{} in {}{distance}", text::bytes(total.bytes), text::count(total.messages, "message")))
+}
+
+/// For the computation alone where that was measured, since spinning in MPI flatters IPC.
+fn headline_metrics(scope: &Scope) -> Option<String> {
+    let sums = counters::summed(&scope.ranks);
+    let find = |name| sums.iter().find(|(region, _)| *region == name);
+    let (region, reading) = find(counters::COMPUTE).or(find(counters::RUN))?;
+    let metrics = Metrics::new(&scope.profile.formulas).of(reading);
+    let shown =
+        [("ipc", "IPC"), ("ghz", "GHz"), ("mflops", "Mflop/s")].into_iter().filter_map(|(name, label)| {
+            let metric = metrics.iter().find(|metric| metric.formula.name == name)?;
+            Some(format!(
+                "{}{} {label}",
+                if metric.estimate { "about " } else { "" },
+                text::real(metric.value?)
+            ))
+        });
+    let shown = Some(shown.format(", ").to_string()).filter(|shown| !shown.is_empty())?;
+    Some(if *region == counters::COMPUTE { shown + " outside MPI" } else { shown })
+}

@@ -1,0 +1,190 @@
+//! The program's code: its binaries, the stacks seen in it, and the names of their frames.
+//! Each is stored once for all ranks.
+
+use std::hash::Hash;
+
+use indexmap::IndexSet;
+use rankscope_format::records::{Mark, Module};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::symbols;
+
+type Set<T> = IndexSet<T, FxBuildHasher>;
+
+macro_rules! ids {
+    ($($name:ident),*) => {$(
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+ids!(TextId, ModuleId, FunctionId, StackId);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    Code(ModuleId, u64),
+    Routine(TextId),
+    Mark(Mark),
+    /// The frame's definition was in a damaged chunk.
+    Lost,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: TextId,
+    /// The file name of its binary; `MPI` for a routine; empty for what is not code.
+    pub module: TextId,
+}
+
+/// A function, and the line in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub function: FunctionId,
+    pub file: Option<TextId>,
+    pub line: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Code {
+    texts: Set<Box<str>>,
+    modules: Set<Module>,
+    functions: Set<Function>,
+    stacks: Set<(Option<StackId>, Place)>,
+    /// A place's function, then those inlined there.
+    sources: FxHashMap<Place, Box<[Source]>>,
+}
+
+fn intern<T: Hash + Eq>(set: &mut Set<T>, item: T) -> u32 {
+    set.insert_full(item).0 as u32
+}
+
+impl Code {
+    pub const OFF_CPU: &str = "(off CPU)";
+    pub const UNSAMPLED: &str = "(unsampled)";
+
+    pub fn add_text(&mut self, text: &str) -> TextId {
+        TextId(
+            self.texts
+                .get_index_of(text)
+                .map_or_else(|| intern(&mut self.texts, text.into()), |index| index as u32),
+        )
+    }
+
+    pub fn add_module(&mut self, module: Module) -> ModuleId {
+        ModuleId(intern(&mut self.modules, module))
+    }
+
+    pub fn add_function(&mut self, name: &str, module: &str) -> FunctionId {
+        let function = Function { name: self.add_text(name), module: self.add_text(module) };
+        FunctionId(intern(&mut self.functions, function))
+    }
+
+    pub fn add_stack(&mut self, caller: Option<StackId>, place: Place) -> StackId {
+        StackId(intern(&mut self.stacks, (caller, place)))
+    }
+
+    pub fn name_place(&mut self, place: Place, sources: Box<[Source]>) {
+        if !sources.is_empty() {
+            self.sources.insert(place, sources);
+        }
+    }
+
+    /// The addresses in stacks that have no name yet, by binary.
+    pub fn unnamed_addresses(&self) -> Vec<(ModuleId, Vec<u64>)> {
+        let mut addresses = vec![std::collections::BTreeSet::new(); self.modules.len()];
+        for &(_, place) in &self.stacks {
+            if let (Place::Code(module, address), false) = (place, self.sources.contains_key(&place)) {
+                addresses[module.index()].insert(address);
+            }
+        }
+        let by_module = (0..).map(ModuleId).zip(addresses).filter(|(_, addresses)| !addresses.is_empty());
+        by_module.map(|(module, addresses)| (module, addresses.into_iter().collect())).collect()
+    }
+
+    /// Gives a name to every place that still lacks one, so that `sources` always has an answer.
+    pub fn name_the_rest(&mut self) {
+        for index in 0..self.stacks.len() {
+            let place = self.stacks[index].1;
+            if !self.sources.contains_key(&place) {
+                let (name, module) = self.default_name(place);
+                let function = self.add_function(&name, &module);
+                self.name_place(place, [Source { function, file: None, line: None }].into());
+            }
+        }
+    }
+
+    fn default_name(&self, place: Place) -> (String, String) {
+        let name = match place {
+            Place::Code(module, address) => {
+                let module = symbols::module_name(self.module(module));
+                return (symbols::offset_name(&module, address), module);
+            }
+            Place::Routine(name) => return (self.text(name).into(), "MPI".into()),
+            Place::Lost => "(lost)",
+            Place::Mark(Mark::Cut) => "(callers unknown)",
+            Place::Mark(Mark::Anonymous) => "(generated code)",
+            Place::Mark(Mark::Collector) => "(rankscope)",
+            Place::Mark(Mark::Paused) => "(paused)",
+            Place::Mark(Mark::Dropped) => "(dropped)",
+            Place::Mark(Mark::System) => "(system)",
+        };
+        (name.into(), String::new())
+    }
+
+    pub fn text(&self, id: TextId) -> &str {
+        &self.texts[id.index()]
+    }
+
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules[id.index()]
+    }
+
+    pub fn function_count(&self) -> usize {
+        self.functions.len()
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = FunctionId> + use<> {
+        (0..self.functions.len() as u32).map(FunctionId)
+    }
+
+    pub fn name(&self, function: FunctionId) -> &str {
+        self.text(self.functions[function.index()].name)
+    }
+
+    pub fn module_name(&self, function: FunctionId) -> &str {
+        self.text(self.functions[function.index()].module)
+    }
+
+    /// Innermost first.
+    pub fn places(&self, stack: StackId) -> impl Iterator<Item = Place> {
+        let node = |stack: StackId| self.stacks[stack.index()];
+        std::iter::successors(Some(node(stack)), move |&(caller, _)| caller.map(node)).map(|(_, place)| place)
+    }
+
+    /// The function at a place, then those inlined there. Never empty for a place in a stack.
+    pub fn sources(&self, place: Place) -> &[Source] {
+        self.sources.get(&place).map_or(&[], |sources| sources)
+    }
+
+    /// Innermost first, with inlined functions.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = Source> {
+        self.places(stack).flat_map(|place| self.sources(place).iter().rev().copied())
+    }
+
+    /// `solve (solver.c:88)`, or the function alone where there is no line.
+    pub fn describe(&self, source: Source) -> String {
+        let function = self.name(source.function);
+        self.position(source)
+            .map_or_else(|| function.to_owned(), |position| format!("{function} ({position})"))
+    }
+
+    /// `solver.c:88`.
+    pub fn position(&self, source: Source) -> Option<String> {
+        Some(format!("{}:{}", crate::text::file_name(self.text(source.file?)), source.line?))
+    }
+}

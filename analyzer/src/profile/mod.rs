@@ -1,0 +1,178 @@
+//! The one model that every importer fills and every analysis reads. A run holds jobs, and a job
+//! holds ranks. Times are nanoseconds, and whatever an input did not measure is `None`.
+
+mod code;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use code::{Code, Function, FunctionId, ModuleId, Place, Source, StackId, TextId};
+use rankscope_format::records::{
+    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Problem, Usage,
+};
+
+/// The most ranks that a job may have.
+pub const MAX_RANKS: u32 = 1 << 24;
+
+#[derive(Default)]
+pub struct Profile {
+    pub path: PathBuf,
+    pub launch: Option<Launch>,
+    /// How the whole command ended. The per-rank form has none.
+    pub outcome: Option<Outcome>,
+    pub jobs: Vec<Job>,
+    pub processes: Vec<Process>,
+    pub code: Code,
+    pub formulas: Vec<Formula>,
+    /// Files with bytes that belong to no sound chunk, and how many.
+    pub damage: Vec<(PathBuf, u64)>,
+    /// Binaries whose addresses have no names, and why.
+    pub unnamed: Vec<(ModuleId, String)>,
+}
+
+#[derive(Default)]
+pub struct Job {
+    /// `None` for processes that use no MPI.
+    pub mpi: Option<MpiLibrary>,
+    /// Indexed by rank.
+    pub ranks: Vec<Rank>,
+}
+
+#[derive(Clone)]
+pub struct MpiLibrary {
+    pub version: String,
+    /// `None` if unknown, in which case no bytes or peers were measured.
+    pub abi: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    Finished,
+    Running,
+    Aborted,
+    Killed,
+    #[default]
+    Missing,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Finished => "finished",
+            State::Running => "running",
+            State::Aborted => "aborted",
+            State::Killed => "killed",
+            State::Missing => "missing",
+        }
+    }
+}
+
+/// A rank's process, with the processes that it started.
+#[derive(Default)]
+pub struct Rank {
+    pub job: u32,
+    pub number: u32,
+    pub state: State,
+    pub host: Option<Arc<str>>,
+    pub run: Option<Box<Run>>,
+    pub samples: Vec<Sample>,
+    pub calls: Vec<CallTally>,
+    /// Sorted by destination. `None` if peers were not measured.
+    pub messages: Option<Vec<Messages>>,
+    /// How many of its chunks are known to be lost.
+    pub lost_chunks: u64,
+}
+
+/// What a process says of itself.
+#[derive(Default)]
+pub struct Run {
+    pub pid: u32,
+    pub elapsed: u64,
+    pub usage: Usage,
+    /// The main thread's wall time less its CPU time.
+    pub off_cpu: Option<u64>,
+    pub cpus: String,
+    pub sample_rate: u32,
+    pub mpi: Option<MpiTimes>,
+    /// The shape of every `Counts` of this rank.
+    pub events: Arc<Vec<Vec<EventState>>>,
+    pub counts: Counts,
+    pub perf_event_paranoid: Option<i32>,
+    pub gpu: bool,
+    pub problems: Vec<(Problem, u64)>,
+    /// It went on as a program that did not load the collector.
+    pub left_by_exec: bool,
+}
+
+/// See [`rankscope_format::records::MpiStatus`].
+#[derive(Default)]
+pub struct MpiTimes {
+    pub init: u64,
+    pub measured: u64,
+    pub paused: u64,
+    pub finalize: Option<u64>,
+    pub inside: u64,
+    pub last_call: Option<StackId>,
+    pub in_call: Option<u64>,
+    pub compute: Counts,
+    pub mixed: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    pub thread: u32,
+    pub stack: StackId,
+    pub count: u64,
+    pub time: u64,
+}
+
+/// The calls of one routine from one site in one size bin.
+#[derive(Debug, Clone, Copy)]
+pub struct CallTally {
+    /// Its innermost frame is the routine.
+    pub site: StackId,
+    pub routine: TextId,
+    pub bin: u8,
+    /// The bytes received chose the bin.
+    pub by_received: bool,
+    pub calls: u64,
+    pub sent: u64,
+    pub received: u64,
+    pub time: u64,
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub host: Arc<str>,
+    pub command: Vec<String>,
+    /// Its job and rank, or those of the rank that started it.
+    pub seat: Option<(u32, u32)>,
+    /// Since the run began.
+    pub start: u64,
+    pub elapsed: Option<u64>,
+    pub cpu: Option<u64>,
+    pub exit: Option<Exit>,
+}
+
+impl Rank {
+    pub fn mpi(&self) -> Option<&MpiTimes> {
+        self.run.as_ref()?.mpi.as_ref()
+    }
+
+    pub fn bytes_sent(&self) -> Option<u64> {
+        Some(self.messages.as_ref()?.iter().map(|messages| messages.bytes).sum())
+    }
+}
+
+impl Run {
+    pub fn cpu(&self) -> u64 {
+        self.usage.user + self.usage.system
+    }
+}
+
+impl Profile {
+    pub fn ranks(&self) -> impl Iterator<Item = &Rank> {
+        self.jobs.iter().flat_map(|job| &job.ranks)
+    }
+}

@@ -1,0 +1,75 @@
+//! Counts and metrics.
+
+use std::fmt::{self, Write};
+
+use super::{Grid, paragraph};
+use crate::counters::{self, Count, Metric, Metrics, Reading};
+use crate::{Scope, text};
+
+fn marked(value: String, estimate: bool) -> String {
+    if estimate { format!("~{value}") } else { value }
+}
+
+fn count_cell(reading: &Reading, count: Count) -> String {
+    let shown =
+        |value| if count.event.ends_with("-clock") { text::time(value) } else { text::integer(value) };
+    count
+        .value
+        .map_or("not counted".into(), |value| marked(shown(value), reading.estimate || count.is_scaled()))
+}
+
+fn metric_cell(metric: &Metric) -> String {
+    text::or_dash(metric.value, |value| marked(text::real(value), metric.estimate))
+}
+
+/// A column for each reading, and a row for each event and metric that has a value in any.
+pub fn grid(metrics: &Metrics, readings: &[(&str, Reading)]) -> Grid {
+    let mut grid = Grid::new(&["<"]);
+    grid.headings.extend(readings.iter().map(|(name, _)| name.to_string()).chain([String::new()]));
+    grid.left.extend(readings.iter().map(|_| false).chain([true]));
+    let row = |name: &str, cells: Vec<String>, unit: &str| {
+        [vec![name.to_owned()], cells, vec![unit.to_owned()]].concat()
+    };
+    for event in readings.iter().take(1).flat_map(|(_, reading)| reading.counts()) {
+        let cells = readings.iter().map(|(_, reading)| {
+            text::or_dash(reading.count(event.event), |count| count_cell(reading, count))
+        });
+        let counted = event
+            .running_fraction
+            .filter(|_| event.is_scaled())
+            .map(|fraction| format!("counted {} of the time", text::percent(fraction)));
+        grid.rows.push(row(event.event, cells.collect(), &counted.unwrap_or_default()));
+    }
+    let values: Vec<Vec<Metric>> = readings.iter().map(|(_, reading)| metrics.of(reading)).collect();
+    for (index, metric) in values.iter().take(1).flatten().enumerate() {
+        if values.iter().any(|column| column[index].value.is_some()) {
+            grid.rows.push(row(
+                &metric.formula.name,
+                values.iter().map(|column| metric_cell(&column[index])).collect(),
+                &metric.formula.unit,
+            ));
+        }
+    }
+    grid
+}
+
+/// A line for each metric that looks bad.
+pub fn suggestions(metrics: &Metrics, reading: &Reading) -> Vec<String> {
+    let line = |metric: Metric| {
+        Some(format!("{} is {}: {}", metric.formula.name, metric_cell(&metric), metric.suggestion()?))
+    };
+    metrics.of(reading).into_iter().filter_map(line).collect()
+}
+
+pub(super) fn section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
+    let metrics = Metrics::new(&scope.profile.formulas);
+    let mut readings = counters::summed(&scope.ranks);
+    readings.retain(|(region, _)| [counters::RUN, counters::COMPUTE].contains(region));
+    let Some((_, judged)) = readings.last() else { return Ok(()) };
+    let grid = grid(&metrics, &readings);
+    write!(out, "{grid}")?;
+    if grid.rows.iter().flatten().any(|cell| cell.starts_with('~')) {
+        writeln!(out, "  ~ marks an estimate.")?;
+    }
+    suggestions(&metrics, judged).iter().try_for_each(|line| paragraph(out, "  - ", line))
+}

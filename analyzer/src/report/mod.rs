@@ -1,0 +1,102 @@
+//! Results as text for people: the one-screen summary, and the report in sections.
+
+pub mod calls;
+pub mod counters;
+mod grid;
+pub mod mpi;
+pub mod ranks;
+mod summary;
+
+use std::fmt::{self, Write};
+
+pub use grid::Grid;
+pub use summary::summary;
+
+use crate::spread::Spread;
+use crate::{Scope, text};
+
+/// Prose is wrapped to this.
+const WIDTH: usize = 80;
+
+/// Writes at most this many rows of each table, and nothing if there is no data.
+type Writer = fn(&Scope, usize, &mut String) -> fmt::Result;
+
+pub struct Section {
+    pub name: &'static str,
+    title: &'static str,
+    write: Writer,
+    /// It is printed when no section is named.
+    by_default: bool,
+    /// What to say if it is named and has no data.
+    absent: &'static str,
+}
+
+const NO_SAMPLES: &str =
+    "There are no samples: the run was too short, or had --rate 0, or the filters leave none.";
+const NO_MPI: &str = "No MPI calls were measured.";
+
+const fn section(name: &'static str, title: &'static str, write: Writer, absent: &'static str) -> Section {
+    Section { name, title, write, by_default: true, absent }
+}
+
+pub const SECTIONS: &[Section] = &[
+    section("overview", "Overview", summary::overview_section, ""),
+    section("ranks", "Ranks", ranks::section, "No process was measured."),
+    section("functions", "Functions", calls::functions_section, NO_SAMPLES),
+    section("tree", "Call tree", calls::tree_section, NO_SAMPLES),
+    section("counters", "Counters", counters::section, "Nothing was counted."),
+    section("mpi", "MPI routines", mpi::routines_section, NO_MPI),
+    section("mpi-sizes", "MPI message sizes", mpi::sizes_section, NO_MPI),
+    section("mpi-sites", "MPI call sites", mpi::sites_section, NO_MPI),
+    section(
+        "matrix",
+        "Point-to-point traffic",
+        mpi::matrix_section,
+        "No point-to-point messages were measured.",
+    ),
+    section("health", "Health", summary::health_section, "Everything asked for was measured."),
+];
+
+/// The named sections, or with none named, all that have data. Tables are cut at `rows`.
+pub fn report(scope: &Scope, names: &[&str], rows: usize) -> String {
+    let named = names.iter().filter_map(|name| SECTIONS.iter().find(|section| section.name == *name));
+    let sections = named.chain(SECTIONS.iter().filter(|section| names.is_empty() && section.by_default));
+    let mut parts = Vec::new();
+    for section in sections {
+        let mut body = String::new();
+        (section.write)(scope, rows, &mut body).expect("writing to a string cannot fail");
+        if body.is_empty() && !names.is_empty() {
+            body = format!("  {}\n", section.absent);
+        }
+        if !body.is_empty() {
+            parts.push(format!("{}\n{}\n{body}", section.title, "=".repeat(section.title.len())));
+        }
+    }
+    parts.join("\n")
+}
+
+/// Wraps a paragraph after a first-line label, and indents the rest to match.
+fn paragraph(out: &mut String, label: &str, body: &str) -> fmt::Result {
+    let indent = text::width(label);
+    for (index, line) in text::wrap(body, WIDTH - indent).iter().enumerate() {
+        writeln!(out, "{:indent$}{line}", if index == 0 { label } else { "" })?;
+    }
+    Ok(())
+}
+
+const SPREAD_HEADINGS: [&str; 4] = ["min", "mean", "max", "slowest"];
+
+/// The cells under `SPREAD_HEADINGS`.
+fn spread_cells(scope: &Scope, spread: &Spread) -> Vec<String> {
+    let slowest = text::or_dash(spread.highest, |rank| scope.label(rank));
+    vec![text::time(spread.min), text::mean_time(spread.mean()), text::time(spread.max), slowest]
+}
+
+/// One rank has no spread to show.
+fn with_spread_if_useful(scope: &Scope, grid: Grid) -> Grid {
+    if scope.ranks.len() > 1 { grid } else { grid.without(&SPREAD_HEADINGS) }
+}
+
+fn share(part: u64, whole: u64) -> String {
+    text::or_dash(crate::spread::ratio(part, whole), text::percent)
+}

@@ -1,0 +1,59 @@
+use std::fmt::{self, Write};
+
+use super::{WIDTH, paragraph, share};
+use crate::overview::overview;
+use crate::{Scope, calls, health, text};
+
+/// One screen, leaving a line for the prompt.
+const HEIGHT: usize = 23;
+
+pub(super) fn overview_section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
+    let overview = overview(scope);
+    paragraph(out, "  Command   ", &overview.command)?;
+    overview.facts.iter().try_for_each(|(label, fact)| paragraph(out, &format!("  {label:10}"), fact))
+}
+
+pub(super) fn health_section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
+    health::notes(scope).iter().try_for_each(|note| paragraph(out, "  - ", &note.text))
+}
+
+/// What `run` prints as it ends. `next` is the command to suggest.
+pub fn summary(scope: &Scope, next: &str) -> String {
+    let mut out = String::new();
+    write_summary(scope, next, &mut out).expect("writing to a string cannot fail");
+    out
+}
+
+fn write_summary(scope: &Scope, next: &str, out: &mut String) -> fmt::Result {
+    let overview = overview(scope);
+    writeln!(out, "rankscope: {}", text::clip(&overview.command, WIDTH - 11))?;
+    overview.facts.iter().try_for_each(|(label, fact)| paragraph(out, &format!("  {label:10}"), fact))?;
+
+    let mut notes = String::new();
+    let serious: Vec<_> =
+        health::notes(scope).into_iter().filter(|note| !health::MINOR.contains(&note.problem)).collect();
+    let mut shown = 0;
+    while shown < serious.len() && out.lines().count() + notes.lines().count() < HEIGHT - 9 {
+        paragraph(&mut notes, "  Note      ", &serious[shown].text)?;
+        shown += 1;
+    }
+    if shown < serious.len() {
+        writeln!(notes, "  Note      and {} more, in the report's health section", serious.len() - shown)?;
+    }
+
+    let flat = calls::flat(scope);
+    let room = HEIGHT.saturating_sub(out.lines().count() + notes.lines().count() + 2).min(6);
+    if flat.sampled > 0 && room > 0 {
+        writeln!(out, "  Hottest   of {}:", text::count(calls::basis(scope).samples, "sample"))?;
+        for row in flat.rows.iter().filter(|row| row.id.is_some() && row.own.sum > 0).take(room) {
+            writeln!(
+                out,
+                "  {:>15} {:>9}  {}",
+                share(row.own.sum, flat.sampled),
+                text::time(row.own.sum),
+                text::shorten(row.name, WIDTH - 29)
+            )?;
+        }
+    }
+    writeln!(out, "{notes}Next: {}", text::plain(next))
+}

@@ -1,0 +1,147 @@
+//! An ELF file on disk: whether it is the one that ran, its sections, and its debug files.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use goblin::elf::compression_header::ELFCOMPRESS_ZLIB;
+use goblin::elf::note::NT_GNU_BUILD_ID;
+use goblin::elf::section_header::{SHF_COMPRESSED, SHT_NOBITS};
+use goblin::elf::{Elf, SectionHeader};
+use memmap2::Mmap;
+use rankscope_format::records::Module;
+
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+const ELFCOMPRESS_ZSTD: u32 = 2;
+
+pub struct Binary {
+    path: PathBuf,
+    pub bytes: Mmap,
+    sections: Vec<(String, SectionHeader)>,
+    build_id: Vec<u8>,
+}
+
+impl Binary {
+    pub fn open(path: &Path) -> Result<Binary, String> {
+        // Checked before opening, which would wait on a pipe.
+        if !path.metadata().map_err(|error| error.to_string())?.is_file() {
+            return Err("it is not a file".into());
+        }
+        let file = File::open(path).map_err(|error| error.to_string())?;
+        // SAFETY: it is only read. Linkers and installers replace a binary, and do not rewrite it in place.
+        let bytes = unsafe { Mmap::map(&file) }.map_err(|error| error.to_string())?;
+        let elf = Elf::parse(&bytes).map_err(|_| "it is not a sound ELF file")?;
+        let notes = elf
+            .iter_note_sections(&bytes, Some(".note.gnu.build-id"))
+            .or_else(|| elf.iter_note_headers(&bytes));
+        let id = notes
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
+            .find(|note| note.n_type == NT_GNU_BUILD_ID && note.name == "GNU");
+        let build_id = id.map(|note| note.desc.to_vec()).unwrap_or_default();
+        let named = |header: &SectionHeader| {
+            (elf.shdr_strtab.get_at(header.sh_name).unwrap_or_default().to_owned(), header.clone())
+        };
+        let sections = elf.section_headers.iter().map(named).collect();
+        Ok(Binary { path: path.to_owned(), bytes, sections, build_id })
+    }
+
+    /// The file that a module was loaded from, unless it has changed since.
+    pub fn matching(module: &Module) -> Result<Binary, String> {
+        let binary = Binary::open(Path::new(OsStr::from_bytes(&module.path)))?;
+        let stamp = binary
+            .path
+            .metadata()
+            .ok()
+            .map(|file| (file.len(), (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64));
+        let same = if module.build_id.is_empty() {
+            stamp == module.stamp
+        } else {
+            binary.build_id == module.build_id
+        };
+        if same { Ok(binary) } else { Err("it has been rebuilt or replaced since the run".into()) }
+    }
+
+    pub fn elf(&self) -> Elf<'_> {
+        Elf::parse(&self.bytes).expect("it was parsed when it was opened")
+    }
+
+    pub fn header(&self, name: &str) -> Option<&SectionHeader> {
+        self.sections
+            .iter()
+            .find(|(found, header)| found == name && header.sh_type != SHT_NOBITS)
+            .map(|(_, header)| header)
+    }
+
+    /// The name of the section that holds an address.
+    pub fn section_at(&self, address: u64) -> Option<&str> {
+        let holds = |header: &SectionHeader| {
+            header.is_executable() && address.wrapping_sub(header.sh_addr) < header.sh_size
+        };
+        self.sections.iter().find(|(_, header)| holds(header)).map(|(name, _)| name.as_str())
+    }
+
+    /// A section's contents, decompressed.
+    pub fn section(&self, name: &str) -> Option<Cow<'_, [u8]>> {
+        let header = self.header(name)?;
+        let bytes = self.bytes.get(header.file_range()?)?;
+        if header.sh_flags & u64::from(SHF_COMPRESSED) == 0 {
+            return Some(bytes.into());
+        }
+        // An `Elf64_Chdr` comes first: the method, padding, the size and the alignment.
+        let (method, packed) = (u32::from_le_bytes(*bytes.first_chunk()?), bytes.get(24..)?);
+        let mut plain = Vec::new();
+        match method {
+            ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(packed).read_to_end(&mut plain).ok()?,
+            ELFCOMPRESS_ZSTD => {
+                ruzstd::decoding::StreamingDecoder::new(packed).ok()?.read_to_end(&mut plain).ok()?
+            }
+            _ => return None,
+        };
+        Some(plain.into())
+    }
+
+    /// The separate file with this binary's debug information, by build id or by `.gnu_debuglink`.
+    pub fn debug_file(&self) -> Option<Binary> {
+        self.header(".debug_info").is_none().then_some(())?;
+        by_build_id(&self.build_id).or_else(|| {
+            let (name, rest) = self.link(".gnu_debuglink")?;
+            let checksum = u32::from_le_bytes(*rest.last_chunk()?);
+            let directory = self.directory()?;
+            let mirrored = Path::new(DEBUG_ROOT).join(directory.strip_prefix("/").ok()?);
+            let candidates = [directory.clone(), directory.join(".debug"), mirrored].into_iter();
+            candidates
+                .filter_map(|directory| Binary::open(&directory.join(&name)).ok())
+                .find(|file| crc32fast::hash(&file.bytes) == checksum)
+        })
+    }
+
+    /// The file of debug information that `dwz` has made this one share with others.
+    pub fn supplement(&self) -> Option<Binary> {
+        let (name, build_id) = self.link(".gnu_debugaltlink")?;
+        let named = Binary::open(&self.directory()?.join(name)).ok().filter(|file| file.build_id == build_id);
+        named.or_else(|| by_build_id(&build_id))
+    }
+
+    fn directory(&self) -> Option<PathBuf> {
+        Some(self.path.canonicalize().ok()?.parent()?.to_owned())
+    }
+
+    /// A section that holds a file name, and then something to know the file by.
+    fn link(&self, section: &str) -> Option<(PathBuf, Vec<u8>)> {
+        let contents = self.section(section)?;
+        let end = contents.iter().position(|&byte| byte == 0)?;
+        Some((OsStr::from_bytes(&contents[..end]).into(), contents[end + 1..].to_vec()))
+    }
+}
+
+fn by_build_id(id: &[u8]) -> Option<Binary> {
+    let (first, rest) = id.split_first()?;
+    let path = format!("{DEBUG_ROOT}/.build-id/{first:02x}/{}.debug", hex::encode(rest));
+    Binary::open(Path::new(&path)).ok().filter(|file| file.build_id == id)
+}

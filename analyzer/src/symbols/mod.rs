@@ -1,0 +1,108 @@
+//! Names and lines for addresses, from the binaries and their debug files.
+
+mod binary;
+mod demangle;
+mod dwarf;
+mod functions;
+
+use indexmap::IndexSet;
+use rankscope_format::records::{Module, SourceFrame, Symbols};
+use rayon::prelude::*;
+
+use crate::profile::{Code, Place, Source};
+use crate::{Profile, text};
+pub use binary::Binary;
+use functions::Functions;
+
+/// A function's name, and the line in it.
+#[derive(Default)]
+struct Named {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+pub fn module_name(module: &Module) -> String {
+    text::file_name(&String::from_utf8_lossy(&module.path)).to_owned()
+}
+
+/// The name of code that has no symbol.
+pub fn offset_name(module: &str, address: u64) -> String {
+    if module == VDSO { module.to_owned() } else { format!("{module}+{address:#x}") }
+}
+
+/// The kernel's own code in each process, which is in no file.
+const VDSO: &str = "[vdso]";
+
+/// Names every address in the profile, and returns the names that had to be looked up.
+pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
+    let code = &mut profile.code;
+    let wanted = code
+        .unnamed_addresses()
+        .into_par_iter()
+        .filter(|(module, _)| module_name(code.module(*module)) != VDSO);
+    let results: Vec<_> =
+        wanted.map(|(module, addresses)| (module, look_up(code.module(module), &addresses))).collect();
+    let mut found = Vec::new();
+    for (module, result) in results {
+        match result {
+            Ok(symbols) => found.push(symbols),
+            Err(reason) => profile.unnamed.push((module, reason)),
+        }
+    }
+    found.iter().for_each(|symbols| apply(symbols, code));
+    code.name_the_rest();
+    found
+}
+
+pub(crate) fn apply(symbols: &Symbols, code: &mut Code) {
+    let module_name = module_name(&symbols.module);
+    let module = code.add_module(symbols.module.clone());
+    let string = |index: u32| symbols.strings.get(index as usize);
+    for (address, frames) in &symbols.addresses {
+        let source = |frame: &SourceFrame| {
+            let function = code.add_function(string(frame.function)?, &module_name);
+            Some(Source {
+                function,
+                file: frame.file.and_then(string).map(|file| code.add_text(file)),
+                line: frame.line,
+            })
+        };
+        let sources = frames.iter().filter_map(source).collect();
+        code.name_place(Place::Code(module, *address), sources);
+    }
+}
+
+/// The error says why the binary cannot be used.
+fn look_up(module: &Module, addresses: &[u64]) -> Result<Symbols, String> {
+    let binary = Binary::matching(module)?;
+    let debug = binary.debug_file();
+    let functions = Functions::of(&binary, debug.as_ref());
+    let lines = dwarf::frames(debug.as_ref().unwrap_or(&binary), addresses);
+
+    let mut strings = IndexSet::new();
+    let mut index = |string: String| strings.insert_full(string).0 as u32;
+    let named = addresses.iter().zip(lines).map(|(&address, mut frames)| {
+        if frames.is_empty() {
+            frames.push(Named::default());
+        }
+        // The symbol has the namespaces that debug information leaves out of a static function's name.
+        let from_debug = frames[0].function.take();
+        frames[0].function = Some(match (functions.symbol(address), from_debug) {
+            (Some(symbol), Some(name)) if demangle::is_fortran_form_of(symbol, &name) => name,
+            (Some(symbol), _) => demangle::readable(symbol),
+            (None, Some(name)) => name,
+            (None, None) => functions.stand_in(address, module),
+        });
+        let frames = frames.into_iter().filter_map(|frame| {
+            Some(SourceFrame {
+                function: index(frame.function?),
+                file: frame.file.map(&mut index),
+                line: frame.line,
+            })
+        });
+        (address, frames.collect())
+    });
+    let addresses = named.collect();
+    Ok(Symbols { module: module.clone(), strings: strings.into_iter().collect(), addresses })
+}

@@ -1,0 +1,103 @@
+//! Results as named columns and rows, which is what CSV and JSON are written from.
+//! Seconds end in `_s`, fractions run from 0 to 1, and counts are exact.
+
+mod calls;
+mod counters;
+mod mpi;
+mod ranks;
+
+use std::borrow::Cow;
+
+use crate::Scope;
+use crate::profile::Rank;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cell<'a> {
+    /// Not measured, or not applicable.
+    Empty,
+    Integer(u64),
+    Real(f64),
+    /// Nanoseconds, written as seconds.
+    Seconds(u64),
+    Text(Cow<'a, str>),
+}
+
+macro_rules! cell_from {
+    ($($type:ty => |$value:ident| $cell:expr,)*) => {$(
+        impl<'a> From<$type> for Cell<'a> {
+            fn from($value: $type) -> Cell<'a> {
+                $cell
+            }
+        }
+    )*};
+}
+
+cell_from! {
+    u64 => |value| Cell::Integer(value),
+    u32 => |value| Cell::Integer(value.into()),
+    bool => |value| Cell::Integer(value.into()),
+    f64 => |value| Cell::Real(value),
+    &'a str => |value| Cell::Text(value.into()),
+    String => |value| Cell::Text(value.into()),
+}
+
+impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
+    fn from(value: Option<T>) -> Cell<'a> {
+        value.map_or(Cell::Empty, T::into)
+    }
+}
+
+pub(crate) fn seconds<'a>(nanoseconds: impl Into<Option<u64>>) -> Cell<'a> {
+    nanoseconds.into().map_or(Cell::Empty, Cell::Seconds)
+}
+
+/// A row from values of any type that a cell can hold.
+macro_rules! row {
+    ($($value:expr),* $(,)?) => { vec![$($crate::tables::Cell::from($value)),*] };
+}
+pub(crate) use row;
+
+/// Rows are made as they are read, so a large job's table is never all in memory.
+pub struct Table<'a> {
+    pub columns: Vec<&'static str>,
+    pub rows: Box<dyn Iterator<Item = Vec<Cell<'a>>> + 'a>,
+}
+
+impl<'a> Table<'a> {
+    /// `columns` are separated by spaces.
+    pub fn new(columns: &'static str, rows: impl IntoIterator<Item = Vec<Cell<'a>>> + 'a) -> Table<'a> {
+        Table { columns: columns.split_whitespace().collect(), rows: Box::new(rows.into_iter()) }
+    }
+
+    /// A table with rows for each chosen rank, which start with its job and rank.
+    fn per_rank<R>(scope: &'a Scope, columns: &'static str, rows: impl Fn(&'a Rank) -> R + 'a) -> Table<'a>
+    where
+        R: IntoIterator<Item = Vec<Cell<'a>>> + 'a,
+    {
+        let rows = scope.ranks.iter().flat_map(move |rank| {
+            rows(rank).into_iter().map(|row| [row![rank.job, rank.number], row].concat())
+        });
+        let mut table = Table::new(columns, rows);
+        table.columns.splice(0..0, ["job", "rank"]);
+        table
+    }
+}
+
+pub type Builder = for<'a> fn(&'a Scope<'a>) -> Table<'a>;
+
+pub const TABLES: &[(&str, Builder)] = &[
+    ("ranks", ranks::ranks),
+    ("counters", counters::counters),
+    ("metrics", counters::metrics),
+    ("functions", calls::functions),
+    ("mpi", mpi::routines),
+    ("mpi-sizes", mpi::sizes),
+    ("mpi-sites", mpi::sites),
+    ("matrix", mpi::matrix),
+    ("processes", ranks::processes),
+    ("health", ranks::health),
+];
+
+pub fn named(name: &str) -> Option<Builder> {
+    TABLES.iter().find(|(known, _)| *known == name).map(|&(_, builder)| builder)
+}

@@ -1,0 +1,34 @@
+//! Builds the preloaded library, for the command to embed.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    for source in ["format", "collector", "wrappers", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    let variable = |name| env::var(name).expect("cargo sets its variables");
+    let (target, directory) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("preload"));
+    let status = Command::new(variable("CARGO"))
+        .args([
+            "build",
+            "--package",
+            "rankscope-wrappers",
+            "--profile",
+            "preload",
+            "--target",
+            &target,
+            "--target-dir",
+        ])
+        .arg(&directory)
+        // The outer cargo holds the lock on its own build directory.
+        .env("CARGO_BUILD_BUILD_DIR", &directory)
+        // Under clippy, this would lint the library a second time.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cargo can be run");
+    assert!(status.success(), "the preloaded library did not build");
+    let library = directory.join(target).join("preload/librankscope_preload.so");
+    println!("cargo::rustc-env=RANKSCOPE_BUILT_LIBRARY={}", library.display());
+}

@@ -1,0 +1,130 @@
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
+use itertools::Itertools;
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::export::{self, mpitrace};
+use rankscope_analyzer::tables::{self, Builder, TABLES};
+
+use super::analysis::{self, Analysis};
+use super::output::{make_directory, write_to};
+
+/// Write a table as CSV or JSON, or the profile in another tool's format
+#[derive(clap::Args)]
+#[command(
+    override_usage = "rankscope export [OPTIONS] [PROFILE] TABLE\n       \
+                      rankscope export [OPTIONS] [PROFILE] --all -o DIR\n       \
+                      rankscope export [OPTIONS] [PROFILE] --format FORMAT",
+    after_help = format!("Tables: {}", names().format(", ")),
+)]
+pub struct Export {
+    /// The profile [default: the newest here], then the table
+    #[arg(value_name = "PROFILE TABLE")]
+    words: Vec<PathBuf>,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Csv)]
+    format: Format,
+    /// Write every table, into the directory that -o names
+    #[arg(long, requires = "output")]
+    all: bool,
+    /// The file or directory to write [default: standard output]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    analysis: Analysis,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// A table, with a header row
+    Csv,
+    /// A table, as an array of objects
+    Json,
+    /// libmpitrace's send_bytes.matrix, written here unless -o names a file or directory
+    SendBytes,
+    /// libmpitrace's mpi_profile.N files, written here unless -o names a directory
+    MpiProfile,
+}
+
+fn names<'a>() -> impl Iterator<Item = &'a str> {
+    TABLES.iter().map(|&(name, _)| name)
+}
+
+impl Export {
+    pub fn execute(self) -> Result<()> {
+        let tabular = matches!(self.format, Format::Csv | Format::Json);
+        let needs_table = tabular && !self.all;
+        let (path, named) =
+            analysis::split_profile(&self.words, |word| needs_table && names().contains(&word), 1);
+        let table = match &named[..] {
+            [name] if needs_table => Some(tables::named(name).with_context(|| {
+                format!("there is no table \"{name}\"{}", analysis::suggestion(name, names()))
+            })?),
+            _ if needs_table => bail!(
+                "name one table after the profile, or use --all; the tables are {}",
+                names().format(", ")
+            ),
+            [] if tabular || !self.all => None,
+            _ => bail!("a table's name, --all and a format other than csv or json each exclude the others"),
+        };
+        let profile = analysis::open(path)?;
+        let scope = self.analysis.scope(&profile)?;
+        analysis::warn_of_damage(&scope);
+        let output = self.output.as_deref();
+        match (self.format, table) {
+            (Format::Csv | Format::Json, Some(table)) => self.write_table(&scope, table, output),
+            (Format::Csv | Format::Json, None) => {
+                self.write_all(&scope, output.context("--all needs -o DIR")?)
+            }
+            (Format::SendBytes, _) => send_bytes(&scope, output),
+            (Format::MpiProfile, _) => mpi_profiles(&scope, output.unwrap_or(Path::new("."))),
+        }
+    }
+
+    fn write_table(&self, scope: &Scope, table: Builder, path: Option<&Path>) -> Result<()> {
+        write_to(path, |out| {
+            if self.format == Format::Json {
+                export::json(table(scope), out)
+            } else {
+                export::csv(table(scope), out)
+            }
+        })
+    }
+
+    fn write_all(&self, scope: &Scope, directory: &Path) -> Result<()> {
+        make_directory(directory)?;
+        let extension = if self.format == Format::Json { "json" } else { "csv" };
+        TABLES.iter().try_for_each(|&(name, table)| {
+            self.write_table(scope, table, Some(&directory.join(name).with_extension(extension)))
+        })
+    }
+}
+
+/// A binary format goes to standard output unless that is a terminal, and then to its usual file.
+fn binary_path(output: Option<&Path>, usual: &str) -> Option<PathBuf> {
+    match output {
+        Some(path) if path.is_dir() => Some(path.join(usual)),
+        Some(path) => Some(path.to_owned()),
+        None => std::io::stdout()
+            .is_terminal()
+            .then(|| usual.into())
+            .inspect(|_| crate::say(format_args!("writing {usual}"))),
+    }
+}
+
+fn send_bytes(scope: &Scope, output: Option<&Path>) -> Result<()> {
+    let ranks = mpitrace::matrix_ranks(scope)?;
+    let path = binary_path(output.or(Some(Path::new("."))), "send_bytes.matrix");
+    write_to(path.as_deref(), |mut out: &mut dyn Write| mpitrace::send_bytes(ranks, &mut out))
+}
+
+fn mpi_profiles(scope: &Scope, directory: &Path) -> Result<()> {
+    let ranks = mpitrace::profiled_ranks(scope)?;
+    make_directory(directory)?;
+    for rank in ranks {
+        let path = directory.join(format!("mpi_profile.{}", rank.number));
+        write_to(Some(&path), |mut out| mpitrace::mpi_profile(scope, rank, &mut out))?;
+    }
+    Ok(())
+}

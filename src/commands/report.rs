@@ -1,0 +1,40 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use rankscope_analyzer::report::{SECTIONS, report};
+
+use super::analysis::{self, Analysis};
+use super::output;
+
+/// Print a profile as text
+#[derive(clap::Args)]
+#[command(override_usage = "rankscope report [OPTIONS] [PROFILE] [SECTION]...", after_help = format!("Sections: {}", names().format(", ")))]
+pub struct Report {
+    /// The profile [default: the newest here], then the sections to print [default: the main ones]
+    #[arg(value_name = "PROFILE SECTION")]
+    words: Vec<PathBuf>,
+    /// The most rows in each table; 0 prints all
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    top: usize,
+    #[command(flatten)]
+    analysis: Analysis,
+}
+
+fn names<'a>() -> impl Iterator<Item = &'a str> {
+    SECTIONS.iter().map(|section| section.name)
+}
+
+impl Report {
+    pub fn execute(self) -> Result<()> {
+        let (path, sections) = analysis::split_profile(&self.words, |word| names().contains(&word), 0);
+        if let Some(unknown) = sections.iter().find(|section| !names().contains(&section.as_str())) {
+            bail!("there is no section \"{unknown}\"{}", analysis::suggestion(unknown, names()));
+        }
+        let profile = analysis::open(path)?;
+        let scope = self.analysis.scope(&profile)?;
+        analysis::warn_of_damage(&scope);
+        let rows = if self.top == 0 { usize::MAX } else { self.top };
+        output::print(&report(&scope, &sections.iter().map(String::as_str).collect_vec(), rows))
+    }
+}

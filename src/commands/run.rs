@@ -1,0 +1,92 @@
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rankscope_analyzer::profile::State;
+use rankscope_analyzer::{Options, Profile, Scope, load, report, text};
+use rankscope_format::records::Exit;
+use rankscope_format::settings::Settings;
+
+use crate::events::Choice;
+use crate::launch::{self, Form, Program, Recording};
+
+/// How long rank 0 waits for the other ranks to end, so that its summary covers them.
+const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
+
+/// Run a command and profile it
+///
+/// Both "rankscope run -- mpirun -np 4 app" and "mpirun -np 4 rankscope run -o DIR -- app" work.
+/// The command's input, output and exit status are left alone, and a summary goes to standard error.
+#[derive(clap::Args)]
+pub struct Run {
+    /// The directory for the profile, which must be new or empty [default: a new name here]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Stack samples per second of each thread's CPU time; 0 takes none
+    #[arg(long, value_name = "HZ", default_value_t = 100, value_parser = clap::value_parser!(u32).range(..=10_000))]
+    rate: u32,
+    #[command(flatten)]
+    events: Choice,
+    /// Record this many callers of each MPI call, for programs with their own layer over MPI
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
+    mpi_depth: u32,
+    /// Measure no MPI calls or stacks until the program calls MPI_Pcontrol(1)
+    #[arg(long)]
+    paused: bool,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<ExitCode> {
+        let events = self.events.resolve()?;
+        let program = Program::find(self.command)?;
+        let form = Form::detect();
+        let library = launch::library()?;
+        let recording = Recording::claim(self.output.as_deref(), &program, &form)?;
+        let settings = Settings {
+            sample_rate: self.rate,
+            mpi_depth: self.mpi_depth,
+            paused: self.paused,
+            ..events.settings()
+        };
+        let ended = recording.run(&program, &library, settings, events.formulas)?;
+
+        let profile = ended.store_names();
+        if form.rank().is_none_or(|rank| rank == 0) {
+            let profile = profile.map_or_else(|| whole_job(&ended.directory, ended.exit), Ok);
+            if let Err(error) = profile.and_then(|profile| summarise(&profile, &ended.directory)) {
+                crate::say(format_args!("{error:#}"));
+            }
+        }
+        Ok(launch::exit_like(ended.exit))
+    }
+}
+
+fn whole_job(directory: &Path, exit: Exit) -> Result<Profile> {
+    // After a failure, the launcher is waiting to hear of it.
+    let deadline = Instant::now() + if exit == Exit::Code(0) { WAIT_FOR_OTHERS } else { Duration::ZERO };
+    loop {
+        let profile = load::open(directory)?;
+        if profile.ranks().all(|rank| rank.state != State::Running) || Instant::now() >= deadline {
+            return Ok(profile);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+fn summarise(profile: &Profile, directory: &Path) -> Result<()> {
+    let name = directory.to_string_lossy();
+    let next = text::command(&[
+        "rankscope",
+        "report",
+        &if name.starts_with('-') { format!("./{name}") } else { name.into() },
+    ]);
+    let summary = report::summary(&Scope::new(profile, Options::default())?, &next);
+    let _ = std::io::stderr().write_all(summary.as_bytes());
+    Ok(())
+}

@@ -1,0 +1,45 @@
+//! Starts a program with the collector in it, and records how it ends.
+//!
+//! - `program`: finds the program, and whether anything can be preloaded into it.
+//! - `library`: puts the preloaded library where every host can load it.
+//! - `claim`: takes a directory for the profile. `recording`: writes the command's own records there.
+//! - `child`: runs the program as if nothing stood between it and its parent.
+//! - `outside`: counts a program that cannot load the collector.
+
+mod child;
+mod claim;
+mod library;
+mod outside;
+mod program;
+mod recording;
+
+pub use child::exit_like;
+pub use library::library;
+pub use program::{CannotStart, Program};
+pub use recording::Recording;
+
+use rankscope_format::launcher;
+
+pub enum Form {
+    /// `rankscope run -- mpirun …`, or a program with no launcher.
+    Whole,
+    /// `mpirun … rankscope run -- …`: each rank has its own `rankscope`.
+    PerRank { rank: u32, key: Option<String> },
+}
+
+impl Form {
+    pub fn detect() -> Form {
+        // A job of one rank, such as an interactive shell, may run one profile after another.
+        match launcher::seat().filter(|seat| seat.size != Some(1)) {
+            Some(seat) => Form::PerRank { rank: seat.rank, key: launcher::job_key() },
+            None => Form::Whole,
+        }
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        match self {
+            Form::Whole => None,
+            Form::PerRank { rank, .. } => Some(*rank),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Counts a program that cannot load the collector, with events that it inherits.
+
+use perf_event::{Builder, Counter};
+use rankscope_format::launcher;
+use rankscope_format::records::{
+    self, End, EventState, Exit, GroupCount, Launch, Outcome, Record, Status, Usage,
+};
+use rankscope_format::settings::{Accounted, EventCode, PerfEvent, Settings};
+
+pub struct Outside {
+    accounted: Vec<Accounted>,
+    /// Each event with its counter on each kind of core, or the `errno` that refused it.
+    events: Vec<(String, Result<Vec<Counter>, i32>)>,
+}
+
+/// An event that starts counting in a child when that calls `exec`. The error is an `errno`.
+pub fn open(event: &PerfEvent) -> Result<Vec<Counter>, i32> {
+    let open = |code: &EventCode| {
+        let mut builder = Builder::new();
+        builder.inherit(true).enable_on_exec(true).exclude_kernel(!event.kernel);
+        let attributes = builder.attrs_mut();
+        (attributes.type_, attributes.config) = (code.kind, code.config[0]);
+        (attributes.__bindgen_anon_3.config1, attributes.__bindgen_anon_4.config2) =
+            (code.config[1], code.config[2]);
+        builder.build().map_err(|error| error.raw_os_error().unwrap_or(libc::EINVAL))
+    };
+    event.codes.iter().map(open).collect()
+}
+
+fn accounted(event: Accounted, usage: &Usage) -> u64 {
+    match event {
+        Accounted::TaskClock => usage.user + usage.system,
+        Accounted::PageFaults => usage.minor_faults + usage.major_faults,
+        Accounted::MinorFaults => usage.minor_faults,
+        Accounted::MajorFaults => usage.major_faults,
+        Accounted::ContextSwitches => usage.voluntary_switches + usage.involuntary_switches,
+    }
+}
+
+impl Outside {
+    /// `privileged`: the kernel takes inherited events away from a setuid program.
+    pub fn open(settings: &Settings, privileged: bool) -> Outside {
+        let events = itertools::Itertools::unique_by(settings.groups.iter().flatten(), |event| &event.name);
+        let events =
+            events.map(|event| (event.name.clone(), if privileged { Err(libc::EPERM) } else { open(event) }));
+        Outside { accounted: settings.accounted.clone(), events: events.collect() }
+    }
+
+    /// What the collector would have said of the process, as far as it can be known.
+    pub fn records(self, launch: &Launch, outcome: &Outcome) -> [Record; 2] {
+        let state = |name: &str, refused| EventState { name: name.into(), refused };
+        let mut events = vec![self.accounted.iter().map(|event| state(event.name(), None)).collect()];
+        let values = self.accounted.iter().map(|&event| accounted(event, &outcome.usage)).collect();
+        let mut counts = vec![GroupCount { values, ..GroupCount::default() }];
+        for (name, counters) in self.events {
+            events.push(vec![state(&name, counters.as_ref().err().copied())]);
+            let mut sum = GroupCount { values: vec![0], ..GroupCount::default() };
+            for reading in
+                counters.into_iter().flatten().filter_map(|mut counter| counter.read_count_and_time().ok())
+            {
+                sum.enabled = sum.enabled.max(reading.time_enabled);
+                sum.running += reading.time_running;
+                sum.values[0] += reading.count;
+            }
+            counts.push(sum);
+        }
+        let process = records::Process {
+            host: launch.host.clone(),
+            pid: outcome.pid,
+            parent: std::process::id(),
+            started: launch.started,
+            command: launch.command.clone(),
+            environment: launcher::kept_environment(),
+            launcher_rank: launch.rank,
+            events,
+            perf_event_paranoid: rankscope_format::settings::perf_event_paranoid(),
+            ..records::Process::default()
+        };
+        let end = if let Exit::Code(code) = outcome.exit { Some(End::Exit(code)) } else { None };
+        let status =
+            Status { elapsed: outcome.elapsed, usage: outcome.usage, counts, end, ..Status::default() };
+        [Record::Process(process), Record::Status(Box::new(status))]
+    }
+}
