@@ -1,0 +1,146 @@
+//! A scratch directory to compile, run and read tables in.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub const RANKSCOPE: &str = env!("CARGO_BIN_EXE_rankscope");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const MELT: &str = "/usr/share/lammps/examples/melt/in.melt";
+
+pub struct Scratch {
+    directory: tempfile::TempDir,
+    /// Ranks that wait for a core spin for whole time slices, so tests take turns.
+    _turn: MutexGuard<'static, ()>,
+}
+
+pub struct Ran {
+    pub status: ExitStatus,
+    pub out: String,
+    pub err: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Row(pub BTreeMap<String, String>);
+
+impl Row {
+    pub fn text(&self, column: &str) -> &str {
+        &self.0[column]
+    }
+
+    pub fn number(&self, column: &str) -> f64 {
+        self.text(column).parse().unwrap_or_else(|_| panic!("{column} is no number in {self:?}"))
+    }
+
+    /// The named columns, joined by spaces.
+    pub fn cells(&self, columns: &str) -> String {
+        columns.split(' ').map(|column| self.text(column)).collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[derive(Debug)]
+pub struct Table(pub Vec<Row>);
+
+impl Table {
+    pub fn parse(csv: &str) -> Table {
+        Table(csv::Reader::from_reader(csv.as_bytes()).deserialize().map(|row| Row(row.unwrap())).collect())
+    }
+
+    /// The rows whose `columns` read as `cells`.
+    pub fn with(&self, columns: &str, cells: &str) -> Table {
+        Table(self.0.iter().filter(|row| row.cells(columns) == cells).cloned().collect())
+    }
+
+    #[track_caller]
+    pub fn one(&self, columns: &str, cells: &str) -> Row {
+        let mut rows = self.with(columns, cells).0;
+        assert_eq!(rows.len(), 1, "rows with {columns} = {cells} in {self:#?}");
+        rows.remove(0)
+    }
+
+    pub fn sum(&self, column: &str) -> f64 {
+        self.0.iter().map(|row| row.number(column)).sum()
+    }
+
+    /// The named columns of every row, sorted.
+    pub fn lines(&self, columns: &str) -> Vec<String> {
+        let mut lines: Vec<String> = self.0.iter().map(|row| row.cells(columns)).collect();
+        lines.sort();
+        lines
+    }
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
+    assert!((value - expected).abs() <= tolerance, "{value} is not within {tolerance} of {expected}");
+}
+
+impl Scratch {
+    pub fn new() -> Scratch {
+        static TURN: Mutex<()> = Mutex::new(());
+        Scratch { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner), directory: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// A shell line in which `rankscope` is the one under test, and `$P` and `$SAMPLES` hold sources.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new("timeout");
+        let path = format!("{}:{}", Path::new(RANKSCOPE).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        command.args(["--kill-after=5", "180", "bash", "-o", "pipefail", "-c", line]).current_dir(self.directory.path()).envs([
+            ("PATH", path.as_str()),
+            ("P", &format!("{ROOT}/tests/programs")),
+            ("SAMPLES", &format!("{ROOT}/samples")),
+            ("MELT", MELT),
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+        ]);
+        command
+    }
+
+    pub fn attempt(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ran { status: output.status, out: text(&output.stdout), err: text(&output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Ran {
+        let ran = self.attempt(line);
+        assert!(ran.status.success(), "{line}\n{}\n{}{}", ran.status, ran.out, ran.err);
+        ran
+    }
+
+    /// Expects one line on standard error that holds `message`, nothing else, and a failure.
+    #[track_caller]
+    pub fn refused(&self, line: &str, message: &str) -> Ran {
+        let ran = self.attempt(line);
+        assert!(!ran.status.success() && ran.out.is_empty(), "{line}\n{}", ran.out);
+        assert!(ran.err.lines().count() == 1 && ran.err.contains(message), "{line}\n{}", ran.err);
+        ran
+    }
+
+    /// Builds `tests/programs/SOURCE.c` as `./NAME`, optimised and without frame pointers.
+    #[track_caller]
+    pub fn compile(&self, source: &str, flags: &str) {
+        let name = source.rsplit('/').next().unwrap();
+        self.run(&format!("cc -O2 -g -Wall -Wextra -Werror -fomit-frame-pointer -pthread -o {name} $P/{source}.c {flags}"));
+    }
+
+    /// `arguments` follow `rankscope export`.
+    #[track_caller]
+    pub fn table(&self, arguments: &str) -> Table {
+        Table::parse(&self.run(&format!("rankscope export {arguments}")).out)
+    }
+}
