@@ -1,0 +1,20 @@
+//! What rankscope costs, each figure beside a peer's from the same run. Arguments choose comparisons.
+
+mod calls;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/end_to_end/harness.rs"]
+mod harness;
+mod lammps;
+mod measure;
+
+const COMPARISONS: &[(&str, fn())] = &[("calls", calls::compare), ("lammps", lammps::compare)];
+
+fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    for (name, compare) in COMPARISONS {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            println!("\n{name}");
+            compare();
+        }
+    }
+}
