@@ -273,6 +273,10 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         Problem::ReceiveFreed => {
             ("receive_freed", "receives were freed before they completed, so their bytes are not counted")
         }
+        Problem::ReceiveAssumed => (
+            "receive_assumed",
+            "MPICH does not say how much MPI_Isendrecv received, so its bytes received are an estimate: the size of the buffer",
+        ),
         Problem::SendCancelled => ("send_cancelled", "sends were cancelled, and are still counted as sent"),
         Problem::PeerOutsideJob => {
             ("peer_outside_job", "messages to other jobs are in the MPI tables but not in the matrix")

@@ -10,7 +10,8 @@ pub fn compare() {
     let scratch = Scratch::new();
     scratch.run("sed -E 's/^run.*/run 25000/' $MELT > in.long");
     // The stamp tells when the program ended, and so how long the tool took after that.
-    scratch.write("job", format!("{MPIRUN} -np 2 lmp -in in.long -log none -screen none; date +%s.%N > ended"));
+    scratch
+        .write("job", format!("{MPIRUN} -np 2 lmp -in in.long -log none -screen none; date +%s.%N > ended"));
     let mut after_end = f64::INFINITY;
     let [bare, ours, perf] = best(2, ["", "rm -rf p; rankscope run -o p --", PERF], |tool| {
         let wall = seconds(|| scratch.run(&format!("{tool} sh job; date +%s.%N > returned")));
@@ -27,7 +28,13 @@ pub fn compare() {
     show_ratio("profile size", "kB", bytes("p/*") / 1e3, "perf", bytes("perf.data") / 1e3);
     let reports = ["rankscope report p", "perf report --stdio -i perf.data"];
     let [report, perf_report] = best(3, reports, |line| seconds(|| scratch.run(line)));
-    show_ratio("from the program's end to a report", "s", after_end + report, "perf", perf_after_end + perf_report);
+    show_ratio(
+        "from the program's end to a report",
+        "s",
+        after_end + report,
+        "perf",
+        perf_after_end + perf_report,
+    );
 }
 
 fn since_end(scratch: &Scratch) -> f64 {
@@ -38,13 +45,19 @@ fn since_end(scratch: &Scratch) -> f64 {
 /// Wall time swings by more than the overhead, so that is also derived from counts × unit costs.
 fn from_unit_costs(scratch: &Scratch, run_time: f64) {
     build(scratch, "cc", "stolen", "");
-    let [quiet, sampled] = best(3, ["", "rankscope run --"], |tool| result(scratch, &format!("{tool} ./stolen")));
+    let [quiet, sampled] =
+        best(3, ["", "rankscope run --"], |tool| result(scratch, &format!("{tool} ./stolen")));
     let short = format!("{MPIRUN} -np 2 true");
-    let [alone, wrapped] = best(10, ["", "rankscope run --"], |tool| seconds(|| scratch.run(&format!("{tool} {short}"))));
-    let (calls, per_call) = (scratch.table("p mpi --ranks 0").sum("calls"), calls::spaced_nanoseconds(scratch));
+    let [alone, wrapped] =
+        best(10, ["", "rankscope run --"], |tool| seconds(|| scratch.run(&format!("{tool} {short}"))));
+    let (calls, per_call) =
+        (scratch.table("p mpi --ranks 0").sum("calls"), calls::spaced_nanoseconds(scratch));
     let parts = [
         (format!("{calls} calls of {per_call:.0} ns"), calls * per_call / 1e9),
-        (format!("samples and checkpoints, {:.0} µs a second", (sampled - quiet) / 1e3), run_time * (sampled - quiet) / 1e9),
+        (
+            format!("samples and checkpoints, {:.0} µs a second", (sampled - quiet) / 1e3),
+            run_time * (sampled - quiet) / 1e9,
+        ),
         ("starting and ending".into(), wrapped - alone),
     ];
     parts.iter().for_each(|(what, time)| show(&format!("  {what}"), format!("{:.1} ms", time * 1e3)));

@@ -32,5 +32,8 @@ pub fn show(what: &str, figure: impl std::fmt::Display) {
 
 pub fn show_ratio(what: &str, unit: &str, ours: f64, peer: &str, theirs: f64) {
     let real = rankscope_analyzer::text::real;
-    show(what, format!("{} {unit}; {peer} {} {unit}; ratio {}", real(ours), real(theirs), real(ours / theirs)));
+    show(
+        what,
+        format!("{} {unit}; {peer} {} {unit}; ratio {}", real(ours), real(theirs), real(ours / theirs)),
+    );
 }

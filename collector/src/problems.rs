@@ -14,7 +14,7 @@ pub fn note(problem: Problem) {
 }
 
 pub(crate) fn counts() -> Vec<(Problem, u64)> {
-    let all = Problem::ALL.into_iter().map(|problem| (problem, COUNTS[problem as usize].load(Relaxed)));
+    let all = Problem::ALL.iter().map(|&problem| (problem, COUNTS[problem as usize].load(Relaxed)));
     all.filter(|&(_, count)| count > 0).collect()
 }
 

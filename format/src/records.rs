@@ -385,9 +385,21 @@ pub enum End {
     Exec,
 }
 
-/// Each way in which the collector can lose data or exactness.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Problem {
+macro_rules! problems {
+    ($($name:ident,)*) => {
+        /// Each way in which the collector can lose data or exactness.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum Problem {
+            $($name,)*
+        }
+
+        impl Problem {
+            pub const ALL: &[Problem] = &[$(Problem::$name),*];
+        }
+    };
+}
+
+problems! {
     CollectorFault,
     ThreadNotSampled,
     SampleDropped,
@@ -398,21 +410,7 @@ pub enum Problem {
     PeerOutsideJob,
     BindingBypassed,
     CallbackUnseen,
-}
-
-impl Problem {
-    pub const ALL: [Problem; 10] = [
-        Problem::CollectorFault,
-        Problem::ThreadNotSampled,
-        Problem::SampleDropped,
-        Problem::RateLimited,
-        Problem::ThreadNotCounted,
-        Problem::ReceiveFreed,
-        Problem::SendCancelled,
-        Problem::PeerOutsideJob,
-        Problem::BindingBypassed,
-        Problem::CallbackUnseen,
-    ];
+    ReceiveAssumed,
 }
 
 #[cfg(test)]

@@ -9,8 +9,12 @@ fn agrees(mpi: &Mpi, source: &str, ranks: usize, options: &str, arguments: &str)
     mpi.build(&scratch, &format!("$P/mpi/{source}"), "");
     scratch.run(&format!("rankscope run -o p {options} -- {} ./program {arguments}", mpi.launcher(ranks)));
     let expected = scratch.run("cat expected.*").out;
-    for (table, columns) in [("mpi", "rank routine calls bytes_sent bytes_received"), ("matrix", "source destination messages bytes")] {
-        let mut expected: Vec<&str> = expected.lines().filter_map(|line| line.strip_prefix(table)?.strip_prefix(' ')).collect();
+    for (table, columns) in [
+        ("mpi", "rank routine calls bytes_sent bytes_received"),
+        ("matrix", "source destination messages bytes"),
+    ] {
+        let mut expected: Vec<&str> =
+            expected.lines().filter_map(|line| line.strip_prefix(table)?.strip_prefix(' ')).collect();
         expected.sort();
         let measured = scratch.table(&format!("p {table}")).lines(columns);
         let missing: Vec<_> = expected.iter().filter(|line| !measured.contains(&line.to_string())).collect();
@@ -48,12 +52,18 @@ fn one_sided_calls_and_files_count_but_not_the_calls_inside_them() {
 
 #[test]
 fn partitioned_requests_and_large_counts_count() {
-    mpis::all().iter().filter(|mpi| mpi.has_version_4()).for_each(|mpi| drop(agrees(mpi, "version4.c", 2, "", "")));
+    mpis::all()
+        .iter()
+        .filter(|mpi| mpi.has_version_4())
+        .for_each(|mpi| drop(agrees(mpi, "version4.c", 2, "", "")));
 }
 
 #[test]
 fn a_session_needs_no_mpi_init() {
-    mpis::all().iter().filter(|mpi| mpi.has_version_4()).for_each(|mpi| drop(agrees(mpi, "sessions.c", 2, "", "")));
+    mpis::all()
+        .iter()
+        .filter(|mpi| mpi.has_version_4())
+        .for_each(|mpi| drop(agrees(mpi, "sessions.c", 2, "", "")));
 }
 
 #[test]
@@ -93,7 +103,12 @@ fn mpi_depth_tells_apart_the_callers_of_a_layer() {
     let scratch = Scratch::new();
     MPICH.build(&scratch, "$P/mpi/layered.c", "-O0");
     scratch.run("rankscope run -o shallow -- ./program && rankscope run -o deep --mpi-depth 2 -- ./program");
-    let sites = |profile| scratch.table(&format!("{profile} mpi-sites")).with("routine", "MPI_Barrier").lines("function line calls callers");
+    let sites = |profile| {
+        scratch
+            .table(&format!("{profile} mpi-sites"))
+            .with("routine", "MPI_Barrier")
+            .lines("function line calls callers")
+    };
     assert_eq!(sites("shallow"), ["layer 5 4 "]);
     assert_eq!(sites("deep"), ["layer 5 1 output (layered.c:13)", "layer 5 3 solve (layered.c:9)"]);
 }
@@ -103,7 +118,8 @@ fn the_ring_reproduces_ibms_table_of_hops_and_sizes() {
     let scratch = Scratch::new();
     OPEN_MPI.build(&scratch, "$SAMPLES/ring.c", "");
     scratch.run(&format!("rankscope run -o p -- {} ./program", OPEN_MPI.launcher(32)));
-    let hops: Vec<f64> = scratch.table("p ranks --topology mesh:4x4x2").0.iter().map(|rank| rank.number("avg_hops")).collect();
+    let hops: Vec<f64> =
+        scratch.table("p ranks --topology mesh:4x4x2").0.iter().map(|rank| rank.number("avg_hops")).collect();
     let expected = (0..32).map(|rank| match rank {
         15 | 31 => 7.0,
         3 | 7 | 11 | 19 | 23 | 27 => 4.0,
@@ -111,7 +127,10 @@ fn the_ring_reproduces_ibms_table_of_hops_and_sizes() {
     });
     assert_eq!(hops, expected.collect::<Vec<_>>());
     assert_eq!(scratch.table("p matrix --topology torus:4x4x2").one("source", "31").text("hops"), "3");
-    assert_eq!(scratch.table("p matrix --topology mesh:8 --ranks-per-node 4 --ranks 2-3").lines("source hops"), ["2 0", "3 1"]);
+    assert_eq!(
+        scratch.table("p matrix --topology mesh:8 --ranks-per-node 4 --ranks 2-3").lines("source hops"),
+        ["2 0", "3 1"]
+    );
     scratch.refused("rankscope report p --topology mesh:4x4", "has 16 nodes, but the job's 32 ranks need 32");
     for routine in ["MPI_Send", "MPI_Irecv"] {
         let bins = scratch.table("p mpi-sizes --ranks 0").with("routine", routine);
@@ -119,15 +138,20 @@ fn the_ring_reproduces_ibms_table_of_hops_and_sizes() {
         assert_near(bins.0[0].number("avg_bytes"), 7.0 / 3.0, 1e-9);
     }
 
-    scratch.run("rankscope export p --format mpi-profile -o ibm && rankscope export p --format send-bytes -o ibm");
+    scratch.run(
+        "rankscope export p --format mpi-profile -o ibm && rankscope export p --format send-bytes -o ibm",
+    );
     let text = scratch.read("ibm/mpi_profile.0");
-    let has_line = |words: &[&str]| text.lines().any(|line| line.split_whitespace().take(words.len()).eq(words.iter().copied()));
+    let has_line = |words: &[&str]| {
+        text.lines().any(|line| line.split_whitespace().take(words.len()).eq(words.iter().copied()))
+    };
     assert!(has_line(&["MPI_Send", "21", "99864.3"]) && has_line(&["3", "2.3"]), "{text}");
     for kind in ["minimum", "median ", "maximum"] {
         let task = text.lines().find(|line| line.contains(kind)).unwrap().rsplit(' ').next().unwrap();
         assert!(scratch.path(&format!("ibm/mpi_profile.{task}")).exists());
     }
-    let matrix = (0..32 * 32).flat_map(|cell| if cell % 32 == (cell / 32 + 1) % 32 { 2_097_151f64 } else { 0.0 }.to_ne_bytes());
+    let matrix = (0..32 * 32)
+        .flat_map(|cell| if cell % 32 == (cell / 32 + 1) % 32 { 2_097_151f64 } else { 0.0 }.to_ne_bytes());
     assert!(std::fs::read(scratch.path("ibm/send_bytes.matrix")).unwrap().into_iter().eq(matrix));
 }
 
@@ -136,7 +160,8 @@ fn another_pmpi_tool_still_works_and_its_calls_are_not_the_programs() {
     let scratch = Scratch::new();
     OPEN_MPI.build(&scratch, "$P/standins/other_tool.c", "-shared -fPIC -o tool.so");
     OPEN_MPI.build(&scratch, "$SAMPLES/ring.c", "");
-    let ran = scratch.run(&format!("LD_PRELOAD=$PWD/tool.so rankscope run -o p -- {} ./program", OPEN_MPI.launcher(2)));
+    let ran = scratch
+        .run(&format!("LD_PRELOAD=$PWD/tool.so rankscope run -o p -- {} ./program", OPEN_MPI.launcher(2)));
     assert!(ran.out.contains("the other tool saw 42 sends"));
     let routines = scratch.table("p mpi");
     assert_eq!(routines.with("routine", "MPI_Send").lines("calls"), ["21", "21"]);
@@ -161,8 +186,14 @@ fn mpi_may_be_loaded_late_and_locally_even_beside_a_stub() {
         scratch.compile("standins/stub_mpi", "-shared -fPIC");
         scratch.compile("standins/stub_user", "-shared -fPIC ./stub_mpi");
         mpi.build(&scratch, "$SAMPLES/ring.c", "-shared -fPIC");
-        scratch.run(&format!("rankscope run -o p -- {} ./load_locally ./stub_user ./program ./stub_user", mpi.launcher(2)));
-        assert_eq!(scratch.table("p mpi").with("routine", "MPI_Send").lines("calls bytes_sent"), ["21 2097151"; 2]);
+        scratch.run(&format!(
+            "rankscope run -o p -- {} ./load_locally ./stub_user ./program ./stub_user",
+            mpi.launcher(2)
+        ));
+        assert_eq!(
+            scratch.table("p mpi").with("routine", "MPI_Send").lines("calls bytes_sent"),
+            ["21 2097151"; 2]
+        );
     }
 }
 

@@ -79,7 +79,10 @@ pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
 impl Scratch {
     pub fn new() -> Scratch {
         static TURN: Mutex<()> = Mutex::new(());
-        Scratch { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner), directory: tempfile::tempdir().unwrap() }
+        Scratch {
+            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
+            directory: tempfile::tempdir().unwrap(),
+        }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -97,15 +100,22 @@ impl Scratch {
     /// A shell line in which `rankscope` is the one under test, and `$P` and `$SAMPLES` hold sources.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("timeout");
-        let path = format!("{}:{}", Path::new(RANKSCOPE).parent().unwrap().display(), std::env::var("PATH").unwrap());
-        command.args(["--kill-after=5", "180", "bash", "-o", "pipefail", "-c", line]).current_dir(self.directory.path()).envs([
-            ("PATH", path.as_str()),
-            ("P", &format!("{ROOT}/tests/programs")),
-            ("SAMPLES", &format!("{ROOT}/samples")),
-            ("MELT", MELT),
-            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        ]);
+        let path = format!(
+            "{}:{}",
+            Path::new(RANKSCOPE).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        command
+            .args(["--kill-after=5", "180", "bash", "-o", "pipefail", "-c", line])
+            .current_dir(self.directory.path())
+            .envs([
+                ("PATH", path.as_str()),
+                ("P", &format!("{ROOT}/tests/programs")),
+                ("SAMPLES", &format!("{ROOT}/samples")),
+                ("MELT", MELT),
+                ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+                ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ]);
         command
     }
 
@@ -135,7 +145,9 @@ impl Scratch {
     #[track_caller]
     pub fn compile(&self, source: &str, flags: &str) {
         let name = source.rsplit('/').next().unwrap();
-        self.run(&format!("cc -O2 -g -Wall -Wextra -Werror -fomit-frame-pointer -pthread -o {name} $P/{source}.c {flags}"));
+        self.run(&format!(
+            "cc -O2 -g -Wall -Wextra -Werror -fomit-frame-pointer -pthread -o {name} $P/{source}.c {flags}"
+        ));
     }
 
     /// `arguments` follow `rankscope export`.

@@ -24,7 +24,10 @@ fn one_binary_profiles_every_mpi_in_both_forms() {
             assert_eq!(ran.out, "passed 21 messages round a ring of 2\n");
             assert_eq!(ran.err.matches("Next: ").count(), 1, "{}", ran.err);
             assert_eq!(scratch.table(&format!("{profile} matrix")).lines(MATRIX), RING);
-            assert_eq!(scratch.table(&format!("{profile} ranks")).lines("state last_mpi_call"), ["finished MPI_Finalize"; 2]);
+            assert_eq!(
+                scratch.table(&format!("{profile} ranks")).lines("state last_mpi_call"),
+                ["finished MPI_Finalize"; 2]
+            );
         }
         // The names were stored with the profile.
         scratch.run("rm program");
@@ -40,7 +43,11 @@ fn a_second_launch_never_joins_an_earlier_profile() {
         let line = format!("{} rankscope run -o p -- ./program", mpi.launcher(2));
         let before = scratch.run(&format!("{line} >/dev/null && cksum p/*")).out;
         let again = scratch.attempt(&line);
-        assert!(!again.status.success() && again.err.contains("holds another run's profile"), "{}", again.err);
+        assert!(
+            !again.status.success() && again.err.contains("holds another run's profile"),
+            "{}",
+            again.err
+        );
         scratch.refused("rankscope run -o p -- echo ran", "holds another run's profile");
         assert_eq!(scratch.run("cksum p/*").out, before);
     }
@@ -61,18 +68,25 @@ fn two_jobs_in_one_run_keep_their_own_ranks() {
 fn runs_at_once_get_a_profile_each_and_only_one_gets_a_named_directory() {
     let scratch = Scratch::new();
     scratch.run("for i in 1 2 3 4 5 6; do rankscope run -- sleep 0.0$i & done; wait");
-    let commands = (1..=6).flat_map(|number| scratch.table(&format!("sleep.{number}.rankscope processes")).lines("command"));
+    let commands = (1..=6)
+        .flat_map(|number| scratch.table(&format!("sleep.{number}.rankscope processes")).lines("command"));
     let mut commands: Vec<String> = commands.collect();
     commands.sort();
     assert_eq!(commands, (1..=6).map(|number| format!("sleep 0.0{number}")).collect::<Vec<_>>());
-    assert_eq!(scratch.run("for i in 1 2 3 4 5 6; do rankscope run -o same -- echo ran & done; wait").out, "ran\n");
+    assert_eq!(
+        scratch.run("for i in 1 2 3 4 5 6; do rankscope run -o same -- echo ran & done; wait").out,
+        "ran\n"
+    );
 }
 
 #[test]
 fn each_mistake_gets_one_message_and_does_no_damage() {
     let scratch = Scratch::new();
     scratch.run("mkdir used && echo data > used/file && echo '#!/no/such/shell' > script && chmod +x script");
-    assert_eq!(scratch.refused("rankscope run -o new -- no-such-command", "command not found").status.code(), Some(127));
+    assert_eq!(
+        scratch.refused("rankscope run -o new -- no-such-command", "command not found").status.code(),
+        Some(127)
+    );
     assert_eq!(scratch.refused("rankscope run -- used/file", "Permission denied").status.code(), Some(126));
     scratch.refused("rankscope run -o new -- ./script", "its interpreter was not found");
     scratch.refused("rankscope run -o used -- echo ran", "used is not empty");
@@ -99,7 +113,13 @@ fn status_signal_input_and_output_pass_through() {
     assert!(ran.err.starts_with("own\n"));
     for signal in [libc::SIGSEGV, libc::SIGTERM, libc::SIGKILL, libc::SIGPIPE] {
         let mut command = std::process::Command::new(crate::harness::RANKSCOPE);
-        command.current_dir(scratch.path("")).args(["run", "--", "sh", "-c", &format!("ulimit -c 0; kill -{signal} $$")]);
+        command.current_dir(scratch.path("")).args([
+            "run",
+            "--",
+            "sh",
+            "-c",
+            &format!("ulimit -c 0; kill -{signal} $$"),
+        ]);
         assert_eq!(command.output().unwrap().status.signal(), Some(signal));
     }
 }
@@ -108,7 +128,9 @@ fn status_signal_input_and_output_pass_through() {
 fn a_signal_to_rankscope_reaches_the_program() {
     let scratch = Scratch::new();
     scratch.write("program", "trap 'echo caught; exit 7' USR1; touch ready; while :; do sleep 0.05; done");
-    let ran = scratch.attempt("rankscope run -- sh program & until [ -e ready ]; do sleep 0.05; done; kill -USR1 $!; wait $!");
+    let ran = scratch.attempt(
+        "rankscope run -- sh program & until [ -e ready ]; do sleep 0.05; done; kill -USR1 $!; wait $!",
+    );
     assert_eq!((ran.status.code(), ran.out.as_str()), (Some(7), "caught\n"));
 }
 
@@ -116,7 +138,11 @@ fn a_signal_to_rankscope_reaches_the_program() {
 fn the_program_inherits_what_it_would_have_alone() {
     let scratch = Scratch::new();
     scratch.compile("harm/inherited", "");
-    for setting in ["env", "taskset -c 0 env --ignore-signal=PIPE,CHLD,HUP,URG --block-signal=USR1,URG", "ulimit -Sn 100; exec 7</dev/null <&-; env"] {
+    for setting in [
+        "env",
+        "taskset -c 0 env --ignore-signal=PIPE,CHLD,HUP,URG --block-signal=USR1,URG",
+        "ulimit -Sn 100; exec 7</dev/null <&-; env",
+    ] {
         let alone = scratch.run(&format!("{setting} ./inherited")).out;
         assert_eq!(scratch.run(&format!("{setting} rankscope run --rate 1000 -- ./inherited")).out, alone);
     }
@@ -126,8 +152,11 @@ fn the_program_inherits_what_it_would_have_alone() {
 fn a_home_or_library_with_spaces_in_its_path_works() {
     let scratch = Scratch::new();
     scratch.run("XDG_CACHE_HOME=$PWD/cache rankscope run -- true && mkdir 'my lib' && cp cache/rankscope/*.so 'my lib/own.so'");
-    for (number, setting) in ["HOME=\"$PWD/my home\"", "RANKSCOPE_LIBRARY='my lib/own.so'"].iter().enumerate() {
-        scratch.run(&format!("env -u XDG_CACHE_HOME TMPDIR=$PWD {setting} rankscope run -o 'p {number}' -- true"));
+    for (number, setting) in ["HOME=\"$PWD/my home\"", "RANKSCOPE_LIBRARY='my lib/own.so'"].iter().enumerate()
+    {
+        scratch.run(&format!(
+            "env -u XDG_CACHE_HOME TMPDIR=$PWD {setting} rankscope run -o 'p {number}' -- true"
+        ));
         assert_eq!(scratch.table(&format!("'p {number}' ranks")).lines("state"), ["finished"]);
     }
 }

@@ -46,12 +46,17 @@ impl Mpi {
 
     /// `wrapper` is `mpicc`, `mpicxx` or `mpif90`.
     pub fn compiler(&self, wrapper: &str) -> String {
-        let compilers = "env OMPI_CC=gcc OMPI_CXX=g++ OMPI_FC=gfortran MPICH_CC=gcc MPICH_CXX=g++ MPICH_FC=gfortran";
+        let compilers =
+            "env OMPI_CC=gcc OMPI_CXX=g++ OMPI_FC=gfortran MPICH_CC=gcc MPICH_CXX=g++ MPICH_FC=gfortran";
         format!("{compilers} {}{} -g", self.command(wrapper), if self.standard_abi { "_abi" } else { "" })
     }
 
     pub fn launcher(&self, ranks: usize) -> String {
-        format!("{} {}-np {ranks}", self.command("mpirun"), if self.is_open_mpi { "--oversubscribe " } else { "" })
+        format!(
+            "{} {}-np {ranks}",
+            self.command("mpirun"),
+            if self.is_open_mpi { "--oversubscribe " } else { "" }
+        )
     }
 
     /// Builds `./program`.
@@ -63,6 +68,10 @@ impl Mpi {
             _ => "mpicc",
         };
         let (wrapper, own) = wrapper.split_once(' ').unwrap_or((wrapper, ""));
-        scratch.run(&format!("{} {own} -O2 -pthread -o program {source} {flags}", self.compiler(wrapper)));
+        let path = self.prefix.as_ref().map(|prefix| format!("-Wl,-rpath,{prefix}/lib")).unwrap_or_default();
+        scratch.run(&format!(
+            "{} {own} -O2 -pthread -o program {source} {flags} {path}",
+            self.compiler(wrapper)
+        ));
     }
 }

@@ -51,17 +51,44 @@ fn each_abi_table_matches_its_header() {
             (_, true) => abi::STANDARD,
             _ => abi::MPICH,
         };
-        let handles = [abi.comm_world, abi.comm_null, abi.datatype_null, abi.request_null, abi.message_no_proc, abi.byte, abi.no_op];
+        let handles = [
+            abi.comm_world,
+            abi.comm_null,
+            abi.datatype_null,
+            abi.request_null,
+            abi.message_no_proc,
+            abi.byte,
+            abi.no_op,
+        ];
         let handles = handles.map(|handle| match handle {
             abi::Predefined::Value(value) => value.to_string(),
             abi::Predefined::Symbol(name) => name.to_str().unwrap().into(),
         });
         let (in_place, ignore) = (abi.in_place as i32, abi.status_ignore as i32);
-        let numbers = [abi.proc_null, abi.root, in_place, ignore, ignore, abi.thread_multiple, abi.cart, abi.graph, abi.dist_graph, abi.err_in_status, abi::UNDEFINED];
+        let numbers = [
+            abi.proc_null,
+            abi.root,
+            in_place,
+            ignore,
+            ignore,
+            abi.thread_multiple,
+            abi.cart,
+            abi.graph,
+            abi.dist_graph,
+            abi.err_in_status,
+            abi::UNDEFINED,
+        ];
         let sizes = [abi.handle_size, abi.status_size, abi.status_error_offset];
-        let ours = handles.into_iter().chain(numbers.map(|number| number.to_string())).chain(sizes.map(|size| size.to_string()));
+        let ours = handles
+            .into_iter()
+            .chain(numbers.map(|number| number.to_string()))
+            .chain(sizes.map(|size| size.to_string()));
         let printed = scratch.run("./program").out;
-        assert_eq!(printed.lines().map(|line| line.split_once(' ').unwrap().1).collect::<Vec<_>>(), ours.collect::<Vec<_>>(), "{printed}");
+        assert_eq!(
+            printed.lines().map(|line| line.split_once(' ').unwrap().1).collect::<Vec<_>>(),
+            ours.collect::<Vec<_>>(),
+            "{printed}"
+        );
     }
 }
 
@@ -76,7 +103,8 @@ fn every_routine_that_an_mpi_exports_is_wrapped_or_known_to_be_local() {
         let exported = scratch.run("nm -D --defined-only $(ldd program | awk '$1 ~ /^libmpi(ch|_abi)?\\.so/ {print $3}') | awk '$2 ~ /[TW]/ {print $3}'").out;
         let routines: Vec<&str> = exported.lines().filter(|name| name.starts_with("MPI_")).collect();
         assert!(routines.len() > 300);
-        let holes: Vec<_> = routines.into_iter().filter(|name| !wrapped.contains(*name) && !local.is_match(name)).collect();
+        let holes: Vec<_> =
+            routines.into_iter().filter(|name| !wrapped.contains(*name) && !local.is_match(name)).collect();
         assert!(holes.is_empty(), "{mpi:?}: {holes:?}");
     }
 }
@@ -88,7 +116,7 @@ fn type_of(role: &str, large: bool) -> String {
     match role {
         "_" => ".*".into(),
         "str" => r"char\*+".into(),
-        "Callback" => r".*_(function|fn)\*".into(),
+        "Callback" => r".*_(function|fn)(_c)?\*".into(),
         "SendBuffer" | "ReceiveBuffer" => r"void\*".into(),
         "SendCount" | "ReceiveCount" => count.into(),
         "SendCounts" | "ReceiveCounts" => format!(r"{count}\*"),
@@ -110,21 +138,39 @@ fn type_of(role: &str, large: bool) -> String {
 fn each_routine_has_the_arguments_that_the_header_declares() {
     for mpi in mpis::all().iter().filter(|mpi| !mpi.is_open_mpi) {
         let scratch = Scratch::new();
-        let header = scratch.run(&format!("echo '#include <mpi.h>' | {} -E -P -x c - | tr '\\n' ' '", mpi.compiler("mpicc"))).out;
+        let header = scratch
+            .run(&format!("echo '#include <mpi.h>' | {} -E -P -x c - | tr '\\n' ' '", mpi.compiler("mpicc")))
+            .out;
         let parameter = Regex::new(r"^\s*(?:const )?(\w+)\s*(\**)\s*\w*\s*(\[\])?\s*$").unwrap();
         let mut checked = 0;
         for routine in table::routines() {
-            for symbol in routine.symbols().iter().filter(|symbol| !symbol.fortran && symbol.name.starts_with("MPI_")) {
+            for symbol in
+                routine.symbols().iter().filter(|symbol| !symbol.fortran && symbol.name.starts_with("MPI_"))
+            {
                 let Some((_, rest)) = header.split_once(&format!(" {}(", symbol.name)) else { continue };
-                let declared = rest.split_once(')').unwrap().0.split(',').filter(|text| !["void", "..."].contains(&text.trim()));
+                let declared = rest
+                    .split_once(')')
+                    .unwrap()
+                    .0
+                    .split(',')
+                    .filter(|text| !["void", "..."].contains(&text.trim()));
                 let types = declared.map(|text| {
                     let parts = parameter.captures(text).unwrap_or_else(|| panic!("{}: {text}", symbol.name));
                     format!("{}{}{}", &parts[1], &parts[2], parts.get(3).map_or("", |_| "*"))
                 });
                 let large = symbol.large || routine.arguments.contains(&"Partitions".into());
-                let pattern = routine.arguments.iter().map(|role| format!("({})", type_of(role, large).replace(".*", r"\S*"))).collect::<Vec<_>>().join(" ");
+                let pattern = routine
+                    .arguments
+                    .iter()
+                    .map(|role| format!("({})", type_of(role, large).replace(".*", r"\S*")))
+                    .collect::<Vec<_>>()
+                    .join(" ");
                 let types = types.collect::<Vec<_>>().join(" ");
-                assert!(Regex::new(&format!("^{pattern}$")).unwrap().is_match(&types), "{}({types}) is not {pattern}", symbol.name);
+                assert!(
+                    Regex::new(&format!("^{pattern}$")).unwrap().is_match(&types),
+                    "{}({types}) is not {pattern}",
+                    symbol.name
+                );
                 checked += 1;
             }
         }

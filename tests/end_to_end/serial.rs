@@ -19,7 +19,11 @@ fn a_threaded_program_gets_times_memory_and_stacks_on_every_thread() {
     assert!(functions.with("function", "idle").0.is_empty());
     assert_near(functions.sum("self_s"), cpu + rank.number("off_cpu_s"), 0.02);
     assert!(scratch.table("p functions --threads 0").with("function", "worker").0.is_empty());
-    assert_near(scratch.table("p counters").one("region event", "(run) task-clock").number("value") / 1e9, cpu, 0.01);
+    assert_near(
+        scratch.table("p counters").one("region event", "(run) task-clock").number("value") / 1e9,
+        cpu,
+        0.01,
+    );
 }
 
 #[test]
@@ -37,7 +41,9 @@ fn with_perf_refused_the_rest_works_and_one_message_says_why() {
     let summary = scratch.run("./forbid_perf rankscope run -o p -- ./threaded").err;
     assert_eq!(summary.matches("no hardware counters").count(), 1);
     let advice = scratch.table("p health").one("problem", "no_hardware_counters");
-    assert!(advice.text("advice").contains("perf_event_") && advice.text("advice").contains("rankscope doctor"));
+    assert!(
+        advice.text("advice").contains("perf_event_") && advice.text("advice").contains("rankscope doctor")
+    );
     let counters = scratch.table("p counters");
     assert_eq!(counters.one("event", "cycles").text("value"), "");
     assert!(counters.one("event", "page-faults").number("value") > 32.0);
@@ -49,6 +55,11 @@ fn with_perf_refused_the_rest_works_and_one_message_says_why() {
 fn a_loaded_gpu_runtime_is_pointed_out() {
     let scratch = Scratch::new();
     scratch.run("cc -shared -o libcudart.so.12 -x c /dev/null");
-    assert!(scratch.run("LD_PRELOAD=$PWD/libcudart.so.12 rankscope run -- true").err.contains("time on the GPU is not measured"));
+    assert!(
+        scratch
+            .run("LD_PRELOAD=$PWD/libcudart.so.12 rankscope run -- true")
+            .err
+            .contains("time on the GPU is not measured")
+    );
     assert!(!scratch.run("rankscope run -- true").err.contains("GPU"));
 }

@@ -55,7 +55,11 @@ fn the_browser_shows_lammps_and_gives_the_terminal_back() {
     assert!(terminal.press("", "PairLJCut::compute").contains("2 ranks on 1 host"));
     terminal.press("2", "rank▲");
     let screen = terminal.press("r", "rank▼");
-    let order: Vec<_> = screen.lines().filter(|line| line.contains("finished")).map(|line| line.split_whitespace().next().unwrap()).collect();
+    let order: Vec<_> = screen
+        .lines()
+        .filter(|line| line.contains("finished"))
+        .map(|line| line.split_whitespace().next().unwrap())
+        .collect();
     assert_eq!(order, ["1", "0"]);
     terminal.press("3", "▾ main");
     terminal.press("q", "ended 0");

@@ -22,8 +22,12 @@ fn profile() -> Profile {
         place
     });
     let wait = Place::Routine(code.add_text("MPI_Wait"));
-    let [computing, waiting] = [relax, wait]
-        .map(|leaf| [main, step, leaf].into_iter().fold(None, |caller, place| Some(code.add_stack(caller, place))).unwrap());
+    let [computing, waiting] = [relax, wait].map(|leaf| {
+        [main, step, leaf]
+            .into_iter()
+            .fold(None, |caller, place| Some(code.add_stack(caller, place)))
+            .unwrap()
+    });
     code.name_the_rest();
     let rank = |number: u32| {
         let busy = (5 + u64::from(number)) * SECOND;

@@ -39,6 +39,13 @@ fn fortran_module(symbol: &str) -> Option<String> {
     gnu().or_else(intel).or_else(flang).map(|(module, procedure)| format!("{module}::{procedure}"))
 }
 
+/// Whether a name is one of glibc's internal ones for a function.
+pub fn is_alias_of(name: &str, function: &str) -> bool {
+    name.starts_with("__")
+        && name.trim_start_matches("__GI_").trim_start_matches("__libc_").trim_start_matches('_')
+            == function.trim_start_matches('_')
+}
+
 /// Whether a symbol is only Fortran's decoration of a name from debug information.
 pub fn is_fortran_form_of(symbol: &str, name: &str) -> bool {
     let base = split_suffix(symbol).0;

@@ -94,6 +94,16 @@ fn look_up(module: &Module, addresses: &[u64]) -> Result<Symbols, String> {
             (None, Some(name)) => name,
             (None, None) => functions.stand_in(address, module),
         });
+        // glibc inlines `__GI___libc_read` into `read`, which are one function to its users.
+        if let [outer, inner, ..] = &frames[..]
+            && outer
+                .function
+                .as_deref()
+                .zip(inner.function.as_deref())
+                .is_some_and(|(outer, inner)| demangle::is_alias_of(inner, outer))
+        {
+            frames[1].function = frames[0].function.take();
+        }
         let frames = frames.into_iter().filter_map(|frame| {
             Some(SourceFrame {
                 function: index(frame.function?),

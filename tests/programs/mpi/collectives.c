@@ -2,7 +2,7 @@
  * ignores. Three ranks. */
 #include "expect.h"
 
-#if MPI_VERSION >= 4
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
 #define INIT(routine) MPI_##routine##_init
 #else
 #include <mpi-ext.h>

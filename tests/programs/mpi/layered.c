@@ -14,7 +14,7 @@ static void output(void) {
 }
 
 int main(void) {
-    MPI_Init(NULL, NULL);
+    MPI_Init(0, 0);
     for (int i = 0; i < 3; i++)
         solve();
     output();

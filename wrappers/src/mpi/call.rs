@@ -2,13 +2,14 @@
 
 use std::cell::Cell;
 
-use rankscope_collector::calls::{Caller, Traffic};
+use rankscope_collector::calls::{Caller, Entered, Traffic};
 use rankscope_collector::problems::{self, contain};
 use rankscope_collector::thread::Thread;
 use rankscope_collector::{Problem, Sizing};
 
 use super::arguments::Arguments;
 use super::caches::Caches;
+use super::library::Mpi;
 use super::requests::Awaited;
 use super::volume::{Peer, Volume};
 
@@ -56,6 +57,16 @@ fn new_caches(thread: &Thread) {
     thread.keep(Box::new(CachesOwner));
 }
 
+/// Ends a call that an error handler of the program's has left by an exception.
+struct Thrown<'a>(&'a Call, Entered);
+
+impl Drop for Thrown<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        contain(|| self.0.tally(Traffic::NONE, self.0.thread.leave(self.1)));
+    }
+}
+
 impl Call {
     #[inline(always)]
     pub fn forward(&self) -> Returned {
@@ -65,7 +76,9 @@ impl Call {
             return Returned { result: forward(), ticks: 0 };
         }
         let entered = self.thread.enter(self.caller, self.frame);
+        let thrown = Thrown(self, entered);
         let result = forward();
+        std::mem::forget(thrown);
         Returned { result, ticks: self.thread.leave(entered) }
     }
 
@@ -106,8 +119,14 @@ impl Call {
     }
 
     /// Gives received bytes to the call that posted the receive, even if measuring has since been paused.
+    ///
+    /// # Safety
+    /// MPI must have filled the status.
     #[inline(always)]
-    pub fn tally_received(&self, awaited: Awaited, received: u64) {
+    pub unsafe fn tally_received(&self, mpi: &Mpi, awaited: Awaited, status: usize) {
+        // SAFETY: passed on to the caller.
+        let received =
+            unsafe { if awaited.cancelling && mpi.was_cancelled(status) { 0 } else { mpi.bytes_in(status) } };
         let (calls, sizing) =
             if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
         if received > 0 {

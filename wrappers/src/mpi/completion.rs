@@ -124,15 +124,16 @@ impl Completion<'_> {
             return;
         };
         // SAFETY: MPI has filled the status.
-        let bytes = |status| unsafe { self.mpi.bytes_in(status) };
-        match (requests::complete(handle, self.serial), status) {
-            (Some(Request::Receive(awaited)), Some(status)) => {
-                self.call.tally_received(awaited, bytes(status).unwrap_or(0))
+        unsafe {
+            match (requests::complete(handle, self.serial), status) {
+                (Some(Request::Receive(awaited)), Some(status)) => {
+                    self.call.tally_received(self.mpi, awaited, status)
+                }
+                (Some(Request::Cancelling), Some(status)) if self.mpi.was_cancelled(status) => {
+                    problems::note(Problem::SendCancelled)
+                }
+                _ => {}
             }
-            (Some(Request::Cancelling), Some(status)) if bytes(status).is_none() => {
-                problems::note(Problem::SendCancelled)
-            }
-            _ => {}
         }
     }
 
@@ -173,8 +174,11 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
             }
             requests::update(handle, |request| {
                 let Request::Persistent { volume, started } = request else { return };
-                *started = (volume.from_status && call.counted)
-                    .then_some(Awaited { poster: call.caller, rebin: None });
+                *started = (volume.from_status && call.counted).then_some(Awaited {
+                    poster: call.caller,
+                    rebin: None,
+                    cancelling: false,
+                });
                 total.sent += volume.traffic.sent;
                 total.received += volume.traffic.received;
                 call.tally_message(volume);
@@ -192,8 +196,12 @@ fn only_request(call: &Call, mpi: &Mpi) -> Option<Handle> {
 }
 
 pub fn cancel(call: &Call, mpi: &Mpi) -> usize {
-    if let Some(handle) = only_request(call, mpi).filter(|&handle| requests::update(handle, |_| ()).is_none())
-    {
+    let mark = |request: &mut Request| {
+        if let Request::Receive(awaited) | Request::Persistent { started: Some(awaited), .. } = request {
+            awaited.cancelling = true;
+        }
+    };
+    if let Some(handle) = only_request(call, mpi).filter(|&handle| requests::update(handle, mark).is_none()) {
         requests::insert(handle, Request::Cancelling);
     }
     call.plain().result
@@ -210,7 +218,7 @@ pub fn free(call: &Call, mpi: &Mpi) -> usize {
         contain(|| unsafe {
             match answer::<c_int>(|done| mpi.ask.request_status(handle, done, place(&mut status))) {
                 None | Some(0) => problems::note(Problem::ReceiveFreed),
-                Some(_) => call.tally_received(awaited, mpi.bytes_in(place(&mut status)).unwrap_or(0)),
+                Some(_) => call.tally_received(mpi, awaited, place(&mut status)),
             }
         });
     }

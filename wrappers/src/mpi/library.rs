@@ -23,6 +23,8 @@ pub struct Mpi {
     byte: Handle,
     /// The bits of an argument that belong to a handle.
     pub handle_mask: usize,
+    /// MPICH leaves the status of `MPI_Isendrecv` as an earlier request left it.
+    pub fills_isendrecv_status: bool,
     pub ask: Queries,
 }
 
@@ -158,6 +160,7 @@ impl Mpi {
                 next::symbol(libc::RTLD_DEFAULT, name).or_else(|| library.symbol(name))
             }
         };
+        let ask = Queries::find(library);
         Some(Mpi {
             comm_world: handle(abi.comm_world)?,
             comm_null: handle(abi.comm_null)?,
@@ -167,7 +170,9 @@ impl Mpi {
             no_op: handle(abi.no_op)?,
             byte: handle(abi.byte)?,
             handle_mask: usize::MAX >> (64 - 8 * abi.handle_size),
-            ask: Queries::find(library),
+            fills_isendrecv_status: abi.status_layout != StatusLayout::Mpich
+                && !version(&ask).starts_with("MPICH"),
+            ask,
             abi,
         })
     }
@@ -192,30 +197,32 @@ impl Mpi {
         }
     }
 
-    /// The bytes that a completed operation received, or `None` if it was cancelled.
+    /// The bytes that a completed operation received, unless it was cancelled.
     ///
     /// # Safety
     /// MPI must have filled the status.
     #[inline(always)]
-    pub unsafe fn bytes_in(&self, status: usize) -> Option<u64> {
+    pub unsafe fn bytes_in(&self, status: usize) -> u64 {
         // SAFETY: passed on to the caller.
         unsafe {
             let word = |index: usize| *(status as *const u32).add(index);
             match self.abi.status_layout {
-                StatusLayout::OpenMpi => {
-                    (word(3) == 0).then(|| ((status + 16) as *const u64).read_unaligned())
-                }
-                StatusLayout::Mpich => {
-                    (word(1) & 1 == 0).then(|| u64::from(word(0)) | u64::from(word(1) >> 1) << 32)
-                }
-                StatusLayout::Opaque => {
-                    answer::<c_int>(|flag| self.ask.test_cancelled(status, flag))
-                        .filter(|&cancelled| cancelled == 0)?;
-                    answer::<i64>(|count| self.ask.elements(status, self.byte, count))
-                        .map(|count| count.max(0) as u64)
-                }
+                StatusLayout::OpenMpi => ((status + 16) as *const u64).read_unaligned(),
+                StatusLayout::Mpich => u64::from(word(0)) | u64::from(word(1) >> 1) << 32,
+                StatusLayout::Opaque => answer::<i64>(|count| self.ask.elements(status, self.byte, count))
+                    .map_or(0, |count| count.max(0) as u64),
             }
         }
+    }
+
+    /// Only for a request that the program tried to cancel: Open MPI 4 leaves garbage in a file's.
+    ///
+    /// # Safety
+    /// As for `bytes_in`.
+    #[cold]
+    pub unsafe fn was_cancelled(&self, status: usize) -> bool {
+        // SAFETY: passed on to the caller.
+        answer::<c_int>(|flag| unsafe { self.ask.test_cancelled(status, flag) }).is_some_and(|flag| flag != 0)
     }
 }
 

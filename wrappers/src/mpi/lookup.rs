@@ -1,7 +1,7 @@
 //! Finds the definition that a call would have reached without this library.
 
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
 use rankscope_collector::{KeepErrno, calls, next, process};
@@ -24,6 +24,12 @@ static GLOBAL: [AtomicUsize; SYMBOLS.len()] = [const { AtomicUsize::new(0) }; _]
 type Local = FxHashMap<(usize, usize), (u64, Option<Target>)>;
 static LOCAL: RwLock<Option<Local>> = RwLock::new(None);
 
+static GLOBAL_AT_START: AtomicBool = AtomicBool::new(false);
+
+pub fn look_up() {
+    GLOBAL_AT_START.store(next::symbol(libc::RTLD_NEXT, c"MPI_Init").is_some(), Relaxed);
+}
+
 #[inline(always)]
 pub fn target(symbol: usize, caller: usize) -> Option<Target> {
     match GLOBAL[symbol].load(Relaxed) {
@@ -43,15 +49,23 @@ fn search(symbol: usize, caller: usize) -> Option<Target> {
         return target;
     }
     let name = SYMBOLS[symbol].name;
-    if let Some(address) = next::symbol(libc::RTLD_NEXT, name) {
-        GLOBAL[symbol].store(address, Relaxed);
-        return Some(Target { address, is_stub: false });
+    let global = next::symbol(libc::RTLD_NEXT, name).map(|address| Target { address, is_stub: false });
+    // Open MPI makes itself global as it starts, when a stub's callers have been bound already.
+    let stub_loaded =
+        || loaded_libraries().iter().filter_map(|path| Library::open(path)).any(|library| library.is_stub());
+    if let Some(target) = global.filter(|_| GLOBAL_AT_START.load(Relaxed) || !stub_loaded()) {
+        GLOBAL[symbol].store(target.address, Relaxed);
+        return global;
     }
     // After a tail call the return address is in another library, so all the rest are tried too.
-    let target = library_at(caller).into_iter().chain(loaded_libraries()).find_map(|path| {
-        let library = Library::open(&path)?;
-        Some(Target { address: library.symbol(name)?, is_stub: library.symbol(c"PMPI_Init").is_none() })
-    });
+    let target = library_at(caller)
+        .into_iter()
+        .chain(loaded_libraries())
+        .find_map(|path| {
+            let library = Library::open(&path)?;
+            Some(Target { address: library.symbol(name)?, is_stub: library.is_stub() })
+        })
+        .or(global);
     let mut local = LOCAL.write().unwrap_or_else(PoisonError::into_inner);
     local.get_or_insert_default().insert((symbol, caller), (calls::unloads(), target));
     target
@@ -78,6 +92,10 @@ impl Library {
             libc::dlerror();
             (!handle.is_null()).then(|| Library(handle))
         }
+    }
+
+    fn is_stub(&self) -> bool {
+        self.symbol(c"MPI_Init").is_some() && self.symbol(c"PMPI_Init").is_none()
     }
 
     /// Never one of this library's own stubs.

@@ -23,6 +23,8 @@ pub struct Awaited {
     pub poster: Caller,
     /// The ticks of a call that is binned by the bytes it receives, and so must move to another bin.
     pub rebin: Option<u64>,
+    /// `MPI_Cancel` was called on it.
+    pub cancelling: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -50,11 +50,13 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     }
     if let Some(status) = status {
         // SAFETY: the call has succeeded, so MPI has filled the status.
-        volume.traffic.received = unsafe { mpi.bytes_in(status) }.unwrap_or(0);
+        volume.traffic.received = unsafe { mpi.bytes_in(status) };
     } else if volume.from_status && call.counted {
         let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.ticks);
         let key = request().or_else(|| arguments.word(Role::File).map(split_key));
-        key.inspect(|&key| requests::insert(key, Request::Receive(Awaited { poster: call.caller, rebin })));
+        key.inspect(|&key| {
+            requests::insert(key, Request::Receive(Awaited { poster: call.caller, rebin, cancelling: false }))
+        });
     } else {
         requests::insert_other(request);
     }
@@ -69,7 +71,7 @@ pub fn end_split_read(call: &Call, mpi: &Mpi) -> usize {
     let returned = call.plain();
     if let (Some(Request::Receive(awaited)), Some(status), true) = (begun, status, returned.succeeded()) {
         // SAFETY: the call has succeeded, so MPI has filled the status.
-        contain(|| call.tally_received(awaited, unsafe { mpi.bytes_in(status) }.unwrap_or(0)));
+        contain(|| unsafe { call.tally_received(mpi, awaited, status) });
     }
     returned.result
 }

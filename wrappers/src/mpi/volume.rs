@@ -1,8 +1,8 @@
 //! How many bytes a call moves, worked out from its arguments before it is made.
 //! Arguments that MPI ignores are never read: they may be null or garbage.
 
-use rankscope_collector::Sizing;
 use rankscope_collector::calls::Traffic;
+use rankscope_collector::{Problem, Sizing, problems};
 
 use super::arguments::Arguments;
 use super::caches::{Caches, Types};
@@ -123,11 +123,13 @@ pub fn of(mpi: &Mpi, arguments: Arguments, caches: &mut Caches) -> Volume {
     let comm = arguments.handle(mpi, Role::Comm).unwrap_or(0);
     match arguments.symbol.routine.meaning {
         meaning @ (Meaning::Send | Meaning::SendReceive) => {
-            let from_status = meaning == Meaning::SendReceive && !sizer.is_null(Role::Source);
+            let receives = meaning == Meaning::SendReceive && !sizer.is_null(Role::Source);
+            let from_status = receives && (mpi.fills_isendrecv_status || !arguments.has(Role::Request));
+            let received = if receives && !from_status { assumed_receive(&mut sizer) } else { 0 };
             let Some(destination) =
                 arguments.int(Role::Destination).filter(|&rank| rank != mpi.abi.proc_null)
             else {
-                return Volume { from_status, ..Volume::NONE };
+                return Volume { from_status, ..Volume::of(Traffic::exchanged(0, received)) };
             };
             let world_rank = if comm == mpi.comm_world && lifetime::has_world() {
                 Some(destination as u32)
@@ -135,7 +137,7 @@ pub fn of(mpi: &Mpi, arguments: Arguments, caches: &mut Caches) -> Volume {
                 caches.communicators.get(mpi, comm).and_then(|comm| comm.world_rank(mpi, destination))
             };
             let message = Some(world_rank.map_or(Peer::OtherJob, Peer::World));
-            Volume { traffic: Traffic::exchanged(sizer.single(SEND), 0), message, from_status }
+            Volume { traffic: Traffic::exchanged(sizer.single(SEND), received), message, from_status }
         }
         Meaning::Receive => {
             // SAFETY: the argument points to one handle.
@@ -153,6 +155,13 @@ pub fn of(mpi: &Mpi, arguments: Arguments, caches: &mut Caches) -> Volume {
             Volume::of(Traffic::exchanged(sent, received))
         }
     }
+}
+
+/// The size of the buffer, where no status will tell the size of the message.
+#[cold]
+fn assumed_receive(sizer: &mut Sizer) -> u64 {
+    problems::note(Problem::ReceiveAssumed);
+    sizer.single(if sizer.arguments.has(Role::ReceiveCount) { RECEIVE } else { SEND })
 }
 
 /// Calls whose arguments give their sizes outright.

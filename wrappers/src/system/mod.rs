@@ -17,6 +17,7 @@ extern "C" fn on_load() {
     processes::look_up();
     signals::look_up();
     descriptors::look_up();
+    crate::mpi::look_up();
     start();
 }
 
