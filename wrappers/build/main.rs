@@ -17,8 +17,13 @@ fn main() -> std::io::Result<()> {
             routine.meaning,
             routine.is_persistent()
         ));
+        let own = format!("entry_{}", routine.name.to_lowercase());
+        if routine.is_frequent {
+            stubs.push(format!("own_entry!({own}, handle_{id}, {});", symbols.len()));
+        }
         for table::Symbol { name, arity, large, fortran } in routine.symbols() {
-            stubs.push(format!("stub!({name}, {});", symbols.len()));
+            let entry = if routine.is_frequent && !large && !fortran { &own } else { "entry" };
+            stubs.push(format!("stub!({name}, {entry}, {});", symbols.len()));
             symbols.push(format!(
                 "Symbol {{ name: c\"{name}\", routine: &ROUTINES[{id}], arity: {arity}, large: {large}, fortran: {fortran} }}"
             ));

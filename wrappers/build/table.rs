@@ -7,6 +7,7 @@ pub struct Routine {
     pub meaning: String,
     pub arguments: Vec<String>,
     pub has_large_form: bool,
+    pub is_frequent: bool,
     has_pointer_form: bool,
     /// Open MPI 4 has the persistent collectives under `MPIX_`.
     has_extension_form: bool,
@@ -33,6 +34,7 @@ fn forms(line: &str) -> Vec<Routine> {
         meaning: meaning.to_string(),
         arguments: arguments.iter().map(|argument| argument.to_string()).collect(),
         has_large_form: forms.contains('c'),
+        is_frequent: forms.contains('f'),
         has_pointer_form: forms.contains('t'),
         has_extension_form: false,
     };
@@ -50,8 +52,11 @@ fn forms(line: &str) -> Vec<Routine> {
     if forms.contains('p') {
         let collective = !matches!(*meaning, "Send" | "Receive");
         let extra: &[&str] = if collective { &["_", "Request"] } else { &["Request"] };
-        routines
-            .push(Routine { has_extension_form: collective, ..with_request(format!("{name}_init"), extra) });
+        routines.push(Routine {
+            has_extension_form: collective,
+            is_frequent: false,
+            ..with_request(format!("{name}_init"), extra)
+        });
     }
     routines
 }

@@ -14,6 +14,7 @@ use super::requests::Awaited;
 use super::volume::{Peer, Volume};
 
 /// While one of these exists the thread is marked as inside MPI, so tallies cannot interrupt each other.
+#[derive(Clone, Copy)]
 pub struct Call {
     pub arguments: Arguments,
     pub target: usize,
@@ -58,28 +59,29 @@ fn new_caches(thread: &Thread) {
 }
 
 /// Ends a call that an error handler of the program's has left by an exception.
-struct Thrown<'a>(&'a Call, Entered);
+struct Thrown(Call, Entered);
 
-impl Drop for Thrown<'_> {
-    #[cold]
+impl Drop for Thrown {
+    #[inline(always)]
     fn drop(&mut self) {
-        contain(|| self.0.tally(Traffic::NONE, self.0.thread.leave(self.1)));
+        #[cold]
+        fn end(call: Call, entered: Entered) {
+            contain(|| call.tally(Traffic::NONE, call.thread.leave(entered)));
+        }
+        end(self.0, self.1);
     }
 }
 
 impl Call {
     #[inline(always)]
     pub fn forward(&self) -> Returned {
+        let thrown =
+            if self.counted { Some(Thrown(*self, self.thread.enter(self.caller, self.frame))) } else { None };
         // SAFETY: the target is the same routine.
-        let forward = || unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
-        if !self.counted {
-            return Returned { result: forward(), ticks: 0 };
-        }
-        let entered = self.thread.enter(self.caller, self.frame);
-        let thrown = Thrown(self, entered);
-        let result = forward();
+        let result = unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
+        let entered = thrown.as_ref().map(|thrown| thrown.1);
         std::mem::forget(thrown);
-        Returned { result, ticks: self.thread.leave(entered) }
+        Returned { result, ticks: if let Some(entered) = entered { self.thread.leave(entered) } else { 0 } }
     }
 
     /// Forwards and counts a call that moves no bytes.

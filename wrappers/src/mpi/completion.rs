@@ -59,7 +59,7 @@ impl Before {
 }
 
 #[inline(always)]
-pub fn complete(call: &Call, mpi: &Mpi) -> usize {
+pub fn complete<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
     let arguments = call.arguments;
     let (role, most) =
         if arguments.has(Role::Statuses) { (Role::Statuses, usize::MAX) } else { (Role::Status, 1) };
@@ -71,16 +71,20 @@ pub fn complete(call: &Call, mpi: &Mpi) -> usize {
         arguments.replace(role, before.scratch[before.length..].as_mut_ptr() as usize);
     }
     let serial = requests::serial();
-    let returned = call.plain();
-    if let Some(statuses) = arguments.pointer(role) {
-        contain(|| Completion { call, mpi, before: &before, statuses, serial }.account(returned));
-    }
+    let returned = call.forward();
+    contain(|| {
+        call.tally(Traffic::NONE, returned.ticks);
+        if let Some(statuses) = arguments.pointer(role) {
+            Completion { call: *call, mpi, before: &before, statuses, serial }.account(returned);
+        }
+    });
     before.give_back(call);
     returned.result
 }
 
+#[derive(Clone, Copy)]
 struct Completion<'a> {
-    call: &'a Call,
+    call: Call,
     mpi: &'a Mpi,
     before: &'a Before,
     statuses: usize,
@@ -93,7 +97,10 @@ impl Completion<'_> {
         if !returned.succeeded() {
             return self.account_failure(returned.result as c_int);
         }
-        self.each_completed(|index, status| self.settle(index, Some(status)));
+        self.each_completed(
+            #[inline(always)]
+            |index, status| self.settle(index, Some(status)),
+        );
     }
 
     /// Gives the index and the status of each request that the call says it completed.
@@ -139,7 +146,7 @@ impl Completion<'_> {
 
     /// Some requests may have succeeded, and those that failed are gone all the same.
     #[cold]
-    fn account_failure(&self, code: c_int) {
+    fn account_failure(self, code: c_int) {
         let mpi = self.mpi;
         let mut settled = vec![false; self.before.length];
         // SAFETY: the query takes a code and a place for an int.

@@ -35,23 +35,42 @@ use depth::{Inside, depth};
 use library::Loaded;
 pub use lookup::look_up;
 pub use routine::NAMES;
-use routine::{Meaning, Role, SYMBOLS};
+use routine::{Meaning, Role, SYMBOLS, Symbol};
 
-entry!(entry, dispatch);
+entry!(entry, any_routine);
 
 macro_rules! stub {
-    ($name:ident, $index:literal) => {
+    ($name:ident, $entry:ident, $index:literal) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            jump_with_index!(entry, $index);
+            jump_with_index!($entry, $index);
         }
     };
 }
+
+/// An entry with its own copy of `dispatch`, in which the compiler knows the routine and so where
+/// each argument lies. It serves the symbol at `$index` and that symbol's `PMPI_` twin.
+macro_rules! own_entry {
+    ($entry:ident, $handler:ident, $index:literal) => {
+        entry!($entry, $handler);
+
+        extern "C-unwind" fn $handler(index: u32, frame: Frame) -> usize {
+            dispatch::<$index>(index, &SYMBOLS[$index], frame)
+        }
+    };
+}
+
 include!(concat!(env!("OUT_DIR"), "/stubs.rs"));
 
-extern "C-unwind" fn dispatch(index: u32, frame: Frame) -> usize {
-    let symbol = &SYMBOLS[index as usize];
+extern "C-unwind" fn any_routine(index: u32, frame: Frame) -> usize {
+    dispatch::<{ usize::MAX }>(index, &SYMBOLS[index as usize], frame)
+}
+
+/// `COPY` gives each copy its own closures, which are then inlined. Functions that are not inlined
+/// get `call` by value, so that the compiler can tell that it never changes.
+#[inline(always)]
+fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame) -> usize {
     let arguments = Arguments { frame, symbol };
     let Some(target) = lookup::target(index as usize, frame.return_address()) else {
         return undefined(arguments);
@@ -76,9 +95,9 @@ extern "C-unwind" fn dispatch(index: u32, frame: Frame) -> usize {
     };
     let caller = Caller { site, routine: symbol.routine.id };
     let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
-    let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(&call, loaded) };
+    let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(call, loaded) };
     match symbol.routine.meaning {
-        Meaning::Complete => completion::complete(&call, mpi),
+        Meaning::Complete => completion::complete::<COPY>(&call, mpi),
         Meaning::Start => completion::start(&call, mpi),
         Meaning::Cancel => completion::cancel(&call, mpi),
         Meaning::FreeRequest => completion::free(&call, mpi),
@@ -93,8 +112,8 @@ extern "C-unwind" fn dispatch(index: u32, frame: Frame) -> usize {
         | Meaning::Inquiry
         | Meaning::FreeType
         | Meaning::FreeComm
-        | Meaning::Register => general(&call, loaded),
-        _ => transfer::transfer(&call, mpi),
+        | Meaning::Register => general(call, loaded),
+        _ => transfer::transfer::<COPY>(&call, mpi),
     }
 }
 
@@ -119,12 +138,12 @@ fn origin(arguments: Arguments, loaded: Option<&Loaded>) -> Option<Frame> {
 
 /// Calls that need no knowledge of the ABI, which is all calls where it is unknown.
 #[inline(never)]
-fn general(call: &Call, loaded: Option<&Loaded>) -> usize {
+fn general(call: Call, loaded: Option<&Loaded>) -> usize {
     let arguments = call.arguments;
     match (arguments.symbol.routine.meaning, loaded) {
-        (Meaning::Init | Meaning::SessionInit, _) => return lifetime::init(call),
+        (Meaning::Init | Meaning::SessionInit, _) => return lifetime::init(&call),
         (Meaning::Finalize | Meaning::SessionFinalize, Some(loaded)) => {
-            return lifetime::finalize(call, loaded);
+            return lifetime::finalize(&call, loaded);
         }
         (Meaning::Pcontrol, _) => {
             if let Some(level @ (0 | 1)) = arguments.int(Role::Code) {

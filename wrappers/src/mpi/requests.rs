@@ -83,11 +83,17 @@ pub fn serial() -> u64 {
 pub fn insert(handle: Handle, request: Request) {
     let concurrent = CONCURRENT.load(Relaxed);
     let serial = if concurrent { SERIAL.fetch_add(1, AcqRel) + 1 } else { 0 };
-    with(handle, |shard| {
-        if let Some((serial, older)) = shard.newest.insert(handle, (serial, request)).filter(|_| concurrent) {
-            shard.overtaken.push((handle, serial, older));
-        }
-    });
+    with(
+        handle,
+        #[inline(always)]
+        |shard| {
+            if let Some((serial, older)) =
+                shard.newest.insert(handle, (serial, request)).filter(|_| concurrent)
+            {
+                shard.overtaken.push((handle, serial, older));
+            }
+        },
+    );
 }
 
 /// A request with nothing to count has been made.
@@ -118,14 +124,18 @@ pub fn remove(handle: Handle) -> Option<Request> {
 /// Returns what was waiting for this completion. A persistent request keeps its entry.
 #[inline(always)]
 pub fn complete(handle: Handle, serial: u64) -> Option<Request> {
-    with(handle, |shard| match shard.newest.entry(handle) {
-        Entry::Occupied(mut entry) if entry.get().0 <= serial => match &mut entry.get_mut().1 {
-            Request::Persistent { started, .. } => started.take().map(Request::Receive),
-            _ => Some(entry.remove().1),
+    with(
+        handle,
+        #[inline(always)]
+        |shard| match shard.newest.entry(handle) {
+            Entry::Occupied(mut entry) if entry.get().0 <= serial => match &mut entry.get_mut().1 {
+                Request::Persistent { started, .. } => started.take().map(Request::Receive),
+                _ => Some(entry.remove().1),
+            },
+            _ => {
+                let at = shard.overtaken.iter().rposition(|entry| entry.0 == handle && entry.1 <= serial)?;
+                Some(shard.overtaken.remove(at).2)
+            }
         },
-        _ => {
-            let at = shard.overtaken.iter().rposition(|entry| entry.0 == handle && entry.1 <= serial)?;
-            Some(shard.overtaken.remove(at).2)
-        }
-    })
+    )
 }

@@ -25,7 +25,7 @@ fn ensure_status(call: &Call, mpi: &Mpi, spare: &mut Status) -> Option<usize> {
 }
 
 #[inline(always)]
-pub fn transfer(call: &Call, mpi: &Mpi) -> usize {
+pub fn transfer<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
     // Sized first: once the call is made, another thread may free the datatype.
     let volume = contain(|| call.with_caches(|caches| volume::of(mpi, call.arguments, caches)))
         .unwrap_or(Volume::NONE);
