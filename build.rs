@@ -1,13 +1,19 @@
-//! Builds the preloaded library, for the command to embed.
+//! Builds the preloaded library and the region API's archive, for the command to embed.
 
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for source in ["format", "collector", "wrappers", "Cargo.toml", "Cargo.lock"] {
+    for source in ["format", "collector", "wrappers", "api", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={source}");
     }
+    cc::Build::new()
+        .file("api/forward.c")
+        .opt_level(2)
+        .debug(false)
+        .cargo_metadata(false)
+        .compile("rankscope");
     let variable = |name| env::var(name).expect("cargo sets its variables");
     let (target, directory) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("preload"));
     let status = Command::new(variable("CARGO"))

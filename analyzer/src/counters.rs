@@ -6,6 +6,7 @@ use rankscope_format::records::{Counts, EventState, Formula, GroupCount};
 use rankscope_format::settings::Accounted;
 
 use crate::profile::{Rank, Run};
+use crate::regions;
 use crate::spread::ratio;
 
 /// The whole process, and its time outside MPI between initialisation and finalisation.
@@ -137,10 +138,9 @@ pub fn compute(run: &Run) -> Option<Reading<'_>> {
 /// A rank's readings, by the name of their region.
 pub fn readings(rank: &Rank) -> Vec<(&str, Reading<'_>)> {
     let Some(run) = &rank.run else { return Vec::new() };
-    [(RUN, Some(whole_run(run))), (COMPUTE, compute(run))]
-        .into_iter()
-        .filter_map(|(name, reading)| Some((name, reading?)))
-        .collect()
+    let marked = regions::of_rank(rank).into_iter().map(|region| (region.path, region.reading(rank)));
+    let all = [(RUN, Some(whole_run(run))), (COMPUTE, compute(run))].into_iter().chain(marked);
+    all.filter_map(|(name, reading)| Some((name, reading?))).collect()
 }
 
 /// The given ranks' readings added up, by the name of their region.

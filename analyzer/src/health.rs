@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankscope_format::records::{Closed, Problem};
 
 use crate::profile::{Rank, Run, State};
-use crate::{NumberSet, Scope, calls, counters, text};
+use crate::{NumberSet, Scope, calls, counters, regions, text};
 
 pub struct Entry<'a> {
     /// `None` for what concerns the whole profile.
@@ -173,6 +173,15 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
     if run.gpu {
         add("gpu_not_measured", 1, "CUDA or HIP is loaded, and time on the GPU is not measured".into());
     }
+    if rank.state == State::Finished {
+        for region in regions::of_rank(rank).iter().filter(|region| region.unended > 0).take(3) {
+            let advice = format!(
+                "the region \"{}\" never ended, so its last call has time but no counts",
+                region.path
+            );
+            add("region_not_ended", region.unended, advice);
+        }
+    }
     counter_problems(run, &mut add);
     for (problem, count) in run.problems.iter().copied().into_grouping_map().sum().into_iter().sorted() {
         let (name, advice) = explain(problem);
@@ -288,6 +297,22 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         Problem::CallbackUnseen => (
             "callback_unseen",
             "the program has over 1,024 MPI callbacks, and calls from the later ones are not counted",
+        ),
+        Problem::RegionOverlapped => (
+            "region_overlapped",
+            "regions ended before those inside them; each keeps its own begin and end, so an inner one may outlast its parent",
+        ),
+        Problem::RegionNotOpen => (
+            "region_not_open",
+            "regions were ended that were not open on that thread, and those ends are ignored; check their names",
+        ),
+        Problem::RegionTooDeep => (
+            "region_too_deep",
+            "regions nest over 256 deep, and the deeper ones count as part of the 256th; an end may be missing",
+        ),
+        Problem::WorkIgnored => (
+            "work_ignored",
+            "work is ignored that was reported outside any region, in a second unit, or as no finite number",
         ),
     }
 }

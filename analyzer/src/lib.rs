@@ -3,7 +3,7 @@
 //! the report, the tables and the screens all show.
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries.
-//! - [`overview`], [`calls`], [`mpi`], [`counters`], [`traffic`], [`health`]: the analyses.
+//! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`health`]: the analyses.
 //! - [`network`]: topologies, and where ranks sit in them.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
 //! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
@@ -18,6 +18,7 @@ pub mod mpi;
 pub mod network;
 pub mod overview;
 pub mod profile;
+pub mod regions;
 pub mod report;
 mod scope;
 pub mod spread;
@@ -25,6 +26,7 @@ pub mod symbols;
 pub mod tables;
 pub mod text;
 pub mod traffic;
+pub mod usage;
 
 pub use error::{Error, Result};
 pub use profile::Profile;

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -89,7 +90,7 @@ pub struct Scope<'a> {
     /// The chosen ranks, missing ones included, by job and rank.
     pub ranks: Vec<&'a Rank>,
     /// By job. `None` for jobs that are not chosen or use no MPI.
-    networks: Vec<Option<Network>>,
+    networks: Arc<[Option<Network>]>,
 }
 
 impl<'a> Scope<'a> {
@@ -117,6 +118,11 @@ impl<'a> Scope<'a> {
         };
         let networks = jobs().map(network).collect::<Result<_>>()?;
         Ok(Scope { profile, options, ranks, networks })
+    }
+
+    /// The same options, on some of the chosen ranks.
+    pub fn with_ranks(&self, ranks: Vec<&'a Rank>) -> Scope<'a> {
+        Scope { profile: self.profile, options: self.options.clone(), ranks, networks: self.networks.clone() }
     }
 
     pub fn code(&self) -> &'a Code {

@@ -3,6 +3,7 @@
 //!
 //! - [`process`], [`thread`]: the state of each, from start to exit.
 //! - [`calls`]: times and tallies MPI calls. [`window`]: the part of a run between init and finalize.
+//! - `regions`: the regions that the program marks.
 //! - `sampler`: takes stacks on a signal, which [`signal`] shares with the program.
 //! - `unwind`, `modules`, `memory`: walk a stack safely inside a signal handler.
 //! - `counters`: perf events and the kernel's accounting, with [`descriptors`] kept out of the way.
@@ -20,6 +21,7 @@ pub mod next;
 pub mod problems;
 pub mod process;
 mod recorder;
+mod regions;
 mod sampler;
 mod stack;
 mod status;
@@ -31,4 +33,5 @@ mod writer;
 
 pub use memory::KeepErrno;
 pub use rankscope_format::records::{End, Problem, Sizing, World};
+pub use regions::Which;
 pub use sampler::signal;

@@ -105,6 +105,17 @@ pub fn span_around(address: usize) -> Option<Range<u64>> {
     containing(address as u64, &mut Memory::new()).map(|module| module.span.clone())
 }
 
+/// Maps every page of the preloaded library's code.
+pub fn touch_collector() {
+    let mut memory = Memory::new();
+    let Some(own) = containing(touch_collector as *const () as u64, &mut memory) else { return };
+    for code in
+        own.headers.iter().filter(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
+    {
+        memory.bytes(own.bias + code.p_vaddr, code.p_memsz as usize);
+    }
+}
+
 fn link_maps(memory: &mut Memory) -> impl Iterator<Item = (u64, u64)> {
     // SAFETY: the dynamic linker sets this before any constructor runs.
     let mut map = unsafe { _r_debug[1] };

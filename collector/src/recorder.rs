@@ -5,7 +5,9 @@ use std::mem::take;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rankscope_format::chunk;
-use rankscope_format::records::{CallKind, Calls, Defined, Frame, Messages, Place, Record, Sample, World};
+use rankscope_format::records::{
+    CallKind, Calls, Defined, Frame, Messages, Place, Record, RegionKind, RegionTotals, Sample, World,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clock::{self, Scale};
@@ -44,6 +46,8 @@ struct Pending {
     samples: BTreeMap<(u32, u32), [u64; 2]>,
     calls: BTreeMap<u32, [u64; 4]>,
     messages: BTreeMap<u32, [u64; 2]>,
+    region_kinds: Definitions<RegionKind>,
+    regions: Vec<RegionTotals>,
 }
 
 struct Definitions<T> {
@@ -117,6 +121,17 @@ impl Pending {
             );
         });
         thread.calls.peers.drain(|&destination, amounts| add(&mut self.messages, destination, amounts));
+        for node in thread.regions.nodes.oldest_first() {
+            if node.id.load(Relaxed) == 0 {
+                let parent = node.parent().map(|parent| parent.id.load(Relaxed) - 1);
+                let name = String::from_utf8_lossy(&node.name).into_owned();
+                node.id.store(
+                    self.region_kinds.define(RegionKind { parent, name, thread: thread.index }) + 1,
+                    Relaxed,
+                );
+            }
+            self.regions.extend(node.totals(node.id.load(Relaxed) - 1, thread, scale));
+        }
     }
 
     fn take_records(&mut self) -> impl Iterator<Item = Record> + use<> {
@@ -145,6 +160,8 @@ impl Pending {
             some(samples.collect()).map(Record::Samples),
             some(calls.collect()).map(Record::Calls),
             some(messages.collect()).map(Record::Messages),
+            self.region_kinds.take().map(Record::RegionKinds),
+            some(take(&mut self.regions)).map(Record::Regions),
         ];
         records.into_iter().flatten()
     }

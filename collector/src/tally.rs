@@ -28,12 +28,54 @@ impl Sum {
     }
 }
 
+/// A list that one thread adds to while others read it. Its items never move.
+pub struct Published<T>(AtomicPtr<Link<T>>);
+
+#[repr(C)]
+struct Link<T> {
+    item: T,
+    older: *mut Link<T>,
+}
+
+impl<T> Default for Published<T> {
+    fn default() -> Self {
+        Published(AtomicPtr::default())
+    }
+}
+
+impl<T> Published<T> {
+    /// Only one thread may add.
+    pub fn push(&self, item: T) -> &T {
+        let link = Box::into_raw(Box::new(Link { item, older: self.0.load(Relaxed) }));
+        self.0.store(link, Release);
+        // SAFETY: links live as long as `self`.
+        unsafe { &(*link).item }
+    }
+
+    /// Newest first.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        // SAFETY: links are complete before they are published, and live as long as `self`.
+        let links =
+            unsafe { std::iter::successors(self.0.load(Acquire).as_ref(), |link| link.older.as_ref()) };
+        links.map(|link| &link.item)
+    }
+}
+
+impl<T> Drop for Published<T> {
+    fn drop(&mut self) {
+        let mut link = *self.0.get_mut();
+        while !link.is_null() {
+            // SAFETY: each link came from a box, and is in the list once.
+            link = unsafe { Box::from_raw(link) }.older;
+        }
+    }
+}
+
 #[repr(C)]
 struct Entry<L, const N: usize> {
     sums: [Sum; N],
     /// The sums as the recorder last saw them.
     recorded: [Sum; N],
-    older: *mut Entry<L, N>,
     label: L,
 }
 
@@ -41,12 +83,12 @@ struct Entry<L, const N: usize> {
 pub struct Tallies<K, L, const N: usize> {
     /// Only the owning thread touches this.
     index: UnsafeCell<FxHashMap<K, *const Entry<L, N>>>,
-    newest: AtomicPtr<Entry<L, N>>,
+    entries: Published<Entry<L, N>>,
 }
 
 impl<K, L, const N: usize> Default for Tallies<K, L, N> {
     fn default() -> Self {
-        Tallies { index: UnsafeCell::default(), newest: AtomicPtr::default() }
+        Tallies { index: UnsafeCell::default(), entries: Published::default() }
     }
 }
 
@@ -78,10 +120,7 @@ impl<K: Hash + Eq, L, const N: usize> Tallies<K, L, N> {
     ) -> *const Entry<L, N> {
         let _errno = crate::KeepErrno::save();
         let zeros = || std::array::from_fn(|_| Sum::default());
-        let entry =
-            Entry { sums: zeros(), recorded: zeros(), older: self.newest.load(Relaxed), label: label() };
-        let entry = Box::into_raw(Box::new(entry));
-        self.newest.store(entry, Release);
+        let entry = self.entries.push(Entry { sums: zeros(), recorded: zeros(), label: label() });
         index.insert(key, entry);
         entry
     }
@@ -97,10 +136,7 @@ impl<K: Hash + Eq, L, const N: usize> Tallies<K, L, N> {
 
     /// Gives what was added since the last drain. Only one thread may drain at a time.
     pub fn drain(&self, mut each: impl FnMut(&L, [u64; N])) {
-        // SAFETY: entries are complete before they are published, and live as long as `self`.
-        let entries =
-            unsafe { std::iter::successors(self.newest.load(Acquire).as_ref(), |e| e.older.as_ref()) };
-        for entry in entries {
+        for entry in self.entries.iter() {
             let added: [u64; N] = std::array::from_fn(|at| {
                 let added = entry.sums[at].get().wrapping_sub(entry.recorded[at].get());
                 entry.recorded[at].add(added);
@@ -109,16 +145,6 @@ impl<K: Hash + Eq, L, const N: usize> Tallies<K, L, N> {
             if added != [0; N] {
                 each(&entry.label, added);
             }
-        }
-    }
-}
-
-impl<K, L, const N: usize> Drop for Tallies<K, L, N> {
-    fn drop(&mut self) {
-        let mut entry = *self.newest.get_mut();
-        while !entry.is_null() {
-            // SAFETY: each entry came from a box, and is in the list once.
-            entry = unsafe { Box::from_raw(entry) }.older;
         }
     }
 }

@@ -10,6 +10,7 @@ use rankscope_format::records::Problem;
 use crate::calls::Calls;
 use crate::counters::Counters;
 use crate::process::{self, Process};
+use crate::regions::Regions;
 use crate::sampler::{Sampler, signal};
 use crate::{KeepErrno, problems};
 
@@ -17,6 +18,7 @@ use crate::{KeepErrno, problems};
 pub struct Thread {
     pub(crate) calls: Calls,
     pub(crate) counters: Counters,
+    pub(crate) regions: Regions,
     pub(crate) sampler: Option<Sampler>,
     pub process: &'static Process,
     pub(crate) index: u32,
@@ -70,6 +72,7 @@ pub fn begin(inherited_block: bool) -> Option<&'static Thread> {
         }
         let thread: &'static Thread = Box::leak(Box::new(Thread {
             calls: Calls::default(),
+            regions: Regions::default(),
             counters: Counters::open(&process.settings, &process.layout),
             sampler,
             process,

@@ -210,7 +210,7 @@ mod tests {
         })]
 
         #[test]
-        fn any_payload_of_a_known_kind_is_read_or_malformed(kind in 1u8..=13, flags in 0u8..2, payload: Vec<u8>) {
+        fn any_payload_of_a_known_kind_is_read_or_malformed(kind in proptest::sample::select(Record::KINDS), flags in 0u8..2, payload: Vec<u8>) {
             assert_ne!(reading([kind, 1, flags], &payload), Err(Unreadable::Newer));
         }
     }

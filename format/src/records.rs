@@ -15,6 +15,9 @@ macro_rules! kinds {
         }
 
         impl Record {
+            #[cfg(test)]
+            pub(crate) const KINDS: &[u8] = &[$($kind),*];
+
             pub(crate) fn encode(&self) -> (u8, u8, postcard::Result<Vec<u8>>) {
                 match self {
                     $(Record::$name(body) => ($kind, $version, postcard::to_allocvec(body)),)*
@@ -59,6 +62,10 @@ kinds! {
     (12, 1) Status(Box<Status>),
     /// The derived metrics of the event sets that were asked for, in the order to work them out.
     (13, 1) Formulas(Vec<Formula>),
+    /// Marked regions first seen since the last checkpoint.
+    (14, 1) RegionKinds(Defined<RegionKind>),
+    /// Running totals of the regions that have changed. Each replaces the one before.
+    (15, 1) Regions(Vec<RegionTotals>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -341,6 +348,32 @@ pub struct Messages {
     pub bytes: u64,
 }
 
+/// A region on one thread, inside the region that was innermost when it began.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RegionKind {
+    pub parent: Option<u32>,
+    pub name: String,
+    pub thread: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RegionTotals {
+    pub kind: u32,
+    /// These three cover the calls that have ended.
+    pub calls: u64,
+    pub time: u64,
+    pub counts: Counts,
+    /// How long a call that has not ended has lasted.
+    pub open: Option<u64>,
+    /// These two cover the time in which it was the innermost region.
+    pub own_time: u64,
+    pub own_counts: Counts,
+    /// Its first begin and its latest end, since the collector started.
+    pub span: (u64, u64),
+    /// The work that it reported, and the unit.
+    pub work: Option<(f64, String)>,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub elapsed: u64,
@@ -411,6 +444,10 @@ problems! {
     BindingBypassed,
     CallbackUnseen,
     ReceiveAssumed,
+    RegionOverlapped,
+    RegionNotOpen,
+    RegionTooDeep,
+    WorkIgnored,
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::records::Usage;
+
 pub const VARIABLE: &str = "RANKSCOPE_SETTINGS";
 /// The most events in one group, which is more than any PMU has counters.
 pub const MAX_GROUP: usize = 16;
@@ -40,6 +42,17 @@ impl Accounted {
         Accounted::ContextSwitches,
     ];
 
+    #[inline]
+    pub fn of(self, usage: &Usage) -> u64 {
+        match self {
+            Accounted::TaskClock => usage.user + usage.system,
+            Accounted::PageFaults => usage.minor_faults + usage.major_faults,
+            Accounted::MinorFaults => usage.minor_faults,
+            Accounted::MajorFaults => usage.major_faults,
+            Accounted::ContextSwitches => usage.voluntary_switches + usage.involuntary_switches,
+        }
+    }
+
     /// The name of the perf event that counts the same.
     pub fn name(self) -> &'static str {
         match self {
@@ -64,6 +77,11 @@ pub struct PerfEvent {
 
 pub fn perf_event_paranoid() -> Option<i32> {
     std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
+}
+
+/// Whether Linux on Arm lets a thread read its own counters.
+pub fn arm_user_access() -> bool {
+    std::fs::read("/proc/sys/kernel/perf_user_access").is_ok_and(|setting| setting.starts_with(b"1"))
 }
 
 /// Vendor, family and model as the kernel's event lists spell them (`AuthenticAMD-25-11`), or for Arm

@@ -1,10 +1,13 @@
 //! The subcommands, and the options that several of them share.
 
 pub mod analysis;
+mod doctor;
 mod export;
+mod flags;
 mod output;
 mod report;
 mod run;
+mod stat;
 mod view;
 
 use std::process::ExitCode;
@@ -12,18 +15,24 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Run(run::Run),
+    Stat(stat::Stat),
     Report(report::Report),
     View(view::View),
     Export(export::Export),
+    Doctor(doctor::Doctor),
+    Flags(flags::Flags),
 }
 
 impl Command {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Command::Run(run) => return run.execute(),
+            Command::Stat(stat) => return stat.execute(),
             Command::Report(report) => report.execute()?,
             Command::View(view) => view.execute()?,
             Command::Export(export) => export.execute()?,
+            Command::Doctor(doctor) => doctor.execute()?,
+            Command::Flags(flags) => flags.execute()?,
         }
         Ok(ExitCode::SUCCESS)
     }

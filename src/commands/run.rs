@@ -2,12 +2,12 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
-use rankscope_analyzer::profile::State;
-use rankscope_analyzer::{Options, Profile, Scope, load, report, text};
-use rankscope_format::records::Exit;
+
+use rankscope_analyzer::{Options, Profile, Scope, report, text};
+
 use rankscope_format::settings::Settings;
 
 use crate::events::Choice;
@@ -58,24 +58,12 @@ impl Run {
 
         let profile = ended.store_names();
         if form.rank().is_none_or(|rank| rank == 0) {
-            let profile = profile.map_or_else(|| whole_job(&ended.directory, ended.exit), Ok);
+            let profile = profile.map_or_else(|| ended.whole_job(&form, WAIT_FOR_OTHERS), Ok);
             if let Err(error) = profile.and_then(|profile| summarise(&profile, &ended.directory)) {
                 crate::say(format_args!("{error:#}"));
             }
         }
         Ok(launch::exit_like(ended.exit))
-    }
-}
-
-fn whole_job(directory: &Path, exit: Exit) -> Result<Profile> {
-    // After a failure, the launcher is waiting to hear of it.
-    let deadline = Instant::now() + if exit == Exit::Code(0) { WAIT_FOR_OTHERS } else { Duration::ZERO };
-    loop {
-        let profile = load::open(directory)?;
-        if profile.ranks().all(|rank| rank.state != State::Running) || Instant::now() >= deadline {
-            return Ok(profile);
-        }
-        std::thread::sleep(Duration::from_millis(100));
     }
 }
 

@@ -18,7 +18,7 @@ impl Pmus {
         Pmus { root: "/sys/bus/event_source/devices".into() }
     }
 
-    fn read(&self, path: &str) -> Option<String> {
+    pub fn read(&self, path: &str) -> Option<String> {
         fs::read_to_string(self.root.join(path)).ok().map(|text| text.trim().to_owned())
     }
 

@@ -1,22 +1,23 @@
 //! Starts a program with the collector in it, and records how it ends.
 //!
 //! - `program`: finds the program, and whether anything can be preloaded into it.
-//! - `library`: puts the preloaded library where every host can load it.
+//! - `library`: puts the preloaded library where every host can load it, in the `cache`.
 //! - `claim`: takes a directory for the profile. `recording`: writes the command's own records there.
 //! - `child`: runs the program as if nothing stood between it and its parent.
 //! - `outside`: counts a program that cannot load the collector.
 
+pub mod cache;
 mod child;
 mod claim;
 mod library;
-mod outside;
+pub mod outside;
 mod program;
 mod recording;
 
 pub use child::exit_like;
 pub use library::library;
 pub use program::{CannotStart, Program};
-pub use recording::Recording;
+pub use recording::{Ended, Recording};
 
 use rankscope_format::launcher;
 
@@ -24,14 +25,14 @@ pub enum Form {
     /// `rankscope run -- mpirun …`, or a program with no launcher.
     Whole,
     /// `mpirun … rankscope run -- …`: each rank has its own `rankscope`.
-    PerRank { rank: u32, key: Option<String> },
+    PerRank { rank: u32, size: Option<u32>, key: Option<String> },
 }
 
 impl Form {
     pub fn detect() -> Form {
         // A job of one rank, such as an interactive shell, may run one profile after another.
         match launcher::seat().filter(|seat| seat.size != Some(1)) {
-            Some(seat) => Form::PerRank { rank: seat.rank, key: launcher::job_key() },
+            Some(seat) => Form::PerRank { rank: seat.rank, size: seat.size, key: launcher::job_key() },
             None => Form::Whole,
         }
     }

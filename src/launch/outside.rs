@@ -2,9 +2,7 @@
 
 use perf_event::{Builder, Counter};
 use rankscope_format::launcher;
-use rankscope_format::records::{
-    self, End, EventState, Exit, GroupCount, Launch, Outcome, Record, Status, Usage,
-};
+use rankscope_format::records::{self, End, EventState, Exit, GroupCount, Launch, Outcome, Record, Status};
 use rankscope_format::settings::{Accounted, EventCode, PerfEvent, Settings};
 
 pub struct Outside {
@@ -27,16 +25,6 @@ pub fn open(event: &PerfEvent) -> Result<Vec<Counter>, i32> {
     event.codes.iter().map(open).collect()
 }
 
-fn accounted(event: Accounted, usage: &Usage) -> u64 {
-    match event {
-        Accounted::TaskClock => usage.user + usage.system,
-        Accounted::PageFaults => usage.minor_faults + usage.major_faults,
-        Accounted::MinorFaults => usage.minor_faults,
-        Accounted::MajorFaults => usage.major_faults,
-        Accounted::ContextSwitches => usage.voluntary_switches + usage.involuntary_switches,
-    }
-}
-
 impl Outside {
     /// `privileged`: the kernel takes inherited events away from a setuid program.
     pub fn open(settings: &Settings, privileged: bool) -> Outside {
@@ -50,7 +38,7 @@ impl Outside {
     pub fn records(self, launch: &Launch, outcome: &Outcome) -> [Record; 2] {
         let state = |name: &str, refused| EventState { name: name.into(), refused };
         let mut events = vec![self.accounted.iter().map(|event| state(event.name(), None)).collect()];
-        let values = self.accounted.iter().map(|&event| accounted(event, &outcome.usage)).collect();
+        let values = self.accounted.iter().map(|&event| event.of(&outcome.usage)).collect();
         let mut counts = vec![GroupCount { values, ..GroupCount::default() }];
         for (name, counters) in self.events {
             events.push(vec![state(&name, counters.as_ref().err().copied())]);

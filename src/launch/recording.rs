@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use rankscope_analyzer::profile::State;
 use rankscope_analyzer::{Profile, load};
 use rankscope_format::records::{Closed, Exit, Formula, Launch, Record};
 use rankscope_format::settings::Settings;
@@ -87,7 +88,10 @@ impl Recording {
         let stand_in = outside.filter(|_| !has_children()).map(|outside| outside.records(&launch, &outcome));
         let exit = outcome.exit;
         let stored = append(&file, &mut chunk::Writer::unique(), stand_in.into_iter().flatten());
-        if let Err(error) = stored.and_then(|()| append(&file, &mut writer, [Record::Outcome(outcome)])) {
+        // With the directory gone, there is no profile to be incomplete.
+        if let Err(error) = stored.and_then(|()| append(&file, &mut writer, [Record::Outcome(outcome)]))
+            && self.path.exists()
+        {
             crate::say(format_args!("the profile is incomplete: {error:#}"));
         }
         Ok(Ended { directory: self.claim.directory, exit, file, lock })
@@ -105,6 +109,24 @@ impl Recording {
 }
 
 impl Ended {
+    /// The profile, once the other ranks' commands have ended or `patience` has run out. After a
+    /// failure it does not wait, since the launcher is waiting to hear of that.
+    pub fn whole_job(&self, form: &Form, patience: Duration) -> Result<Profile> {
+        let start = Instant::now();
+        let size = if let Form::PerRank { size, .. } = form { *size } else { Some(1) };
+        loop {
+            let profile = load::open(&self.directory)?;
+            let running = profile.ranks().any(|rank| rank.state == State::Running);
+            let all_ended = size.map_or(!running, |size| profile.commands_ended >= size);
+            // A rank that has shown no sign may not be under rankscope at all.
+            let limit = if running { patience } else { patience.min(Duration::from_secs(3)) };
+            if all_ended || self.exit != Exit::Code(0) || start.elapsed() >= limit {
+                return Ok(profile);
+            }
+            std::thread::sleep(Duration::from_millis(20) + start.elapsed() / 4);
+        }
+    }
+
     /// Adds the names of the addresses seen, so that the profile reads the same without the binaries.
     /// Returns the whole profile if it had to be loaded for that.
     pub fn store_names(&self) -> Option<Profile> {

@@ -3,9 +3,11 @@
 //!
 //! - `mpi`: the MPI routines, from the table in `routines.txt`, and the ABIs they are read with.
 //! - `system`: the C library's functions for threads, processes, signals and descriptors.
+//! - `regions`: what the region API in `api/` forwards to.
 //! - `frame`: the assembly that lets one function take a call of any signature.
 
 #[macro_use]
 mod frame;
 mod mpi;
+mod regions;
 mod system;

@@ -10,8 +10,9 @@ use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{self, Defined, EventState, Launch, Outcome, Record, Sizing, Status, World};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::profile::{CallTally, Code, ModuleId, Place, Sample, StackId};
-use crate::{Error, Profile, Result, symbols};
+use super::ids::ById;
+use crate::profile::{CallTally, Code, ModuleId, Place, Region, Sample, StackId};
+use crate::{Error, Profile, Result, regions, symbols};
 
 #[derive(Default)]
 pub struct Contents {
@@ -32,6 +33,7 @@ pub struct Writer {
     pub samples: Vec<Sample>,
     pub messages: Vec<records::Messages>,
     pub lost_chunks: u64,
+    pub regions: ById<Region>,
     /// When its file was last written to.
     pub modified: Option<SystemTime>,
     next_sequence: u32,
@@ -40,33 +42,6 @@ pub struct Writer {
     kinds: ById<Option<(Sizing, CallTally)>>,
     /// How long `samples` and `messages` were when last merged.
     merged: usize,
-}
-
-/// Items with ids that are consecutive, except where a chunk was lost.
-struct ById<T>(Vec<(u32, Vec<T>)>);
-
-impl<T> Default for ById<T> {
-    fn default() -> Self {
-        ById(Vec::new())
-    }
-}
-
-impl<T> ById<T> {
-    /// An id that is out of order is left undefined.
-    fn define(&mut self, id: u32, item: T) {
-        let next = self.0.last().map(|(first, items)| u64::from(*first) + items.len() as u64);
-        match (next, self.0.last_mut()) {
-            (Some(next), Some((_, items))) if next == u64::from(id) => items.push(item),
-            (Some(next), _) if next > u64::from(id) => {}
-            _ => self.0.push((id, vec![item])),
-        }
-    }
-
-    fn get(&mut self, id: u32) -> Option<&mut T> {
-        let run = self.0.partition_point(|(first, _)| *first <= id).checked_sub(1)?;
-        let (first, items) = &mut self.0[run];
-        items.get_mut((id - *first) as usize)
-    }
 }
 
 impl Contents {
@@ -139,6 +114,14 @@ impl Writer {
             }
             Record::Calls(calls) => calls.into_iter().for_each(|calls| self.add_calls(calls)),
             Record::Messages(messages) => self.messages.extend(messages),
+            Record::RegionKinds(kinds) => self.define_regions(kinds),
+            Record::Regions(regions) => {
+                for totals in regions {
+                    if let Some(region) = self.regions.get(totals.kind) {
+                        region.totals = totals;
+                    }
+                }
+            }
             Record::Status(status) => {
                 self.last_call = status.mpi.as_ref().and_then(|mpi| self.stacks.get(mpi.last_call?).copied());
                 self.status = Some(status);
@@ -191,6 +174,15 @@ impl Writer {
         }
     }
 
+    fn define_regions(&mut self, kinds: Defined<records::RegionKind>) {
+        for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
+            let parent =
+                kind.parent.map(|parent| self.regions.get(parent).map_or("(lost)", |parent| &parent.path));
+            let path = regions::path(parent, &kind.name).into();
+            self.regions.define(id, Region { path, totals: Default::default() });
+        }
+    }
+
     fn add_calls(&mut self, calls: records::Calls) {
         if let Some(Some((_, tally))) = self.kinds.get(calls.kind) {
             tally.calls += calls.calls;
@@ -225,7 +217,7 @@ impl Writer {
 
     /// One tally for each site and bin, with each completed receive moved out of bin 0.
     pub fn take_calls(&mut self) -> Vec<CallTally> {
-        let kinds = std::mem::take(&mut self.kinds).0.into_iter().flat_map(|(_, kinds)| kinds).flatten();
+        let kinds = std::mem::take(&mut self.kinds).into_items().flatten();
         let mut tallies: IndexMap<(StackId, u8, bool), CallTally, FxBuildHasher> = IndexMap::default();
         let mut moved = Vec::new();
         for (sizing, new) in kinds {

@@ -36,6 +36,7 @@ pub fn assemble(contents: Contents, profile: &mut Profile) -> Result<()> {
             Some(((launch.host.as_str(), outcome.pid), outcome.exit))
         })
         .collect();
+    profile.commands_ended = commands.iter().filter(|command| command.outcome.is_some()).count() as u32;
     let first = commands
         .iter()
         .filter(|command| command.launch.is_some())
@@ -188,6 +189,7 @@ fn one_program(mut writer: Writer, host: Option<Arc<str>>, state: State) -> Join
         run: run.map(Box::new),
         samples: writer.samples,
         calls,
+        regions: writer.regions.into_items().collect(),
         messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| writer.messages),
         lost_chunks: writer.lost_chunks,
         ..Rank::default()
@@ -200,6 +202,7 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
     let earlier = std::mem::take(&mut process.rank);
     next.rank.samples.extend(earlier.samples);
     next.rank.calls.extend(earlier.calls);
+    next.rank.regions.extend(earlier.regions);
     next.rank.messages = next.rank.messages.or(earlier.messages);
     next.rank.lost_chunks += earlier.lost_chunks;
     match (&mut next.rank.run, earlier.run) {
@@ -227,6 +230,7 @@ fn add_child(rank: &mut Rank, child: Rank) {
         ..sample
     };
     rank.samples.extend(child.samples.into_iter().map(renumbered));
+    rank.regions.extend(child.regions);
     rank.lost_chunks += child.lost_chunks;
     if let (Some(run), Some(child)) = (&mut rank.run, child.run) {
         let peak = run.usage.max_rss_bytes.max(child.usage.max_rss_bytes);

@@ -4,6 +4,7 @@
 //! and jobs.
 
 mod files;
+mod ids;
 mod jobs;
 
 use std::fs;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use code::{Code, Function, FunctionId, ModuleId, Place, Source, StackId, TextId};
 use rankscope_format::records::{
-    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Problem, Usage,
+    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Problem, RegionTotals, Usage,
 };
 
 /// The most ranks that a job may have.
@@ -20,6 +20,8 @@ pub struct Profile {
     pub launch: Option<Launch>,
     /// How the whole command ended. The per-rank form has none.
     pub outcome: Option<Outcome>,
+    /// How many `rankscope` commands have seen their program end.
+    pub commands_ended: u32,
     pub jobs: Vec<Job>,
     pub processes: Vec<Process>,
     pub code: Code,
@@ -77,6 +79,8 @@ pub struct Rank {
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,
     pub calls: Vec<CallTally>,
+    /// Each after the one that it is inside.
+    pub regions: Vec<Region>,
     /// Sorted by destination. `None` if peers were not measured.
     pub messages: Option<Vec<Messages>>,
     /// How many of its chunks are known to be lost.
@@ -139,6 +143,13 @@ pub struct CallTally {
     pub sent: u64,
     pub received: u64,
     pub time: u64,
+}
+
+/// A marked region on one thread.
+pub struct Region {
+    /// `outer/inner`.
+    pub path: Arc<str>,
+    pub totals: RegionTotals,
 }
 
 pub struct Process {

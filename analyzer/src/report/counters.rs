@@ -2,9 +2,13 @@
 
 use std::fmt::{self, Write};
 
+use itertools::Itertools;
+
 use super::{Grid, paragraph};
 use crate::counters::{self, Count, Metric, Metrics, Reading};
-use crate::{Scope, text};
+use crate::profile::Rank;
+use crate::spread::Spread;
+use crate::{Scope, text, usage};
 
 fn marked(value: String, estimate: bool) -> String {
     if estimate { format!("~{value}") } else { value }
@@ -61,15 +65,75 @@ pub fn suggestions(metrics: &Metrics, reading: &Reading) -> Vec<String> {
     metrics.of(reading).into_iter().filter_map(line).collect()
 }
 
+/// The least and the greatest value of each event and metric in one region, over the ranks.
+pub fn spread_grid(scope: &Scope, metrics: &Metrics, region: &str) -> Grid {
+    type Extreme<'a> = (f64, String, &'a Rank);
+    let mut extremes: indexmap::IndexMap<&str, [Extreme; 2]> = indexmap::IndexMap::new();
+    for &rank in &scope.ranks {
+        let Some((_, reading)) = counters::readings(rank).into_iter().find(|(name, _)| *name == region)
+        else {
+            continue;
+        };
+        let mut note = |name, value: f64, cell: &dyn Fn() -> String| {
+            let [least, most] =
+                extremes.entry(name).or_insert_with(|| [(); 2].map(|()| (value, cell(), rank)));
+            if value < least.0 {
+                *least = (value, cell(), rank);
+            } else if value > most.0 {
+                *most = (value, cell(), rank);
+            }
+        };
+        for count in reading.counts() {
+            count.value.inspect(|&value| note(count.event, value as f64, &|| count_cell(&reading, count)));
+        }
+        for metric in metrics.of(&reading) {
+            metric.value.inspect(|&value| note(&metric.formula.name, value, &|| metric_cell(&metric)));
+        }
+    }
+    Grid::new(&[&format!("<{region} by rank"), "min", "on", "max", "on"]).with(
+        extremes,
+        usize::MAX,
+        |(name, extremes)| {
+            let cells = extremes.into_iter().flat_map(|(_, cell, rank)| [cell, scope.label(rank)]);
+            std::iter::once(name.to_owned()).chain(cells).collect_vec()
+        },
+    )
+}
+
 pub(super) fn section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
     let metrics = Metrics::new(&scope.profile.formulas);
     let mut readings = counters::summed(&scope.ranks);
     readings.retain(|(region, _)| [counters::RUN, counters::COMPUTE].contains(region));
-    let Some((_, judged)) = readings.last() else { return Ok(()) };
+    let Some((judged, reading)) = readings.last() else { return Ok(()) };
     let grid = grid(&metrics, &readings);
     write!(out, "{grid}")?;
     if grid.rows.iter().flatten().any(|cell| cell.starts_with('~')) {
         writeln!(out, "  ~ marks an estimate.")?;
     }
-    suggestions(&metrics, judged).iter().try_for_each(|line| paragraph(out, "  - ", line))
+    suggestions(&metrics, reading).iter().try_for_each(|line| paragraph(out, "  - ", line))?;
+    if scope.ranks.len() > 1 {
+        write!(out, "\n{}", spread_grid(scope, &metrics, judged))?;
+    }
+    Ok(())
+}
+
+pub fn usage(scope: &Scope) -> Grid {
+    let spreads = usage::FIELDS.iter().filter_map(|field| {
+        Some((field, Spread::over(&scope.ranks, |rank| rank.run.as_deref().map(field.value))?))
+    });
+    let grid = Grid::new(&["<", "all", "min", "mean", "max", "max on"]).with(
+        spreads,
+        usize::MAX,
+        |(field, spread)| {
+            let values = [field.total(&spread), spread.min, spread.mean().round() as u64, spread.max];
+            let highest = text::or_dash(spread.highest, |rank| scope.label(rank));
+            [vec![field.label.into()], values.map(|value| field.unit.show(value)).into(), vec![highest]]
+                .concat()
+        },
+    );
+    if scope.ranks.len() > 1 { grid } else { grid.without(&["min", "mean", "max", "max on"]) }
+}
+
+pub(super) fn usage_section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
+    super::write_if_any(usage(scope), out)
 }

@@ -5,9 +5,12 @@ pub mod counters;
 mod grid;
 pub mod mpi;
 pub mod ranks;
+pub mod regions;
 mod summary;
 
 use std::fmt::{self, Write};
+
+use rayon::prelude::*;
 
 pub use grid::Grid;
 pub use summary::summary;
@@ -39,12 +42,25 @@ const fn section(name: &'static str, title: &'static str, write: Writer, absent:
     Section { name, title, write, by_default: true, absent }
 }
 
+impl Section {
+    const fn on_request(self) -> Section {
+        Section { by_default: false, ..self }
+    }
+}
+
 pub const SECTIONS: &[Section] = &[
     section("overview", "Overview", summary::overview_section, ""),
     section("ranks", "Ranks", ranks::section, "No process was measured."),
     section("functions", "Functions", calls::functions_section, NO_SAMPLES),
     section("tree", "Call tree", calls::tree_section, NO_SAMPLES),
     section("counters", "Counters", counters::section, "Nothing was counted."),
+    section("usage", "Resource usage", counters::usage_section, "No process was measured.").on_request(),
+    section(
+        "regions",
+        "Regions",
+        regions::section,
+        "The program marked no regions; see \"rankscope flags --help\".",
+    ),
     section("mpi", "MPI routines", mpi::routines_section, NO_MPI),
     section("mpi-sizes", "MPI message sizes", mpi::sizes_section, NO_MPI),
     section("mpi-sites", "MPI call sites", mpi::sites_section, NO_MPI),
@@ -57,22 +73,32 @@ pub const SECTIONS: &[Section] = &[
     section("health", "Health", summary::health_section, "Everything asked for was measured."),
 ];
 
-/// The named sections, or with none named, all that have data. Tables are cut at `rows`.
+/// The named sections, or with none named, the main ones that have data. Tables are cut at `rows`.
 pub fn report(scope: &Scope, names: &[&str], rows: usize) -> String {
-    let named = names.iter().filter_map(|name| SECTIONS.iter().find(|section| section.name == *name));
-    let sections = named.chain(SECTIONS.iter().filter(|section| names.is_empty() && section.by_default));
-    let mut parts = Vec::new();
-    for section in sections {
+    if names.is_empty() {
+        let main = SECTIONS.iter().filter(|section| section.by_default).map(|section| section.name);
+        return sections_with_data(scope, &main.collect::<Vec<_>>(), rows);
+    }
+    join(scope, names, rows, |section| Some(format!("  {}\n", section.absent)))
+}
+
+pub fn sections_with_data(scope: &Scope, names: &[&str], rows: usize) -> String {
+    join(scope, names, rows, |_| None)
+}
+
+fn join(scope: &Scope, names: &[&str], rows: usize, absent: fn(&Section) -> Option<String>) -> String {
+    let parts = names.par_iter().filter_map(|name| {
+        let section = SECTIONS.iter().find(|section| section.name == *name)?;
         let mut body = String::new();
         (section.write)(scope, rows, &mut body).expect("writing to a string cannot fail");
-        if body.is_empty() && !names.is_empty() {
-            body = format!("  {}\n", section.absent);
-        }
-        if !body.is_empty() {
-            parts.push(format!("{}\n{}\n{body}", section.title, "=".repeat(section.title.len())));
-        }
-    }
-    parts.join("\n")
+        let body = if body.is_empty() { absent(section)? } else { body };
+        Some(format!("{}\n{}\n{body}", section.title, "=".repeat(section.title.len())))
+    });
+    parts.collect::<Vec<_>>().join("\n")
+}
+
+fn write_if_any(grid: Grid, out: &mut String) -> fmt::Result {
+    if grid.rows.is_empty() { Ok(()) } else { write!(out, "{grid}") }
 }
 
 /// Wraps a paragraph after a first-line label, and indents the rest to match.

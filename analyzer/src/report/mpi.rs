@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use itertools::Itertools;
 
-use super::{Grid, paragraph, spread_cells, with_spread_if_useful};
+use super::{Grid, paragraph, spread_cells, with_spread_if_useful, write_if_any};
 use crate::mpi::{self, Totals};
 use crate::overview::mpi_share;
 use crate::{Scope, text, traffic};
@@ -14,10 +14,6 @@ use crate::{Scope, text, traffic};
 fn total_cells(totals: &Totals) -> Vec<String> {
     let bytes = |bytes| text::or_dash(bytes, text::bytes);
     vec![text::integer(totals.calls), bytes(totals.sent()), bytes(totals.received()), text::time(totals.time)]
-}
-
-fn write_if_any(grid: Grid, out: &mut String) -> fmt::Result {
-    if grid.rows.is_empty() { Ok(()) } else { write!(out, "{grid}") }
 }
 
 pub fn routines(scope: &Scope, most: usize) -> Grid {

@@ -89,6 +89,8 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("ranks", ranks::ranks),
     ("counters", counters::counters),
     ("metrics", counters::metrics),
+    ("regions", counters::regions),
+    ("stat", counters::stat),
     ("functions", calls::functions),
     ("mpi", mpi::routines),
     ("mpi-sizes", mpi::sizes),

@@ -22,6 +22,29 @@ pub fn cycle_counter() -> u64 {
     ticks
 }
 
+/// What an event's second word of configuration needs for `hardware_counter` to work.
+pub fn user_read_request() -> u64 {
+    u64::from(rankscope_format::settings::arm_user_access()) << 1
+}
+
+/// Only for a counter that the kernel's page of an event names.
+#[inline]
+pub fn hardware_counter(index: u32) -> Option<u64> {
+    let count;
+    macro_rules! read {
+        ($($counter:literal)*) => {
+            match index {
+                $($counter => asm!(concat!("mrs {}, pmevcntr", $counter, "_el0"), out(reg) count, options(nostack)),)*
+                31 => asm!("mrs {}, pmccntr_el0", out(reg) count, options(nostack)),
+                _ => return None,
+            }
+        };
+    }
+    // SAFETY: the kernel allows these reads while the event is on a counter.
+    unsafe { read!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30) };
+    Some(count)
+}
+
 pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
     let machine = &context.uc_mcontext;
     let mut values = [machine.sp; REGISTERS];

@@ -20,6 +20,20 @@ pub fn cycle_counter() -> u64 {
     unsafe { _rdtsc() }
 }
 
+/// What an event's second word of configuration needs for `hardware_counter` to work.
+pub fn user_read_request() -> u64 {
+    0
+}
+
+/// Only for a counter that the kernel's page of an event names.
+#[inline]
+pub fn hardware_counter(index: u32) -> Option<u64> {
+    let (low, high): (u32, u32);
+    // SAFETY: the kernel allows the instruction while that page is mapped.
+    unsafe { asm!("rdpmc", in("ecx") index, out("eax") low, out("edx") high, options(nostack)) };
+    Some(u64::from(high) << 32 | u64::from(low))
+}
+
 pub fn interrupted_registers(context: &libc::ucontext_t) -> Registers {
     use libc::*;
     let by_dwarf_number = [

@@ -1,11 +1,14 @@
 //! A group of perf events, which the kernel puts on the PMU together and reads in one call.
 
+use std::cell::OnceCell;
+
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rankscope_format::records::Problem;
 use rankscope_format::settings::{MAX_GROUP, PerfEvent};
 
+use super::direct::Page;
 use crate::descriptors::Descriptor;
-use crate::{memory, problems, process};
+use crate::{arch, memory, problems, process};
 
 /// Opens an event on the calling thread. The error is an `errno`.
 pub fn open(
@@ -26,6 +29,11 @@ pub fn open(
     process::current().and_then(|process| Descriptor::adopt(number, &process.limit_lock)).ok_or(libc::EMFILE)
 }
 
+/// The kernel turns these types into those of the core's own PMU.
+fn is_on_core(kind: u32) -> bool {
+    matches!(kind, perf::PERF_TYPE_HARDWARE | perf::PERF_TYPE_HW_CACHE | perf::PERF_TYPE_RAW)
+}
+
 fn this_cpu() -> &'static str {
     static MODEL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
     MODEL.get_or_init(rankscope_format::settings::cpu_model)
@@ -37,6 +45,8 @@ pub struct Group {
     size: usize,
     /// The group is opened once for each kind of core, and runs on whichever the thread is on.
     parts: Vec<Vec<Member>>,
+    /// A page for each member, part by part. Only the counted thread touches this.
+    pages: OnceCell<Vec<Vec<Page>>>,
 }
 
 struct Member {
@@ -71,7 +81,8 @@ impl Group {
                     read_format: format.into(),
                     ..Default::default()
                 };
-                attributes.__bindgen_anon_3.config1 = code.config[1];
+                attributes.__bindgen_anon_3.config1 =
+                    code.config[1] | if is_on_core(code.kind) { arch::user_read_request() } else { 0 };
                 attributes.__bindgen_anon_4.config2 = code.config[2];
                 attributes.set_disabled(members.is_empty().into());
                 match open(attributes, event.kernel, members.first().map(|leader| &leader.descriptor)) {
@@ -85,7 +96,39 @@ impl Group {
             Some(members)
         };
         let parts = (0..kinds_of_core).filter_map(part).collect();
-        (Group { offset, size: events.len(), parts }, refusals)
+        (Group { offset, size: events.len(), parts, pages: OnceCell::new() }, refusals)
+    }
+
+    /// Lets `read_own` do without system calls, where the kernel allows. Runs on the counted thread.
+    pub fn map_pages(&self) {
+        let map =
+            |members: &Vec<Member>| members.iter().map(|member| Page::map(&member.descriptor)).collect();
+        self.pages.get_or_init(|| self.parts.iter().map(map).collect::<Option<_>>().unwrap_or_default());
+    }
+
+    /// Fills the group's part of a flat reading, on the counted thread. May run in a signal handler.
+    #[inline]
+    pub fn read_own(&self, counts: &mut [u64]) {
+        if !self.parts.is_empty() && self.read_pages(&mut counts[self.offset..][..2 + self.size]).is_none() {
+            self.read(|at, value| counts[at] = value);
+        }
+    }
+
+    #[inline]
+    fn read_pages(&self, totals: &mut [u64]) -> Option<()> {
+        let pages = self.pages.get().filter(|pages| !pages.is_empty())?;
+        totals.fill(0);
+        for (members, pages) in self.parts.iter().zip(pages) {
+            for (at, (member, page)) in members.iter().zip(pages).enumerate() {
+                let reading = page.read()?;
+                totals[2 + member.index] += reading.count;
+                if at == 0 {
+                    totals[0] = totals[0].max(reading.enabled);
+                    totals[1] += reading.running;
+                }
+            }
+        }
+        Some(())
     }
 
     /// Gives each count with its place in a flat reading. May run in a signal handler.

@@ -5,6 +5,7 @@
 //! twice the hardware counters.
 
 mod accounted;
+mod direct;
 mod group;
 mod layout;
 
@@ -17,7 +18,7 @@ use rankscope_format::settings::Settings;
 use crate::clock;
 use crate::tally::Sum;
 use crate::{KeepErrno, problems};
-pub use accounted::{Scope, read as read_accounted, usage};
+pub use accounted::{CpuClock, Scope, read as read_accounted, usage};
 use group::Group;
 pub use group::open;
 pub use layout::Layout;
@@ -86,11 +87,22 @@ impl Counters {
     }
 
     /// Reads every count of the calling thread, which must own these counters.
+    /// May run in a signal handler.
     pub fn read(&self, counts: &mut [u64]) {
         read_accounted(self.layout, Scope::Thread, counts);
-        for group in &self.groups {
-            group.read(|at, value| counts[at] = value);
-        }
+        self.groups.iter().for_each(|group| group.read_own(counts));
+    }
+
+    /// As `read`, at tick `now`, with one system call fewer.
+    #[inline]
+    pub fn read_often(&self, counts: &mut [u64], now: u64, cpu: &mut CpuClock) {
+        accounted::read_with(self.layout, Scope::Thread, counts, |usage| cpu.read(now, usage));
+        self.groups.iter().for_each(|group| group.read_own(counts));
+    }
+
+    /// The calling thread, which owns these counters, is going to read them many times.
+    pub fn expect_reads(&self) {
+        self.groups.iter().for_each(Group::map_pages);
     }
 
     /// Any of the program's threads may call this, in a signal handler too.
@@ -125,6 +137,7 @@ impl Counters {
         let _errno = KeepErrno::save();
         let Ok(mut last) = self.boundary.try_borrow_mut() else { return };
         let last = &mut *last;
+        self.expect_reads();
         last.scratch.resize(self.layout.width, 0);
         let before = clock::ticks();
         self.read(&mut last.scratch);

@@ -84,6 +84,18 @@ impl Sampler {
         self.trigger.set(trigger);
     }
 
+    /// Maps the pages that a signal uses on its way to `sample`. Runs on the sampled thread.
+    pub fn touch_stacks(&self) {
+        const USED: usize = 16 << 10;
+        for top in [GUARD + ALTERNATE_STACK, Self::WORK_TOP] {
+            for offset in (top - USED..top).step_by(4096) {
+                let byte = (self.memory.start + offset) as *mut u8;
+                // SAFETY: the byte is in this thread's stack, and keeps its value.
+                unsafe { byte.write_volatile(byte.read_volatile()) };
+            }
+        }
+    }
+
     /// Runs on the sampled thread. Returns false if the sampler's memory is still in use.
     pub fn stop(&self) -> bool {
         self.trigger.set(None);
@@ -187,8 +199,10 @@ fn on_trigger(context: &libc::ucontext_t) {
         let _errno = KeepErrno::save();
         if let Some(thread @ Thread { sampler: Some(sampler), .. }) = thread::known() {
             problems::contain(|| {
-                sampler.sample(thread, registers);
-                thread.counters.publish_if_stale();
+                thread.regions.uncounted(thread, || {
+                    sampler.sample(thread, registers);
+                    thread.counters.publish_if_stale();
+                })
             });
         }
     }

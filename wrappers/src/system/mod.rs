@@ -8,7 +8,7 @@ mod threads;
 pub use processes::release;
 
 /// Other libraries' constructors may run first, so those wrappers that need the collector call this too.
-fn start() {
+pub fn start() {
     rankscope_collector::process::start(&crate::mpi::NAMES);
 }
 

@@ -1,0 +1,31 @@
+//! Items with ids that are consecutive, except where a chunk was lost.
+
+pub struct ById<T>(Vec<(u32, Vec<T>)>);
+
+impl<T> Default for ById<T> {
+    fn default() -> Self {
+        ById(Vec::new())
+    }
+}
+
+impl<T> ById<T> {
+    /// An id that is out of order is left undefined.
+    pub fn define(&mut self, id: u32, item: T) {
+        let next = self.0.last().map(|(first, items)| u64::from(*first) + items.len() as u64);
+        match (next, self.0.last_mut()) {
+            (Some(next), Some((_, items))) if next == u64::from(id) => items.push(item),
+            (Some(next), _) if next > u64::from(id) => {}
+            _ => self.0.push((id, vec![item])),
+        }
+    }
+
+    pub fn get(&mut self, id: u32) -> Option<&mut T> {
+        let run = self.0.partition_point(|(first, _)| *first <= id).checked_sub(1)?;
+        let (first, items) = &mut self.0[run];
+        items.get_mut((id - *first) as usize)
+    }
+
+    pub fn into_items(self) -> impl Iterator<Item = T> {
+        self.0.into_iter().flat_map(|(_, items)| items)
+    }
+}

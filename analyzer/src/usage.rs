@@ -1,0 +1,53 @@
+//! Wall time, and every field of `getrusage` that Linux maintains.
+
+use crate::profile::Run;
+use crate::text;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unit {
+    Time,
+    Bytes,
+    Count,
+}
+
+impl Unit {
+    pub fn show(self, value: u64) -> String {
+        match self {
+            Unit::Time => text::time(value),
+            Unit::Bytes => text::bytes(value),
+            Unit::Count => text::integer(value),
+        }
+    }
+}
+
+pub struct Field {
+    /// As a column is named.
+    pub name: &'static str,
+    pub label: &'static str,
+    pub unit: Unit,
+    pub value: fn(&Run) -> u64,
+}
+
+impl Field {
+    /// Over ranks, wall time is the longest and all else adds up.
+    pub fn total(&self, spread: &crate::spread::Spread) -> u64 {
+        if self.name == "elapsed_s" { spread.max } else { spread.sum }
+    }
+}
+
+const fn field(name: &'static str, label: &'static str, unit: Unit, value: fn(&Run) -> u64) -> Field {
+    Field { name, label, unit, value }
+}
+
+pub const FIELDS: [Field; 10] = [
+    field("elapsed_s", "wall time", Unit::Time, |run| run.elapsed),
+    field("user_s", "user time", Unit::Time, |run| run.usage.user),
+    field("system_s", "system time", Unit::Time, |run| run.usage.system),
+    field("max_rss_bytes", "peak memory", Unit::Bytes, |run| run.usage.max_rss_bytes),
+    field("minor_faults", "minor page faults", Unit::Count, |run| run.usage.minor_faults),
+    field("major_faults", "major page faults", Unit::Count, |run| run.usage.major_faults),
+    field("blocks_in", "blocks read", Unit::Count, |run| run.usage.blocks_in),
+    field("blocks_out", "blocks written", Unit::Count, |run| run.usage.blocks_out),
+    field("voluntary_switches", "voluntary switches", Unit::Count, |run| run.usage.voluntary_switches),
+    field("involuntary_switches", "involuntary switches", Unit::Count, |run| run.usage.involuntary_switches),
+];

@@ -1,0 +1,1 @@
+! Source for libhpm includes this file. Its calls need no declarations.

@@ -1,0 +1,158 @@
+use std::fs;
+
+use anyhow::Result;
+use itertools::Itertools;
+use nix::sys::resource::{Resource, getrlimit};
+use rankscope_analyzer::{health, text};
+use rankscope_format::settings::{self, PerfEvent};
+
+use super::output;
+use crate::events::Choice;
+use crate::events::pmu::Pmus;
+use crate::events::sets::Catalogue;
+use crate::launch::{self, outside};
+
+/// Say what this machine can measure, why not more, and how to fix it
+///
+/// On a cluster, run it on a compute node: "srun rankscope doctor".
+#[derive(clap::Args)]
+pub struct Doctor {}
+
+enum Verdict {
+    Yes,
+    Partly,
+    No,
+}
+
+struct Check {
+    verdict: Verdict,
+    what: String,
+    detail: String,
+}
+
+fn check(verdict: Verdict, what: &str, detail: impl Into<String>) -> Check {
+    Check { verdict, what: what.into(), detail: detail.into() }
+}
+
+/// The perf events of a choice, each with the `errno` that refuses it.
+fn try_events(choice: Choice) -> Result<Vec<(PerfEvent, Option<i32>)>> {
+    let events = choice.resolve()?.groups.into_iter().flatten().unique_by(|event| event.name.clone());
+    Ok(events
+        .map(|event| (outside::open(&event).err(), event))
+        .map(|(errno, event)| (event, errno))
+        .collect())
+}
+
+fn refusal_of(event: &str) -> Result<Option<i32>> {
+    Ok(try_events(Choice { events: vec![event.into()], ..Choice::default() })?[0].1)
+}
+
+fn cause_and_remedy(errno: i32, paranoid: Option<i32>) -> String {
+    let remedy = match (errno, paranoid) {
+        (libc::EACCES | libc::EPERM, Some(3..)) => "As root: sysctl kernel.perf_event_paranoid=2",
+        (libc::EACCES | libc::EPERM | libc::ENOSYS, _) => {
+            "Allow that system call; for Docker, --cap-add PERFMON does it"
+        }
+        _ => "In a virtual machine, ask for a virtual PMU (for KVM, -cpu host); else use real hardware",
+    };
+    format!("{}. {remedy}", health::refusal(errno, true, paranoid))
+}
+
+fn sets(cpu: &str, paranoid: Option<i32>) -> Vec<Check> {
+    let names = Catalogue::shipped(cpu).sets.into_keys().chain(["flops".into()]).unique();
+    let one = |name: String| {
+        let what = format!("-s {name}");
+        let events = match try_events(Choice { sets: vec![name], ..Choice::default() }) {
+            Ok(events) => events,
+            Err(error) => return check(Verdict::No, &what, error.to_string()),
+        };
+        let refused = events.iter().filter_map(|(event, errno)| Some((&event.name, (*errno)?))).collect_vec();
+        let Some(&(_, errno)) = refused.first() else { return check(Verdict::Yes, &what, "") };
+        let verdict = if refused.len() < events.len() { Verdict::Partly } else { Verdict::No };
+        let names = refused.iter().map(|(name, _)| name).join(", ");
+        check(verdict, &what, format!("not {names}: {}", health::refusal(errno, false, paranoid)))
+    };
+    names.map(one).collect()
+}
+
+fn user_reads(pmus: &Pmus) -> Check {
+    let (allowed, remedy) = match cfg!(target_arch = "aarch64") {
+        true => {
+            (settings::arm_user_access(), "As root: sysctl kernel.perf_user_access=1 (Linux 5.17 or later)")
+        }
+        false => (
+            pmus.cores()
+                .iter()
+                .all(|pmu| pmus.read(&format!("{pmu}/rdpmc")).is_some_and(|setting| setting != "0")),
+            "As root: echo 1 > /sys/bus/event_source/devices/cpu/rdpmc",
+        ),
+    };
+    match allowed {
+        true => check(Verdict::Yes, "user-space reads", ""),
+        false => check(
+            Verdict::No,
+            "user-space reads",
+            format!("each region's edge makes a system call. {remedy}"),
+        ),
+    }
+}
+
+fn checks(cpu: &str) -> Result<Vec<Check>> {
+    let paranoid = settings::perf_event_paranoid();
+    let mut checks = vec![match launch::library() {
+        Ok(path) => check(Verdict::Yes, "MPI, stacks, regions", format!("through {}", path.display())),
+        Err(error) => check(Verdict::No, "MPI, stacks, regions", format!("{error:#}")),
+    }];
+    checks.push(check(Verdict::Yes, "software counters", "CPU time, page faults and context switches"));
+    checks.push(match refusal_of("cpu-clock")? {
+        None => check(Verdict::Yes, "high sampling rates", ""),
+        Some(errno) => check(Verdict::No, "high sampling rates", cause_and_remedy(errno, paranoid)),
+    });
+    if let Some(errno) = refusal_of("cycles")? {
+        checks.push(check(Verdict::No, "hardware counters", cause_and_remedy(errno, paranoid)));
+        return Ok(checks);
+    }
+    let pmus = Pmus::of_this_machine();
+    checks.push(check(Verdict::Yes, "hardware counters", format!("on {}", pmus.cores().join(" and "))));
+    checks.extend(sets(cpu, paranoid));
+    checks.push(match refusal_of("cycles:uk")? {
+        None => check(Verdict::Yes, "--kernel", ""),
+        Some(_) => check(Verdict::No, "--kernel", "As root: sysctl kernel.perf_event_paranoid=1"),
+    });
+    checks.push(user_reads(&pmus));
+    if fs::read("/proc/sys/kernel/nmi_watchdog").is_ok_and(|setting| setting.starts_with(b"1")) {
+        let detail = "the NMI watchdog may hold one. As root: sysctl kernel.nmi_watchdog=0";
+        checks.push(check(Verdict::Partly, "all counters", detail));
+    }
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    if hard - soft <= soft / 8 && soft < 1 << 15 {
+        let detail = format!(
+            "{} descriptors are spare, one for each event on each thread. Raise \"ulimit -Hn\"",
+            soft / 8
+        );
+        checks.push(check(Verdict::Partly, "many threads", detail));
+    }
+    Ok(checks)
+}
+
+impl Doctor {
+    pub fn execute(self) -> Result<()> {
+        let cpu = settings::cpu_model();
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let files = Catalogue::shipped(&cpu).files.join(", ");
+        let host = rankscope_format::launcher::host_name();
+        let mut out =
+            format!("{}: Linux {}, CPU {cpu} (event sets: {files})\n\n", text::plain(&host), release.trim());
+        for Check { verdict, what, detail } in checks(&cpu)? {
+            let verdict = match verdict {
+                Verdict::Yes => "yes",
+                Verdict::Partly => "partly",
+                Verdict::No => "no",
+            };
+            let detail = text::wrap(&detail, 48).join(&format!("\n{:32}", ""));
+            out += format!("  {verdict:8}{what:22}{detail}").trim_end();
+            out += "\n";
+        }
+        output::print(&out)
+    }
+}
