@@ -3,7 +3,10 @@
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PACKAGE := rankscope-$(VERSION)-$(shell uname -m)-linux
 
-.PHONY: build demo test lint bench dist
+AARCH64 := aarch64-unknown-linux-gnu
+export RANKSCOPE_TEST_AARCH64 := $(abspath $(or $(CARGO_TARGET_DIR),target))/$(AARCH64)/emulated/rankscope
+
+.PHONY: build demo test aarch64 test-pmu lint bench dist
 
 build:
 	@tools/install-packages build
@@ -17,16 +20,26 @@ test:
 	@tools/install-packages build test
 	cargo test --workspace --locked
 
+aarch64:
+	@tools/install-packages build aarch64
+	@test -d "$$(rustc --print target-libdir --target $(AARCH64))" || rustup target add $(AARCH64)
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+		cargo build --locked --profile emulated --target $(AARCH64)
+
+# Hardware counters, on an emulated AArch64 machine that has a PMU.
+test-pmu: aarch64
+	cargo test --workspace --locked --test end_to_end -- --ignored pmu::
+
 lint:
 	@tools/install-packages build lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck .ci/run tools/*
-	cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr samples benches/programs
+	cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr api samples benches/programs
 	pyflakes3 tests/programs
 
 # ONLY=calls runs one comparison.
-bench:
+bench: aarch64
 	@tools/install-packages build bench
 	cargo bench --locked --bench costs -- $(ONLY)
 
@@ -34,5 +47,5 @@ dist: build
 	rm -rf dist/$(PACKAGE)
 	install -D target/release/rankscope dist/$(PACKAGE)/bin/rankscope
 	install -D -m 644 -t dist/$(PACKAGE)/share/doc/rankscope README.md CHANGELOG.md LICENSE-*
-	cp -r docs samples dist/$(PACKAGE)/share/doc/rankscope/
+	cp -r docs samples sets dist/$(PACKAGE)/share/doc/rankscope/
 	tar -C dist --owner=0 --group=0 -czf dist/$(PACKAGE).tar.gz $(PACKAGE)

@@ -1,13 +1,17 @@
 //! What rankscope costs, each figure beside a peer's from the same run. Arguments choose comparisons.
 
 mod calls;
+#[path = "../../tests/end_to_end/emulated.rs"]
+mod emulated;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/harness.rs"]
 mod harness;
 mod lammps;
 mod measure;
+mod regions;
 
-const COMPARISONS: &[(&str, fn())] = &[("calls", calls::compare), ("lammps", lammps::compare)];
+const COMPARISONS: &[(&str, fn())] =
+    &[("calls", calls::compare), ("regions", regions::compare), ("lammps", lammps::compare)];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

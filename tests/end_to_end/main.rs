@@ -1,11 +1,15 @@
 //! Runs the real command on real programs and real MPIs. The programs are in `tests/programs`.
 
 mod applications;
+mod counters;
 mod counting;
+mod emulated;
 mod harness;
 mod languages;
 mod launching;
 mod mpis;
+mod pmu;
+mod regions;
 mod routine_table;
 mod serial;
 mod view;
