@@ -267,6 +267,10 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
             "thread_not_sampled",
             "some threads got no timer, so their time is in (unsampled); raise \"ulimit -i\"",
         ),
+        Problem::EventNotSampled => (
+            "event_not_sampled",
+            "the kernel refused the event of --sample-on, so those threads have no samples; see \"rankscope doctor\"",
+        ),
         Problem::SampleDropped => (
             "sample_dropped",
             "samples came faster than they could be stored, and their time is in (dropped); lower --rate",

@@ -6,7 +6,7 @@ use rankscope_format::records::Exit;
 use crate::counters::{self, Metrics};
 use crate::profile::{Rank, Run, State};
 use crate::spread::{Spread, ratio};
-use crate::{NumberSet, Scope, text, traffic};
+use crate::{NumberSet, Profile, Scope, text, traffic};
 
 /// Time off the CPU is pointed out above this share of the elapsed time.
 const OFF_CPU_LIMIT: f64 = 0.1;
@@ -17,13 +17,16 @@ pub struct Overview {
     pub facts: Vec<(&'static str, String)>,
 }
 
-pub fn overview(scope: &Scope) -> Overview {
-    let profile = scope.profile;
+pub fn command(profile: &Profile) -> String {
     let command = profile
         .launch
         .as_ref()
         .map(|launch| &launch.command)
         .or(profile.processes.first().map(|process| &process.command));
+    command.map_or_else(|| profile.path.display().to_string(), |command| text::command(command))
+}
+
+pub fn overview(scope: &Scope) -> Overview {
     let facts = [
         ("Ran", Some(shape(scope))),
         ("Ended", ending(scope)),
@@ -35,7 +38,7 @@ pub fn overview(scope: &Scope) -> Overview {
         ("Counters", headline_metrics(scope)),
     ];
     Overview {
-        command: command.map_or_else(|| profile.path.display().to_string(), |command| text::command(command)),
+        command: command(scope.profile),
         facts: facts.into_iter().filter_map(|(label, fact)| Some((label, fact?))).collect(),
     }
 }

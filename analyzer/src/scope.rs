@@ -82,6 +82,8 @@ pub struct Options {
     pub ranks: Option<NumberSet>,
     pub network: network::Options,
     pub filter: Filter,
+    /// Where source trees have been moved to.
+    pub source_paths: Vec<std::path::PathBuf>,
 }
 
 pub struct Scope<'a> {
@@ -101,6 +103,7 @@ impl<'a> Scope<'a> {
                 crate::text::count(profile.jobs.len(), "job")
             );
         }
+        options.filter.check(&profile.code)?;
         let in_job = |job: u32| options.job.is_none_or(|chosen| chosen == job);
         let jobs = || (0..).zip(&profile.jobs).map(|(number, job)| Some(job).filter(|_| in_job(number)));
         let size = jobs().flatten().map(|job| job.ranks.len()).max().unwrap_or(0);
@@ -127,6 +130,11 @@ impl<'a> Scope<'a> {
 
     pub fn code(&self) -> &'a Code {
         &self.profile.code
+    }
+
+    /// A weight of samples, as people read it.
+    pub fn weight(&self, weight: u64) -> String {
+        self.profile.weight.show(weight as f64)
     }
 
     pub fn network(&self, job: u32) -> Option<&Network> {

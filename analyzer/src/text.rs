@@ -29,6 +29,24 @@ pub fn command(words: &[impl AsRef<str>]) -> String {
     words.iter().map(|word| shlex::try_quote(word.as_ref()).unwrap_or(word.as_ref().into())).join(" ")
 }
 
+/// The end of a message about an unknown name.
+pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness =
+        |name: &&str| strsim::normalized_damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase());
+    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.map(|name| format!("; the nearest is \"{name}\"")).unwrap_or_default()
+}
+
+/// A share as people type it: `5%`, or `0.05`.
+pub fn parse_share(text: &str) -> Result<f64, String> {
+    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |number| (number, 100.0));
+    let share =
+        number.trim().parse::<f64>().ok().filter(|&number| number >= 0.0 && (whole > 1.0 || number < 1.0));
+    share
+        .map(|number| number / whole)
+        .ok_or_else(|| "expected a percentage such as 5%, or a fraction below 1".into())
+}
+
 /// `1,234,567`.
 pub fn integer(number: u64) -> String {
     let digits = number.to_string();

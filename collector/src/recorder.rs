@@ -42,7 +42,7 @@ struct Pending {
     frame_ids: FxHashMap<(Option<u32>, Word), u32>,
     frames: Definitions<Frame>,
     kinds: Definitions<CallKind>,
-    /// Count and nanoseconds, by thread and stack.
+    /// Count and weight, by thread and stack.
     samples: BTreeMap<(u32, u32), [u64; 2]>,
     calls: BTreeMap<u32, [u64; 4]>,
     messages: BTreeMap<u32, [u64; 2]>,
@@ -134,12 +134,13 @@ impl Pending {
         }
     }
 
-    fn take_records(&mut self) -> impl Iterator<Item = Record> + use<> {
+    /// `unit` is how much of a sample's weight is stored as 1.
+    fn take_records(&mut self, unit: u64) -> impl Iterator<Item = Record> + use<> {
         let samples = take(&mut self.samples).into_iter().map(|((thread, stack), [count, weight])| Sample {
             thread,
             stack,
             count,
-            weight: (weight + 500) / 1000,
+            weight: (weight + unit / 2) / unit,
         });
         let calls = take(&mut self.calls).into_iter().map(|(kind, [calls, sent, received, time])| Calls {
             kind,
@@ -225,7 +226,11 @@ impl Recorder {
         let status = status::current(process, self, scale, end);
         records.extend(self.new_world.take().map(Record::World));
         records.extend(self.new_modules().map(Record::Modules));
-        records.extend(self.pending.take_records());
+        records.extend(self.pending.take_records(if process.settings.sample_on.is_some() {
+            1
+        } else {
+            1000
+        }));
         records.push(Record::Status(Box::new(status)));
 
         let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());

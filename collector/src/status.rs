@@ -116,6 +116,7 @@ pub fn describe(process: &Process) -> records::Process {
         launcher_rank: identity.launcher_rank,
         cpus: status_field("self", "Cpus_allowed_list:").unwrap_or_default(),
         sample_rate: process.settings.sample_rate,
+        sample_on: process.settings.sample_on.as_ref().map(|event| event.name.clone()),
         events: process.layout.events(),
         perf_event_paranoid: rankscope_format::settings::perf_event_paranoid(),
     }

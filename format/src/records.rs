@@ -210,6 +210,8 @@ pub struct Process {
     /// The CPUs it may run on, as the kernel lists them: `0-3,8`.
     pub cpus: String,
     pub sample_rate: u32,
+    /// The event that samples are taken on, if that is not CPU time.
+    pub sample_on: Option<String>,
     /// The events asked for, group by group. Every `Counts` follows this shape.
     pub events: Vec<Vec<EventState>>,
     pub perf_event_paranoid: Option<i32>,
@@ -297,7 +299,7 @@ pub struct Sample {
     pub thread: u32,
     pub stack: u32,
     pub count: u64,
-    /// Microseconds of CPU time.
+    /// Microseconds of CPU time, or occurrences of [`Process::sample_on`].
     pub weight: u64,
 }
 
@@ -448,6 +450,7 @@ problems! {
     RegionNotOpen,
     RegionTooDeep,
     WorkIgnored,
+    EventNotSampled,
 }
 
 #[cfg(test)]

@@ -15,6 +15,8 @@ pub struct Settings {
     pub directory: Vec<u8>,
     /// Samples per second of each thread's CPU time; 0 takes none.
     pub sample_rate: u32,
+    /// Sample on this event instead of CPU time.
+    pub sample_on: Option<PerfEvent>,
     /// How many callers to record for each MPI call.
     pub mpi_depth: u32,
     pub paused: bool,

@@ -1,12 +1,12 @@
 //! What every command that reads a profile has in common.
 
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use rankscope_analyzer::calls::Filter;
 use rankscope_analyzer::network::{self, Topology};
-use rankscope_analyzer::{NumberSet, Options, Profile, Scope, health, load};
+use rankscope_analyzer::{NumberSet, Options, Profile, Scope, health, load, text};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Analysis options")]
@@ -23,6 +23,24 @@ pub struct Analysis {
     /// Show the functions inside MPI routines
     #[arg(long)]
     mpi_internals: bool,
+    /// Only samples that landed in this library
+    #[arg(long, value_name = "NAME")]
+    library: Vec<String>,
+    /// Only samples in or below this function; * matches anything
+    #[arg(long, value_name = "FUNCTION")]
+    focus: Vec<String>,
+    /// Give this function's time to its callers
+    #[arg(long, value_name = "FUNCTION")]
+    hide: Vec<String>,
+    /// Show the functions with less than this share, such as 2%, as one
+    #[arg(long, value_name = "SHARE", value_parser = text::parse_share)]
+    min_share: Option<f64>,
+    /// Where the source tree is now
+    #[arg(long, value_name = "DIR")]
+    source_path: Vec<PathBuf>,
+    /// The program that wrote a gmon.out
+    #[arg(long, value_name = "FILE")]
+    executable: Option<PathBuf>,
     /// The network to count hops in: mesh:4x4x2 or torus:4x4x2 [default: all hosts on one switch]
     #[arg(long, value_name = "T")]
     topology: Option<Topology>,
@@ -40,41 +58,42 @@ impl Analysis {
                 topology: self.topology.clone(),
                 ranks_per_node: self.ranks_per_node,
             },
-            filter: Filter { threads: self.threads.clone(), mpi_internals: self.mpi_internals },
+            filter: Filter {
+                threads: self.threads.clone(),
+                mpi_internals: self.mpi_internals,
+                libraries: self.library.clone(),
+                focus: self.focus.clone(),
+                hide: self.hide.clone(),
+                min_share: self.min_share.unwrap_or(0.0),
+            },
+            source_paths: self.source_path.clone(),
         };
         Ok(Scope::new(profile, options)?)
     }
+
+    /// With no path, the newest profile here.
+    pub fn open(&self, paths: &[PathBuf]) -> Result<Profile> {
+        let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
+        Ok(load::open_any(paths, self.executable.as_deref())?)
+    }
 }
 
-/// With no path, the newest profile here.
-pub fn open(path: Option<&Path>) -> Result<Profile> {
-    Ok(load::open(&path.map_or_else(load::newest, |path| Ok(path.to_owned()))?)?)
-}
-
-/// Splits `[PROFILE] NAME…`. A first word that is a known name is no path, unless it is a profile
-/// and enough names follow it.
+/// Splits `[PROFILE]… NAME…`. A first word that is a known name is no path, unless it is a profile
+/// and enough names follow it. Later words are paths if they are files.
 pub fn split_profile(
     words: &[PathBuf],
     is_name: impl Fn(&str) -> bool,
     names_needed: usize,
-) -> (Option<&Path>, Vec<String>) {
-    let is_path = |word: &&PathBuf| {
-        !word.to_str().is_some_and(&is_name) || words.len() > names_needed && load::is_profile(word)
+) -> (&[PathBuf], Vec<String>) {
+    let is_path = |&(at, word): &(usize, &PathBuf)| match word.to_str().is_some_and(&is_name) {
+        true => at == 0 && words.len() > names_needed && load::is_profile(word),
+        false => at == 0 || word.is_file(),
     };
-    let path = words.first().filter(is_path);
-    let names = words.iter().skip(path.into_iter().count()).map(|word| word.to_string_lossy().into_owned());
-    (path.map(PathBuf::as_path), names.collect())
+    let (paths, names) = words.split_at(words.iter().enumerate().take_while(is_path).count());
+    (paths, names.iter().map(|word| word.to_string_lossy().into_owned()).collect())
 }
 
 /// Figures from damaged data must never pass for sound, whichever table is asked for.
 pub fn warn_of_damage(scope: &Scope) {
     health::unsound(scope).into_iter().for_each(crate::say);
-}
-
-/// The end of a message about an unknown name.
-pub fn suggestion<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness =
-        |name: &&str| strsim::normalized_damerau_levenshtein(&unknown.to_lowercase(), &name.to_lowercase());
-    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    nearest.map(|name| format!("; the nearest is \"{name}\"")).unwrap_or_default()
 }

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use itertools::Itertools;
 use rankscope_analyzer::Scope;
+use rankscope_analyzer::calls::Paths;
 use rankscope_analyzer::export::{self, mpitrace};
 use rankscope_analyzer::tables::{self, Builder, TABLES};
 
@@ -41,6 +42,14 @@ enum Format {
     Csv,
     /// A table, as an array of objects
     Json,
+    /// Stacks, one to a line, for flame graph tools and speedscope
+    Folded,
+    /// A flame graph, as SVG
+    Flamegraph,
+    /// Stacks for pprof
+    Pprof,
+    /// The call graph, for Graphviz
+    Dot,
     /// libmpitrace's send_bytes.matrix, written here unless -o names a file or directory
     SendBytes,
     /// libmpitrace's mpi_profile.N files, written here unless -o names a directory
@@ -59,7 +68,7 @@ impl Export {
             analysis::split_profile(&self.words, |word| needs_table && names().contains(&word), 1);
         let table = match &named[..] {
             [name] if needs_table => Some(tables::named(name).with_context(|| {
-                format!("there is no table \"{name}\"{}", analysis::suggestion(name, names()))
+                format!("there is no table \"{name}\"{}", rankscope_analyzer::text::suggestion(name, names()))
             })?),
             _ if needs_table => bail!(
                 "name one table after the profile, or use --all; the tables are {}",
@@ -68,7 +77,7 @@ impl Export {
             [] if tabular || !self.all => None,
             _ => bail!("a table's name, --all and a format other than csv or json each exclude the others"),
         };
-        let profile = analysis::open(path)?;
+        let profile = self.analysis.open(path)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let output = self.output.as_deref();
@@ -77,6 +86,14 @@ impl Export {
             (Format::Csv | Format::Json, None) => {
                 self.write_all(&scope, output.context("--all needs -o DIR")?)
             }
+            (Format::Folded, _) => stacks(&scope, output, export::folded),
+            (Format::Flamegraph, _) => {
+                stacks(&scope, file_path(output, "flamegraph.svg").as_deref(), export::flamegraph)
+            }
+            (Format::Pprof, _) => {
+                stacks(&scope, file_path(output, "profile.pb.gz").as_deref(), export::pprof)
+            }
+            (Format::Dot, _) => stacks(&scope, output, export::dot),
             (Format::SendBytes, _) => send_bytes(&scope, output),
             (Format::MpiProfile, _) => mpi_profiles(&scope, output.unwrap_or(Path::new("."))),
         }
@@ -101,8 +118,8 @@ impl Export {
     }
 }
 
-/// A binary format goes to standard output unless that is a terminal, and then to its usual file.
-fn binary_path(output: Option<&Path>, usual: &str) -> Option<PathBuf> {
+/// What is not for people to read goes to standard output unless that is a terminal, and then to its usual file.
+fn file_path(output: Option<&Path>, usual: &str) -> Option<PathBuf> {
     match output {
         Some(path) if path.is_dir() => Some(path.join(usual)),
         Some(path) => Some(path.to_owned()),
@@ -113,9 +130,20 @@ fn binary_path(output: Option<&Path>, usual: &str) -> Option<PathBuf> {
     }
 }
 
+fn stacks(
+    scope: &Scope,
+    path: Option<&Path>,
+    write: fn(&Scope, &mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
+    if Paths::of(scope).paths.is_empty() {
+        bail!("there are no samples: the run was too short, or had --rate 0, or the filters leave none");
+    }
+    write_to(path, |out| write(scope, out))
+}
+
 fn send_bytes(scope: &Scope, output: Option<&Path>) -> Result<()> {
     let ranks = mpitrace::matrix_ranks(scope)?;
-    let path = binary_path(output.or(Some(Path::new("."))), "send_bytes.matrix");
+    let path = file_path(output.or(Some(Path::new("."))), "send_bytes.matrix");
     write_to(path.as_deref(), |mut out: &mut dyn Write| mpitrace::send_bytes(ranks, &mut out))
 }
 

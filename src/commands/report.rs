@@ -29,9 +29,12 @@ impl Report {
     pub fn execute(self) -> Result<()> {
         let (path, sections) = analysis::split_profile(&self.words, |word| names().contains(&word), 0);
         if let Some(unknown) = sections.iter().find(|section| !names().contains(&section.as_str())) {
-            bail!("there is no section \"{unknown}\"{}", analysis::suggestion(unknown, names()));
+            bail!(
+                "there is no section \"{unknown}\"{}",
+                rankscope_analyzer::text::suggestion(unknown, names())
+            );
         }
-        let profile = analysis::open(path)?;
+        let profile = self.analysis.open(path)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let rows = if self.top == 0 { usize::MAX } else { self.top };

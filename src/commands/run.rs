@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use rankscope_analyzer::{Options, Profile, Scope, report, text};
+use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
 
-use rankscope_format::settings::Settings;
+use rankscope_format::settings::{self, PerfEvent, Settings};
 
-use crate::events::Choice;
-use crate::launch::{self, Form, Program, Recording};
+use crate::events::{self, Choice};
+use crate::launch::{self, Form, Program, Recording, outside};
 
 /// How long rank 0 waits for the other ranks to end, so that its summary covers them.
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
@@ -28,6 +28,9 @@ pub struct Run {
     /// Stack samples per second of each thread's CPU time; 0 takes none
     #[arg(long, value_name = "HZ", default_value_t = 100, value_parser = clap::value_parser!(u32).range(..=10_000))]
     rate: u32,
+    /// Take samples on this event, such as cache-misses or page-faults, instead of CPU time
+    #[arg(long, value_name = "EVENT")]
+    sample_on: Option<String>,
     #[command(flatten)]
     events: Choice,
     /// Record this many callers of each MPI call, for programs with their own layer over MPI
@@ -46,10 +49,13 @@ impl Run {
         let events = self.events.resolve()?;
         let program = Program::find(self.command)?;
         let form = Form::detect();
+        let sample_on =
+            self.sample_on.as_deref().map(|name| sampled_event(name, &form)).transpose()?.flatten();
         let library = launch::library()?;
         let recording = Recording::claim(self.output.as_deref(), &program, &form)?;
         let settings = Settings {
             sample_rate: self.rate,
+            sample_on,
             mpi_depth: self.mpi_depth,
             paused: self.paused,
             ..events.settings()
@@ -65,6 +71,17 @@ impl Run {
         }
         Ok(launch::exit_like(ended.exit))
     }
+}
+
+/// `None` stands for CPU time. Ranks cannot agree to fall back on that, so only one command does.
+fn sampled_event(name: &str, form: &Form) -> Result<Option<PerfEvent>> {
+    let Some(event) = events::to_sample_on(name)? else { return Ok(None) };
+    if let (Form::Whole, Err(errno)) = (form, outside::open(&event)) {
+        let cause = health::refusal(errno, false, settings::perf_event_paranoid());
+        crate::say(format_args!("cannot sample on {} ({cause}), so samples are of CPU time", event.name));
+        return Ok(None);
+    }
+    Ok(Some(event))
 }
 
 fn summarise(profile: &Profile, directory: &Path) -> Result<()> {

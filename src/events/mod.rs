@@ -115,5 +115,24 @@ impl Choice {
     }
 }
 
+/// The event that `--sample-on` names, or `None` if that is CPU time.
+pub fn to_sample_on(name: &str) -> Result<Option<PerfEvent>> {
+    let cpu = settings::cpu_model();
+    let resolver = Resolver {
+        aliases: &Catalogue::shipped(&cpu).events,
+        pmus: &Pmus::of_this_machine(),
+        cpu: &cpu,
+        kernel: false,
+    };
+    let event = resolver.perf_event(name.trim())?;
+    if event.kernel {
+        bail!(
+            "{} counts in the kernel, where a sample would interrupt the program's system calls",
+            event.name
+        );
+    }
+    Ok(Some(event).filter(|event| !event.name.ends_with("-clock")))
+}
+
 #[cfg(test)]
 mod tests;

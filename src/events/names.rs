@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rankscope_format::settings::{Accounted, EventCode, PerfEvent};
 
 use super::pmu::Pmus;
-use crate::commands::analysis::suggestion;
+use rankscope_analyzer::text::suggestion;
 
 /// The types in `linux/perf_event.h`. In each table below, an event's place is its code there.
 pub const HARDWARE: u32 = 0;

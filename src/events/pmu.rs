@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rankscope_format::settings::EventCode;
 
-use crate::commands::analysis::suggestion;
+use rankscope_analyzer::text::suggestion;
 
 pub struct Pmus {
     pub root: PathBuf,

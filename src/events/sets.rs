@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rankscope_analyzer::counters::{TIMES, variables};
 use rankscope_format::records::Formula;
 
-use crate::commands::analysis::suggestion;
+use rankscope_analyzer::text::suggestion;
 
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sets/", $name, ".toml")))),*] };

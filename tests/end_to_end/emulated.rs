@@ -15,7 +15,7 @@ pub fn run(scratch: &Scratch, script: &str) -> Ran {
     std::fs::copy(command, scratch.path("vm/rankscope")).unwrap();
     scratch.write("vm/script", script);
     scratch.run(&format!(
-        "PMU_VM_TIMEOUT=170 {ROOT}/tools/pmu-vm vm 'mkdir out; PATH=$PATH:$PWD sh -e script && echo ==== && tar -cz -C out . | base64' > serial;
-         status=$?; sed '/^====/,$d' serial; [ $status = 0 ] && sed '1,/^====/d' serial | base64 -d | tar -xz"
+        "PMU_VM_TIMEOUT=170 {ROOT}/tools/pmu-vm vm 'mkdir out; PATH=$PATH:$PWD sh -e script && echo @@@@ && tar -cz -C out . | base64' > serial;
+         status=$?; sed '/^@@@@/,$d' serial; [ $status = 0 ] && sed '1,/^@@@@/d' serial | base64 -d | tar -xz"
     ))
 }

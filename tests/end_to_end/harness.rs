@@ -63,6 +63,12 @@ impl Table {
         self.0.iter().map(|row| row.number(column)).sum()
     }
 
+    /// A function's time with all that it calls, from the `functions` table.
+    #[track_caller]
+    pub fn total_of(&self, function: &str) -> f64 {
+        self.one("function", function).number("total_s")
+    }
+
     /// The named columns of every row, sorted.
     pub fn lines(&self, columns: &str) -> Vec<String> {
         let mut lines: Vec<String> = self.0.iter().map(|row| row.cells(columns)).collect();

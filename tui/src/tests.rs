@@ -31,7 +31,7 @@ fn profile() -> Profile {
     code.name_the_rest();
     let rank = |number: u32| {
         let busy = (5 + u64::from(number)) * SECOND;
-        let sample = |stack, time| Sample { thread: 0, stack, count: time / 10_000_000, time };
+        let sample = |stack, time| Sample { thread: 0, stack, count: time / 10_000_000, weight: time };
         let run = Run {
             elapsed: 10 * SECOND,
             usage: Usage { user: 10 * SECOND, max_rss_bytes: 1 << 30, ..Usage::default() },

@@ -3,8 +3,9 @@
 use itertools::Itertools;
 
 use super::Paths;
+use super::shares::{Share, sampled_ranks, shares};
 use crate::Scope;
-use crate::profile::{Code, FunctionId, Rank};
+use crate::profile::{CallCount, Code, FunctionId, Rank, Source, Weight};
 use crate::spread::Spread;
 
 pub struct FunctionRow<'a> {
@@ -14,6 +15,7 @@ pub struct FunctionRow<'a> {
     pub module: &'a str,
     pub own: Spread<'a>,
     pub total: Spread<'a>,
+    pub calls: Option<u64>,
 }
 
 pub struct Flat<'a> {
@@ -23,77 +25,64 @@ pub struct Flat<'a> {
     pub sampled: u64,
 }
 
-/// Sums one rank's times at a time, in a way that costs only what that rank touches.
-pub(super) struct PerRank<'a> {
-    pub spreads: Vec<Spread<'a>>,
-    sums: Vec<u64>,
-    touched: Vec<usize>,
-}
-
-impl<'a> PerRank<'a> {
-    pub fn new(items: usize) -> PerRank<'a> {
-        PerRank { spreads: vec![Spread::default(); items], sums: vec![0; items], touched: Vec::new() }
-    }
-
-    pub fn add(&mut self, item: usize, time: u64) {
-        if self.sums[item] == 0 && time > 0 {
-            self.touched.push(item);
-        }
-        self.sums[item] += time;
-    }
-
-    pub fn end_rank(&mut self, rank: &'a Rank) {
-        for item in self.touched.drain(..) {
-            self.spreads[item].add(rank, std::mem::take(&mut self.sums[item]));
-        }
-    }
-}
-
-/// The ranks that a function's mean is taken over.
-pub(super) fn sampled_ranks<'a>(scope: &Scope<'a>) -> Vec<&'a Rank> {
-    let sampled =
-        |rank: &&Rank| !rank.samples.is_empty() || rank.run.as_ref().is_some_and(|run| run.sample_rate > 0);
-    scope.ranks.iter().copied().filter(sampled).collect()
+/// `None` unless calls were counted.
+pub(super) fn call_counts<'a>(scope: &Scope<'a>) -> Option<impl Iterator<Item = &'a CallCount>> {
+    let lists = || scope.ranks.iter().filter_map(|rank| rank.call_counts.as_deref());
+    lists().next().map(|_| lists().flatten())
 }
 
 pub fn flat<'a>(scope: &Scope<'a>) -> Flat<'a> {
     let (code, paths, ranks) = (scope.code(), Paths::of(scope), sampled_ranks(scope));
-    // A recursive function is on its path many times, but has the time once.
-    let on_path = paths
-        .paths
-        .iter()
-        .map(|path| path.iter().map(|frame| frame.function.index()).sorted_unstable().dedup().collect_vec())
-        .collect_vec();
-    let (mut own, mut total) = (PerRank::new(code.function_count()), PerRank::new(code.function_count()));
-    for &rank in &ranks {
-        for (path, sample) in paths.samples(scope, rank) {
-            paths.paths[path].last().inspect(|innermost| own.add(innermost.function.index(), sample.time));
-            on_path[path].iter().for_each(|&function| total.add(function, sample.time));
-        }
-        own.end_rank(rank);
-        total.end_rank(rank);
-    }
-    let row = |id: FunctionId| FunctionRow {
-        id: Some(id),
-        name: code.name(id),
-        module: code.module_name(id),
-        own: own.spreads[id.index()].among(ranks.len()),
-        total: total.spreads[id.index()].among(ranks.len()),
+    let calls = call_counts(scope).map(|counts| {
+        counts
+            .filter(|count| count.caller != count.callee)
+            .map(|count| (count.callee, count.calls))
+            .into_grouping_map()
+            .sum()
+    });
+    let row = |Share { key, own, total }| FunctionRow {
+        id: Some(key),
+        name: code.name(key),
+        module: code.module_name(key),
+        own,
+        total,
+        calls: calls.as_ref().and_then(|calls| calls.get(&key).copied()),
     };
-    let mut rows = code.functions().map(row).filter(|row| row.total.sum > 0).collect_vec();
+    let functions = shares(scope, &paths, |path| path.iter().map(|frame| frame.function).collect());
+    let mut rows =
+        functions.into_iter().map(row).filter(|row| row.total.sum > 0 || row.calls.is_some()).collect_vec();
     rows.sort_by_key(|row| (std::cmp::Reverse((row.own.sum, row.total.sum)), row.name, row.module));
-    let sampled = rows.iter().map(|row| row.own.sum).sum();
-    if scope.options.filter.keeps_all() {
+    if scope.options.filter.keeps_all() && scope.profile.weight == Weight::Time {
         let unsampled = |rank: &Rank| {
-            Some(rank.run.as_ref()?.cpu().saturating_sub(rank.samples.iter().map(|sample| sample.time).sum()))
+            Some(
+                rank.run
+                    .as_ref()?
+                    .cpu()
+                    .saturating_sub(rank.samples.iter().map(|sample| sample.weight).sum()),
+            )
         };
         let extras = [
             (Code::UNSAMPLED, Spread::over(&ranks, unsampled)),
             (Code::OFF_CPU, Spread::over(&ranks, |rank| rank.run.as_ref()?.off_cpu)),
         ];
         rows.extend(extras.into_iter().filter_map(|(name, time)| {
-            Some(FunctionRow { id: None, name, module: "", own: time?, total: time? })
+            Some(FunctionRow { id: None, name, module: "", own: time?, total: time?, calls: None })
         }));
     }
-    Flat { rows, sampled }
+    Flat { rows, sampled: paths.total() }
+}
+
+/// By the file name of a binary. What is not code goes by its own name.
+pub fn libraries<'a>(scope: &Scope<'a>) -> Vec<Share<'a, &'a str>> {
+    let code = scope.code();
+    let library = |frame: &Source| match code.module_name(frame.function) {
+        "" => code.name(frame.function),
+        module => module,
+    };
+    shares(scope, &Paths::of(scope), |path| path.iter().map(library).collect())
+}
+
+/// A function with no debug information has one row, with no line.
+pub fn lines<'a>(scope: &Scope<'a>) -> Vec<Share<'a, Source>> {
+    shares(scope, &Paths::of(scope), <[Source]>::to_vec)
 }

@@ -1,48 +1,69 @@
 //! Turns stacks of addresses into paths of functions, as the user's filters would have them.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::profile::{Code, Place, Rank, Sample, Source, StackId};
-use crate::{NumberSet, Scope};
-
-#[derive(Default, Clone)]
-pub struct Filter {
-    pub threads: Option<NumberSet>,
-    /// Show the frames below an MPI routine.
-    pub mpi_internals: bool,
-}
-
-impl Filter {
-    pub fn samples<'a>(&self, rank: &'a Rank) -> impl Iterator<Item = &'a Sample> {
-        rank.samples
-            .iter()
-            .filter(|sample| self.threads.as_ref().is_none_or(|threads| threads.contains(sample.thread)))
-    }
-
-    /// Whether every sample counts, so that the time with no sample belongs beside them.
-    pub fn keeps_all(&self) -> bool {
-        self.threads.is_none()
-    }
-}
+use super::Filter;
+use crate::Scope;
+use crate::profile::{Code, FunctionId, Place, Rank, Sample, Source, StackId};
 
 /// The path of each stack in a scope's samples.
 pub struct Paths {
     index: FxHashMap<StackId, Option<usize>>,
     /// Outermost first, and never empty.
     pub paths: Vec<Vec<Source>>,
+    /// By path, over the chosen ranks.
+    pub weights: Vec<u64>,
 }
 
 impl Paths {
     pub fn of(scope: &Scope) -> Paths {
         let filter = &scope.options.filter;
-        let (mut index, mut paths) = (FxHashMap::default(), Vec::new());
+        let [libraries, focus, hide] = filter.chosen(scope.code());
+        let is_in = |chosen: &[bool], frame: &Source| chosen[frame.function.index()];
+        let filtered = |stack| {
+            let mut path = path(scope.code(), stack, filter);
+            focus.as_ref().is_none_or(|focus| path.iter().any(|frame| is_in(focus, frame))).then_some(())?;
+            hide.as_ref().inspect(|hide| path.retain(|frame| !is_in(hide, frame)));
+            let innermost = path.last()?;
+            libraries.as_ref().is_none_or(|libraries| is_in(libraries, innermost)).then_some(path)
+        };
+        let (mut index, mut paths, mut weights) = (FxHashMap::default(), Vec::new(), Vec::new());
         for sample in scope.ranks.iter().flat_map(|rank| filter.samples(rank)) {
-            index.entry(sample.stack).or_insert_with(|| {
-                paths.push(path(scope.code(), sample.stack, filter)?);
+            let path = *index.entry(sample.stack).or_insert_with(|| {
+                paths.push(filtered(sample.stack)?);
+                weights.push(0);
                 Some(paths.len() - 1)
             });
+            path.inspect(|&path| weights[path] += sample.weight);
         }
-        Paths { index, paths }
+        let mut paths = Paths { index, paths, weights };
+        if let Some(minor) = scope.code().minor_functions().filter(|_| filter.min_share > 0.0) {
+            paths.join_minor(scope.code(), filter.min_share, minor);
+        }
+        paths
+    }
+
+    /// The figures of every other function stay as they are.
+    fn join_minor(&mut self, code: &Code, share: f64, minor: FunctionId) {
+        let mut totals = vec![0; code.function_count()];
+        for (path, weight) in self.paths.iter().zip(&self.weights) {
+            path.iter()
+                .map(|frame| frame.function)
+                .unique()
+                .for_each(|function| totals[function.index()] += weight);
+        }
+        let least = share * self.total() as f64;
+        for path in &mut self.paths {
+            for frame in path.iter_mut().filter(|frame| (totals[frame.function.index()] as f64) < least) {
+                *frame = Source { function: minor, file: None, line: None };
+            }
+            path.dedup_by(|a, b| a.function == minor && b.function == minor);
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.weights.iter().sum()
     }
 
     /// A rank's samples that pass the filter, each with the index of its path.
@@ -51,7 +72,7 @@ impl Paths {
     }
 }
 
-fn path(code: &Code, stack: StackId, filter: &Filter) -> Option<Vec<Source>> {
+fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
     let mut places: Vec<Place> = code.places(stack).collect();
     places.reverse();
     if let Some(routine) =
@@ -72,5 +93,5 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Option<Vec<Source>> {
             && matches!(places[at - 1], Place::Routine(name) if code.text(name) == code.name(code.sources(place)[0].function));
         path.extend(&code.sources(place)[usize::from(repeats)..]);
     }
-    (!path.is_empty()).then_some(path)
+    path
 }

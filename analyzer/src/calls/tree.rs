@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Paths;
-use super::flat::{PerRank, sampled_ranks};
+use super::shares::{PerRank, sampled_ranks};
 use crate::Scope;
 use crate::profile::FunctionId;
 use crate::spread::Spread;
@@ -52,9 +52,9 @@ pub fn tree<'a>(scope: &Scope<'a>, direction: Direction) -> Tree<'a> {
     for &rank in &ranks {
         for (path, sample) in paths.samples(scope, rank) {
             let chain = || std::iter::successors(ends[path], |&node| nodes[node].parent);
-            chain().for_each(|node| totals.add(node, sample.time));
+            chain().for_each(|node| totals.add(node, sample.weight));
             let innermost = if direction == Direction::TopDown { ends[path] } else { chain().last() };
-            innermost.inspect(|&node| nodes[node].own += sample.time);
+            innermost.inspect(|&node| nodes[node].own += sample.weight);
         }
         totals.end_rank(rank);
     }
@@ -75,7 +75,35 @@ pub fn tree<'a>(scope: &Scope<'a>, direction: Direction) -> Tree<'a> {
     Tree { nodes, roots, sampled }
 }
 
+/// A node's place in a flame graph.
+pub struct Flame {
+    pub node: usize,
+    pub depth: usize,
+    /// The weight to its left.
+    pub start: u64,
+}
+
 impl Tree<'_> {
+    /// The nodes from `root` down, or all of them, that weigh at least `least`.
+    pub fn boxes(&self, root: Option<usize>, least: u64) -> Vec<Flame> {
+        let row = |nodes: &[usize], depth, mut start| {
+            let wide = nodes.iter().take_while(|&&node| self.nodes[node].total.sum >= least.max(1));
+            let flame = |&node: &usize| {
+                let flame = Flame { node, depth, start };
+                start += self.nodes[node].total.sum;
+                flame
+            };
+            wide.map(flame).collect::<Vec<_>>()
+        };
+        let mut boxes = row(root.as_ref().map_or(&self.roots, std::slice::from_ref), 0, 0);
+        let mut done = 0;
+        while let Some(&Flame { node, depth, start }) = boxes.get(done) {
+            boxes.extend(row(&self.nodes[node].children, depth + 1, start));
+            done += 1;
+        }
+        boxes
+    }
+
     /// Nodes in reading order, with their depths. `open` says whether to go below a node.
     pub fn walk(&self, mut open: impl FnMut(usize) -> bool) -> impl Iterator<Item = (usize, usize)> {
         let mut pending: Vec<(usize, usize)> = self.roots.iter().rev().map(|&root| (root, 0)).collect();

@@ -11,7 +11,7 @@ use rankscope_format::records::{self, Defined, EventState, Launch, Outcome, Reco
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ids::ById;
-use crate::profile::{CallTally, Code, ModuleId, Place, Region, Sample, StackId};
+use crate::profile::{CallTally, Code, ModuleId, Place, Region, Sample, StackId, Weight};
 use crate::{Error, Profile, Result, regions, symbols};
 
 #[derive(Default)]
@@ -69,6 +69,7 @@ impl Contents {
             writer.next_sequence = chunk.sequence.saturating_add(1);
             match chunk.record() {
                 Ok(Record::Process(mut process)) => {
+                    profile.weight = process.sample_on.take().map_or(profile.weight.clone(), Weight::Event);
                     let events = std::mem::take(&mut process.events);
                     if !self.event_lists.iter().any(|list| **list == events) {
                         self.event_lists.push(Arc::new(events.clone()));
@@ -107,9 +108,10 @@ impl Writer {
             Record::Frames(frames) => self.define_frames(frames, code),
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
+                let unit = if profile.weight == Weight::Time { 1000 } else { 1 };
                 for records::Sample { thread, stack, count, weight } in samples {
                     let stack = self.stack(stack, code);
-                    self.samples.push(Sample { thread, stack, count, time: weight.saturating_mul(1000) });
+                    self.samples.push(Sample { thread, stack, count, weight: weight.saturating_mul(unit) });
                 }
             }
             Record::Calls(calls) => calls.into_iter().for_each(|calls| self.add_calls(calls)),
@@ -199,7 +201,7 @@ impl Writer {
             let same = (next.thread, next.stack) == (kept.thread, kept.stack);
             if same {
                 kept.count += next.count;
-                kept.time += next.time;
+                kept.weight += next.weight;
             }
             same
         });

@@ -1,13 +1,15 @@
 //! Reads a profile from disk.
 //!
 //! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, ranks
-//! and jobs.
+//! and jobs. `gmon` reads another tool's files.
 
 mod files;
+mod gmon;
 mod ids;
 mod jobs;
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rankscope_format::directory;
@@ -15,6 +17,26 @@ use rankscope_format::records::Symbols;
 
 use crate::error::refuse;
 use crate::{Error, Profile, Result, symbols};
+
+/// A profile, or other tools' data. Only `gmon.out` files come several at once, and need `executable`.
+pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile> {
+    let mut profile = Profile { path: paths[0].clone(), ..Profile::default() };
+    match (paths.iter().find(|path| !starts_with(path, gmon::MAGIC)), paths) {
+        (None, _) => gmon::load(paths, executable, &mut profile)?,
+        (Some(_), [path]) => return open(path),
+        (Some(other), _) => {
+            return Err(Error::input(other, "is no gmon.out, and only those are read several at once"));
+        }
+    }
+    Ok(profile)
+}
+
+fn starts_with(path: &Path, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    path.is_file()
+        && fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
+}
 
 pub fn open(path: &Path) -> Result<Profile> {
     open_and_name(path).map(|(profile, _)| profile)

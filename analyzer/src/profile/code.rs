@@ -66,6 +66,7 @@ fn intern<T: Hash + Eq>(set: &mut Set<T>, item: T) -> u32 {
 impl Code {
     pub const OFF_CPU: &str = "(off CPU)";
     pub const UNSAMPLED: &str = "(unsampled)";
+    const MINOR: &str = "(minor functions)";
 
     pub fn add_text(&mut self, text: &str) -> TextId {
         TextId(
@@ -108,6 +109,7 @@ impl Code {
 
     /// Gives a name to every place that still lacks one, so that `sources` always has an answer.
     pub fn name_the_rest(&mut self) {
+        self.add_function(Code::MINOR, "");
         for index in 0..self.stacks.len() {
             let place = self.stacks[index].1;
             if !self.sources.contains_key(&place) {
@@ -142,6 +144,13 @@ impl Code {
 
     pub fn module(&self, id: ModuleId) -> &Module {
         &self.modules[id.index()]
+    }
+
+    /// What stands for the functions below `--min-share`.
+    pub fn minor_functions(&self) -> Option<FunctionId> {
+        let text = |text| self.texts.get_index_of(text).map(|index| TextId(index as u32));
+        let function = Function { name: text(Code::MINOR)?, module: text("")? };
+        self.functions.get_index_of(&function).map(|index| FunctionId(index as u32))
     }
 
     pub fn function_count(&self) -> usize {

@@ -25,6 +25,7 @@ pub struct Profile {
     pub jobs: Vec<Job>,
     pub processes: Vec<Process>,
     pub code: Code,
+    pub weight: Weight,
     pub formulas: Vec<Formula>,
     /// Files with bytes that belong to no sound chunk, and how many.
     pub damage: Vec<(PathBuf, u64)>,
@@ -78,6 +79,8 @@ pub struct Rank {
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,
+    /// `None` unless calls were counted. If so, callers in `samples` are estimated from these.
+    pub call_counts: Option<Box<[CallCount]>>,
     pub calls: Vec<CallTally>,
     /// Each after the one that it is inside.
     pub regions: Vec<Region>,
@@ -127,7 +130,35 @@ pub struct Sample {
     pub thread: u32,
     pub stack: StackId,
     pub count: u64,
-    pub time: u64,
+    /// In the profile's [`Weight`].
+    pub weight: u64,
+}
+
+/// What samples measure.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Weight {
+    /// Nanoseconds of CPU time.
+    #[default]
+    Time,
+    /// Occurrences of this event.
+    Event(String),
+}
+
+impl Weight {
+    pub fn show(&self, weight: f64) -> String {
+        match self {
+            Weight::Time => crate::text::mean_time(weight),
+            Weight::Event(_) => crate::text::integer(weight.round() as u64),
+        }
+    }
+}
+
+/// Calls that the program counted itself, as `-pg` makes it do.
+#[derive(Debug, Clone, Copy)]
+pub struct CallCount {
+    pub caller: FunctionId,
+    pub callee: FunctionId,
+    pub calls: u64,
 }
 
 /// The calls of one routine from one site in one size bin.

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::text;
 
 /// The longest that a name is printed.
-const NAME_ROOM: usize = 90;
+pub(super) const NAME_ROOM: usize = 90;
 
 #[derive(Default, Clone)]
 pub struct Grid {

@@ -3,6 +3,7 @@
 pub mod calls;
 pub mod counters;
 mod grid;
+pub mod listings;
 pub mod mpi;
 pub mod ranks;
 pub mod regions;
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 pub use grid::Grid;
 pub use summary::summary;
 
+use crate::profile::Weight;
 use crate::spread::Spread;
 use crate::{Scope, text};
 
@@ -53,6 +55,13 @@ pub const SECTIONS: &[Section] = &[
     section("ranks", "Ranks", ranks::section, "No process was measured."),
     section("functions", "Functions", calls::functions_section, NO_SAMPLES),
     section("tree", "Call tree", calls::tree_section, NO_SAMPLES),
+    section("bottom-up", "Callers of the hottest functions", calls::bottom_up_section, NO_SAMPLES)
+        .on_request(),
+    section("graph", "Call graph", calls::graph_section, NO_SAMPLES).on_request(),
+    section("libraries", "Libraries", calls::libraries_section, NO_SAMPLES),
+    section("lines", "Lines", calls::lines_section, "No sample has a line; compile with -g."),
+    section("source", "Source", listings::source_section, NO_SAMPLES).on_request(),
+    section("assembly", "Assembly", listings::assembly_section, NO_SAMPLES).on_request(),
     section("counters", "Counters", counters::section, "Nothing was counted."),
     section("usage", "Resource usage", counters::usage_section, "No process was measured.").on_request(),
     section(
@@ -114,8 +123,12 @@ const SPREAD_HEADINGS: [&str; 4] = ["min", "mean", "max", "slowest"];
 
 /// The cells under `SPREAD_HEADINGS`.
 fn spread_cells(scope: &Scope, spread: &Spread) -> Vec<String> {
+    spread_cells_in(&Weight::Time, scope, spread)
+}
+
+fn spread_cells_in(unit: &Weight, scope: &Scope, spread: &Spread) -> Vec<String> {
     let slowest = text::or_dash(spread.highest, |rank| scope.label(rank));
-    vec![text::time(spread.min), text::mean_time(spread.mean()), text::time(spread.max), slowest]
+    vec![unit.show(spread.min as f64), unit.show(spread.mean()), unit.show(spread.max as f64), slowest]
 }
 
 /// One rank has no spread to show.

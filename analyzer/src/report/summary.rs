@@ -2,6 +2,7 @@ use std::fmt::{self, Write};
 
 use super::{WIDTH, paragraph, share};
 use crate::overview::overview;
+use crate::profile::Weight;
 use crate::{Scope, calls, health, text};
 
 /// One screen, leaving a line for the prompt.
@@ -44,13 +45,18 @@ fn write_summary(scope: &Scope, next: &str, out: &mut String) -> fmt::Result {
     let flat = calls::flat(scope);
     let room = HEIGHT.saturating_sub(out.lines().count() + notes.lines().count() + 2).min(6);
     if flat.sampled > 0 && room > 0 {
-        writeln!(out, "  Hottest   of {}:", text::count(calls::basis(scope).samples, "sample"))?;
+        let of = if let Weight::Event(event) = &scope.profile.weight {
+            format!(" of {event}")
+        } else {
+            String::new()
+        };
+        writeln!(out, "  Hottest   of {}{of}:", text::count(calls::basis(scope).samples, "sample"))?;
         for row in flat.rows.iter().filter(|row| row.id.is_some() && row.own.sum > 0).take(room) {
             writeln!(
                 out,
                 "  {:>15} {:>9}  {}",
                 share(row.own.sum, flat.sampled),
-                text::time(row.own.sum),
+                scope.weight(row.own.sum),
                 text::shorten(row.name, WIDTH - 29)
             )?;
         }

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use goblin::elf::compression_header::ELFCOMPRESS_ZLIB;
 use goblin::elf::note::NT_GNU_BUILD_ID;
+use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::section_header::{SHF_COMPRESSED, SHT_NOBITS};
-use goblin::elf::{Elf, SectionHeader};
+use goblin::elf::{Elf, ProgramHeader, SectionHeader};
 use memmap2::Mmap;
 use rankscope_format::records::Module;
 
@@ -54,17 +55,33 @@ impl Binary {
     /// The file that a module was loaded from, unless it has changed since.
     pub fn matching(module: &Module) -> Result<Binary, String> {
         let binary = Binary::open(Path::new(OsStr::from_bytes(&module.path)))?;
-        let stamp = binary
-            .path
-            .metadata()
-            .ok()
-            .map(|file| (file.len(), (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64));
         let same = if module.build_id.is_empty() {
-            stamp == module.stamp
+            binary.as_module().stamp == module.stamp
         } else {
             binary.build_id == module.build_id
         };
         if same { Ok(binary) } else { Err("it has been rebuilt or replaced since the run".into()) }
+    }
+
+    pub fn as_module(&self) -> Module {
+        let file = self.path.metadata().ok();
+        Module {
+            path: self.path.as_os_str().as_bytes().into(),
+            build_id: self.build_id.clone(),
+            stamp: file.map(|file| (file.len(), (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64)),
+            main: None,
+        }
+    }
+
+    /// The bytes that are loaded at these addresses.
+    pub fn code(&self, range: &std::ops::Range<u64>) -> Option<&[u8]> {
+        let holds = |segment: &ProgramHeader| {
+            segment.p_type == PT_LOAD && range.start.wrapping_sub(segment.p_vaddr) < segment.p_filesz
+        };
+        let segment = self.elf().program_headers.into_iter().find(holds)?;
+        self.bytes
+            .get(segment.file_range())?
+            .get((range.start - segment.p_vaddr) as usize..(range.end - segment.p_vaddr) as usize)
     }
 
     pub fn elf(&self) -> Elf<'_> {

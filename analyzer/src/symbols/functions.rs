@@ -47,8 +47,7 @@ impl<'a> Functions<'a> {
 
     /// Never a neighbour's: stripped code lies between the symbols that remain.
     pub fn symbol(&self, address: u64) -> Option<&'a str> {
-        let (range, name) =
-            self.symbols[..self.symbols.partition_point(|(range, _)| range.start <= address)].last()?;
+        let (range, name) = self.symbol_before(address)?;
         // Assembly often gives its symbols no size.
         (range.contains(&address) || range.is_empty() && self.start(address) == Some(range.start))
             .then_some(name)
@@ -67,9 +66,23 @@ impl<'a> Functions<'a> {
     }
 
     fn start(&self, address: u64) -> Option<u64> {
+        self.unwind_entry(address).map(|entry| entry.start)
+    }
+
+    /// The function that holds an address.
+    pub fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let symbol = self.symbol_before(address).map(|(range, _)| range.clone());
+        symbol.filter(|range| range.contains(&address)).or_else(|| self.unwind_entry(address))
+    }
+
+    fn symbol_before(&self, address: u64) -> Option<&(Range<u64>, &'a str)> {
+        self.symbols[..self.symbols.partition_point(|(range, _)| range.start <= address)].last()
+    }
+
+    fn unwind_entry(&self, address: u64) -> Option<Range<u64>> {
         let entries = self.unwind_entries.get_or_init(|| unwind_entries(self.binary).unwrap_or_default());
         let entry = entries[..entries.partition_point(|entry| entry.start <= address)].last()?;
-        entry.contains(&address).then_some(entry.start)
+        entry.contains(&address).then(|| entry.clone())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Names and lines for addresses, from the binaries and their debug files.
 
 mod binary;
+mod body;
 mod demangle;
 mod dwarf;
 mod functions;
@@ -12,6 +13,7 @@ use rayon::prelude::*;
 use crate::profile::{Code, Place, Source};
 use crate::{Profile, text};
 pub use binary::Binary;
+pub use body::{Body, with_hottest_body};
 use functions::Functions;
 
 /// A function's name, and the line in it.

@@ -69,6 +69,12 @@ impl<'a> Table<'a> {
         Table { columns: columns.split_whitespace().collect(), rows: Box::new(rows.into_iter()) }
     }
 
+    /// Adds more columns, which the rows already have.
+    fn and(mut self, columns: &'static str) -> Table<'a> {
+        self.columns.extend(columns.split_whitespace());
+        self
+    }
+
     /// A table with rows for each chosen rank, which start with its job and rank.
     fn per_rank<R>(scope: &'a Scope, columns: &'static str, rows: impl Fn(&'a Rank) -> R + 'a) -> Table<'a>
     where
@@ -92,6 +98,9 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("regions", counters::regions),
     ("stat", counters::stat),
     ("functions", calls::functions),
+    ("lines", calls::lines),
+    ("libraries", calls::libraries),
+    ("graph", calls::graph),
     ("mpi", mpi::routines),
     ("mpi-sizes", mpi::sizes),
     ("mpi-sites", mpi::sites),

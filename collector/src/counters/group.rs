@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rankscope_format::records::Problem;
-use rankscope_format::settings::{MAX_GROUP, PerfEvent};
+use rankscope_format::settings::{EventCode, MAX_GROUP, PerfEvent};
 
 use super::direct::Page;
 use crate::descriptors::Descriptor;
@@ -34,9 +34,19 @@ fn is_on_core(kind: u32) -> bool {
     matches!(kind, perf::PERF_TYPE_HARDWARE | perf::PERF_TYPE_HW_CACHE | perf::PERF_TYPE_RAW)
 }
 
-fn this_cpu() -> &'static str {
+pub fn suits_this_cpu(event: &PerfEvent) -> bool {
     static MODEL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
-    MODEL.get_or_init(rankscope_format::settings::cpu_model)
+    event
+        .only_on
+        .as_ref()
+        .is_none_or(|model| model == MODEL.get_or_init(rankscope_format::settings::cpu_model))
+}
+
+pub fn attributes_of(code: &EventCode) -> perf_event_attr {
+    let mut attributes = perf_event_attr { type_: code.kind, config: code.config[0], ..Default::default() };
+    attributes.__bindgen_anon_3.config1 = code.config[1];
+    attributes.__bindgen_anon_4.config2 = code.config[2];
+    attributes
 }
 
 pub struct Group {
@@ -68,22 +78,17 @@ impl Group {
             let mut members: Vec<Member> = Vec::new();
             for (index, event) in events.iter().enumerate().filter(|&(index, _)| wanted(index)) {
                 let Some(code) = event.codes.get(core) else { continue };
-                if event.only_on.as_deref().is_some_and(|model| model != this_cpu()) {
+                if !suits_this_cpu(event) {
                     refusals[index] = Some(libc::EXDEV);
                     continue;
                 }
                 let format = perf::PERF_FORMAT_GROUP
                     | perf::PERF_FORMAT_TOTAL_TIME_ENABLED
                     | perf::PERF_FORMAT_TOTAL_TIME_RUNNING;
-                let mut attributes = perf_event_attr {
-                    type_: code.kind,
-                    config: code.config[0],
-                    read_format: format.into(),
-                    ..Default::default()
-                };
-                attributes.__bindgen_anon_3.config1 =
-                    code.config[1] | if is_on_core(code.kind) { arch::user_read_request() } else { 0 };
-                attributes.__bindgen_anon_4.config2 = code.config[2];
+                let mut attributes = perf_event_attr { read_format: format.into(), ..attributes_of(code) };
+                if is_on_core(code.kind) {
+                    attributes.__bindgen_anon_3.config1 = code.config[1] | arch::user_read_request();
+                }
                 attributes.set_disabled(members.is_empty().into());
                 match open(attributes, event.kernel, members.first().map(|leader| &leader.descriptor)) {
                     Ok(descriptor) => members.push(Member { index, descriptor }),

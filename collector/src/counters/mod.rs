@@ -20,7 +20,7 @@ use crate::tally::Sum;
 use crate::{KeepErrno, problems};
 pub use accounted::{CpuClock, Scope, read as read_accounted, usage};
 use group::Group;
-pub use group::open;
+pub use group::{attributes_of, open, suits_this_cpu};
 pub use layout::Layout;
 
 /// Reading at MPI boundaries may take one part in this many of a thread's time.

@@ -38,9 +38,7 @@ pub struct Sampler {
     /// Guard, alternate stack, guard, work stack, buffers.
     memory: Mapping,
     trigger: Cell<Option<Trigger>>,
-    /// What one signal weighs, or 0 to weigh the CPU time since the last.
-    period: Cell<u64>,
-    /// The thread's CPU time that has been given to samples or to the system.
+    /// The thread's CPU time, or its count of the chosen event, that has been given out as weight.
     accounted: Cell<u64>,
     previous_depth: Cell<usize>,
     /// The weights of samples with no room in the ring, and of time in the kernel.
@@ -58,7 +56,7 @@ impl Sampler {
         Some(Sampler {
             memory,
             trigger: Cell::new(None),
-            period: Cell::new(0),
+
             accounted: Cell::new(0),
             previous_depth: Cell::new(0),
             dropped: AtomicU64::new(0),
@@ -74,12 +72,9 @@ impl Sampler {
     /// Runs on the thread to be sampled.
     pub fn start(&self, settings: &Settings, inherited_block: bool) {
         signal::admit((self.memory.start + GUARD, ALTERNATE_STACK), inherited_block);
-        self.accounted.set(clock::read(libc::CLOCK_THREAD_CPUTIME_ID));
         let trigger = Trigger::start(settings);
-        match trigger {
-            Some(Trigger::Event { period, .. }) => self.period.set(period),
-            Some(Trigger::Timer { .. }) => {}
-            None => problems::note(Problem::ThreadNotSampled),
+        if settings.sample_on.is_none() {
+            self.accounted.set(clock::read(libc::CLOCK_THREAD_CPUTIME_ID));
         }
         self.trigger.set(trigger);
     }
@@ -113,12 +108,16 @@ impl Sampler {
         }
     }
 
-    fn weigh(&self) -> u64 {
-        let unaccounted = clock::read(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(self.accounted.get());
-        let weight = match self.period.get() {
-            0 => unaccounted,
+    fn weigh(&self, trigger: &Trigger) -> u64 {
+        let total = match trigger {
+            Trigger::Counter(events) => trigger::count(events),
+            _ => clock::read(libc::CLOCK_THREAD_CPUTIME_ID),
+        };
+        let unaccounted = total.saturating_sub(self.accounted.get());
+        let weight = match *trigger {
+            Trigger::Timer { .. } | Trigger::Counter(_) => unaccounted,
             // A period that ends in the kernel sends no signal, so whole periods go missing.
-            period => {
+            Trigger::Event { period, .. } => {
                 let system = (unaccounted + period / 2).saturating_sub(period) / period * period;
                 self.system.fetch_add(system, Relaxed);
                 self.accounted.update(|accounted| accounted + system);
@@ -131,6 +130,9 @@ impl Sampler {
 
     /// Runs in the signal handler, on the work stack.
     fn sample(&self, thread: &Thread, registers: Registers) {
+        let Some(trigger) = self.trigger.take() else { return };
+        let weight = self.weigh(&trigger);
+        self.trigger.set(Some(trigger));
         let Buffers { ring, stacks } = self.buffers();
         // SAFETY: only this thread's handler comes here, and the signal is blocked meanwhile.
         let [stack, previous] = unsafe { &mut *stacks.get() };
@@ -145,7 +147,7 @@ impl Sampler {
 
         let kept =
             stack.iter().zip(&previous[..self.previous_depth.get()]).take_while(|(a, b)| a == b).count();
-        let weight = self.weigh();
+
         if ring.push(weight, kept, &stack[kept..]) {
             previous[kept..depth].copy_from_slice(&stack[kept..]);
             self.previous_depth.set(depth);

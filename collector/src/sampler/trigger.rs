@@ -3,7 +3,7 @@
 
 use perf_event_open_sys::bindings as perf;
 use rankscope_format::records::Problem;
-use rankscope_format::settings::Settings;
+use rankscope_format::settings::{EventCode, PerfEvent, Settings};
 
 use super::signal::{SIGNAL, TIMER_COOKIE};
 use crate::descriptors::Descriptor;
@@ -14,11 +14,20 @@ pub enum Trigger {
     Timer { _timer: Timer },
     /// A user-only perf event. Each signal stands for one period.
     Event { period: u64, _event: Descriptor },
+    /// The event that the user chose, on each kind of core. A signal stands for its count since the last.
+    Counter(Vec<Descriptor>),
 }
 
 impl Trigger {
     /// Starts signalling the calling thread.
     pub fn start(settings: &Settings) -> Option<Trigger> {
+        if let Some(event) = &settings.sample_on {
+            let counter = sample_on(event, settings.sample_rate);
+            if counter.is_none() {
+                problems::note(Problem::EventNotSampled);
+            }
+            return counter.map(Trigger::Counter);
+        }
         let period = 1_000_000_000 / u64::from(settings.sample_rate);
         if period < kernel_tick() {
             let mut attributes = perf::perf_event_attr {
@@ -32,8 +41,36 @@ impl Trigger {
                 None => problems::note(Problem::RateLimited),
             }
         }
-        Timer::start(period).map(|timer| Trigger::Timer { _timer: timer })
+        let timer = Timer::start(period);
+        if timer.is_none() {
+            problems::note(Problem::ThreadNotSampled);
+        }
+        timer.map(|timer| Trigger::Timer { _timer: timer })
     }
+}
+
+fn sample_on(event: &PerfEvent, rate: u32) -> Option<Vec<Descriptor>> {
+    /// Faults come in bursts, which a period that the kernel adapts would chase. A prime keeps
+    /// out of step with loops.
+    const SOFTWARE_PERIOD: u64 = 101;
+    let open = |code: &EventCode| {
+        let (mut attributes, adapts) = (counters::attributes_of(code), code.kind != perf::PERF_TYPE_SOFTWARE);
+        attributes.set_freq(adapts.into());
+        attributes.__bindgen_anon_1.sample_period = if adapts { rate.into() } else { SOFTWARE_PERIOD };
+        counters::open(attributes, false, None).ok().filter(signal_on_overflow)
+    };
+    counters::suits_this_cpu(event).then(|| event.codes.iter().map(open).collect())?
+}
+
+/// May run in a signal handler.
+pub fn count(events: &[Descriptor]) -> u64 {
+    let read = |number: i32| {
+        let mut count = 0u64;
+        // SAFETY: the buffer has 8 bytes. The raw call is no cancellation point.
+        unsafe { libc::syscall(libc::SYS_read, number, &raw mut count, 8) };
+        count
+    };
+    events.iter().filter_map(Descriptor::number).map(read).sum()
 }
 
 fn kernel_tick() -> u64 {

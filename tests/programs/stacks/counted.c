@@ -1,0 +1,8 @@
+/* For -pg: `leaf` is called 300 times from `often` and 100 from `seldom`. */
+#include "../harm/common.h"
+
+KEEP void leaf(void) { SPIN(0.002); }
+KEEP void quick(void) {}
+KEEP void often(void) { for (int i = 0; i < 100; i++) leaf(), quick(); }
+KEEP void seldom(void) { for (int i = 0; i < 100; i++) leaf(); SPIN(0.2); }
+KEEP int main(void) { often(), often(), often(), seldom(); }
