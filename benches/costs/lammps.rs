@@ -23,6 +23,7 @@ pub fn compare() {
     let perf_after_end = since_end(&scratch);
     show("wall time", format!("bare {bare:.2} s; rankscope {ours:.2} s; perf {perf:.2} s"));
     from_unit_costs(&scratch, bare);
+    agreement(&scratch);
 
     let bytes = |path: &str| scratch.run(&format!("cat {path} | wc -c")).out.trim().parse::<f64>().unwrap();
     show_ratio("profile size", "kB", bytes("p/*") / 1e3, "perf", bytes("perf.data") / 1e3);
@@ -35,6 +36,23 @@ pub fn compare() {
         "perf",
         perf_after_end + perf_report,
     );
+}
+
+/// The hottest functions' shares in both tools, and how many stacks are whole.
+fn agreement(scratch: &Scratch) {
+    let theirs = scratch.run("perf report --stdio -q --no-children -g none --comm lmp --percentage relative --sort symbol -i perf.data").out;
+    let functions = scratch.table("p functions --mpi-internals --threads 0-99");
+    let sampled = functions.sum("self_s");
+    for row in functions.0.iter().take(4) {
+        let name = row.text("function");
+        let perf = theirs
+            .lines()
+            .find(|line| line.trim_end().ends_with(name))
+            .and_then(|line| line.split_whitespace().next());
+        show(name, format!("{:.2}%; perf {}", 100.0 * row.number("self_s") / sampled, perf.unwrap_or("-")));
+    }
+    let cut = functions.with("function", "(callers unknown)").sum("total_s");
+    show("time in stacks that are whole", format!("{:.2}%", 100.0 * (1.0 - cut / sampled)));
 }
 
 fn since_end(scratch: &Scratch) -> f64 {

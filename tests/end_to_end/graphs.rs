@@ -48,7 +48,7 @@ fn graph_filters_source_and_assembly_show_the_known_shares() {
 #[test]
 fn gmon_files_agree_with_gprof_alone_and_summed() {
     let scratch = Scratch::new();
-    scratch.compile("stacks/counted", "-pg");
+    scratch.compile("stacks/counted", "-pg -fno-omit-frame-pointer");
     scratch.run("./counted && mv gmon.out first && rankscope run -o p -- ./counted");
     for (files, runs) in [("first", 1.0), ("first gmon.out", 2.0)] {
         let functions = scratch.table(&format!("{files} functions --executable counted"));

@@ -1,10 +1,12 @@
 //! Lines and inlined functions, from DWARF.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::convert::Infallible;
 
 use addr2line::{Context, Frame};
-use gimli::{DwarfSections, EndianSlice, LittleEndian};
+use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use rayon::prelude::*;
 
 use super::binary::Binary;
 use super::{Named, demangle};
@@ -25,13 +27,23 @@ pub fn frames(file: &Binary, addresses: &[u64]) -> Vec<Vec<Named>> {
 }
 
 fn sections(file: &Binary) -> DwarfSections<Cow<'_, [u8]>> {
-    // Where variables live is most of the bulk, and is not needed.
-    let needed = |name: &&str| !name.starts_with(".debug_loc") && !name.starts_with(".debug_mac");
-    let load = |id: gimli::SectionId| {
-        Ok::<_, Infallible>(
-            Some(id.name()).filter(needed).and_then(|name| file.section(name)).unwrap_or_default(),
-        )
-    };
+    use SectionId::*;
+    // Where variables live is much of the bulk, and is not needed. The rest is unpacked on all cores.
+    let needed = [
+        DebugInfo,
+        DebugLine,
+        DebugAbbrev,
+        DebugStr,
+        DebugRngLists,
+        DebugRanges,
+        DebugAranges,
+        DebugLineStr,
+        DebugAddr,
+        DebugStrOffsets,
+    ];
+    let mut unpacked: HashMap<_, _> =
+        needed.into_par_iter().filter_map(|id| Some((id, file.section(id.name())?))).collect();
+    let load = |id| Ok::<_, Infallible>(unpacked.remove(&id).unwrap_or_default());
     let Ok(sections) = DwarfSections::load(load);
     sections
 }

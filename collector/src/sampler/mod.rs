@@ -181,6 +181,10 @@ fn capture(thread: &Thread, registers: Registers, stack: &mut [Word; MAX_DEPTH])
         }
         // Going by the first frame above would misplace it when a handler runs on another stack.
         below_wrapper = call.is_some_and(|open| frame.stack_pointer <= open.frame as u64);
+        // A return address in no binary is more often garbage than generated code.
+        if pushed > 0 && frame.word == Word::mark(Mark::Anonymous) {
+            continue;
+        }
         if !frame.in_collector {
             pushed = push(frame.word);
         } else if pushed == 0 {

@@ -13,10 +13,13 @@ int main(int count, char **words) {
     }
     before_fork();
     if (!fork()) forked(), _exit(3);
+    wait(NULL);
     if (!vfork()) execl(words[0], words[0], "v", NULL), _exit(1);
+    wait(NULL);
     CHECK(!posix_spawn(NULL, words[0], NULL, NULL, (char *[]){words[0], "p", NULL}, environ));
+    wait(NULL);
     CHECK(system("./family s") == 0);
-    while (wait(NULL) > 0) {}
+    
     CHECK(execl("/nowhere", "", NULL) == -1 && errno == ENOENT);
     before_exec();
     execl(words[0], words[0], "e", NULL);
