@@ -20,6 +20,10 @@ impl Error {
         move |cause| Error::Read { path: path.to_owned(), cause }
     }
 
+    pub(crate) fn line(path: &Path, line: usize, problem: impl std::fmt::Display) -> Error {
+        Error::input(path, format!("line {line}: {problem}"))
+    }
+
     /// `problem` continues a sentence that starts with the path.
     pub(crate) fn input(path: &Path, problem: impl Into<String>) -> Error {
         Error::Input { path: path.to_owned(), problem: problem.into() }

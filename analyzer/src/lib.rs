@@ -4,7 +4,7 @@
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries.
 //! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`health`]: the analyses.
-//! - [`network`]: topologies, and where ranks sit in them.
+//! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
 //! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
 
@@ -14,6 +14,7 @@ mod error;
 pub mod export;
 pub mod health;
 pub mod load;
+pub mod mapping;
 pub mod mpi;
 pub mod network;
 pub mod overview;

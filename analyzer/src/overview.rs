@@ -161,7 +161,7 @@ pub fn mpi_share(rank: &Rank) -> Option<f64> {
 }
 
 fn messages(scope: &Scope) -> Option<String> {
-    let total = traffic::total(scope).filter(|total| total.messages > 0)?;
+    let total = traffic::total(scope)?;
     let network = scope.network(scope.ranks.first()?.job)?;
     let distance = match total.average_hops {
         Some(0.0) if network.assumed => ", all within a host".into(),
@@ -169,7 +169,7 @@ fn messages(scope: &Scope) -> Option<String> {
         Some(hops) => format!("; {hops:.2} hops on average on {}", network.topology),
         None => String::new(),
     };
-    Some(format!("{} in {}{distance}", text::bytes(total.bytes), text::count(total.messages, "message")))
+    Some(total.describe(text::bytes) + &distance)
 }
 
 /// For the computation alone where that was measured, since spinning in MPI flatters IPC.

@@ -128,6 +128,12 @@ impl<'a> Scope<'a> {
         Scope { profile: self.profile, options: self.options.clone(), ranks, networks: self.networks.clone() }
     }
 
+    /// The chosen ranks of one job.
+    pub fn of_job(&self, job: u32) -> Scope<'a> {
+        let start = |job: u32| self.ranks.partition_point(|rank| rank.job < job);
+        self.with_ranks(self.ranks[start(job)..start(job + 1)].to_vec())
+    }
+
     pub fn code(&self) -> &'a Code {
         &self.profile.code
     }

@@ -7,11 +7,18 @@ mod emulated;
 #[path = "../../tests/end_to_end/harness.rs"]
 mod harness;
 mod lammps;
+mod mapping;
+#[path = "../../tests/end_to_end/matrices.rs"]
+mod matrices;
 mod measure;
 mod regions;
 
-const COMPARISONS: &[(&str, fn())] =
-    &[("calls", calls::compare), ("regions", regions::compare), ("lammps", lammps::compare)];
+const COMPARISONS: &[(&str, fn())] = &[
+    ("calls", calls::compare),
+    ("regions", regions::compare),
+    ("lammps", lammps::compare),
+    ("mapping", mapping::compare),
+];
 
 fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::str::FromStr;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rankscope_analyzer::calls::Filter;
 use rankscope_analyzer::network::{self, Topology};
 use rankscope_analyzer::{NumberSet, Options, Profile, Scope, health, load, text};
@@ -41,12 +42,16 @@ pub struct Analysis {
     /// The program that wrote a gmon.out
     #[arg(long, value_name = "FILE")]
     executable: Option<PathBuf>,
-    /// The network to count hops in: mesh:4x4x2 or torus:4x4x2 [default: all hosts on one switch]
+    /// The network to count hops in: torus:4x4x2, mesh:4x4x2, fat-tree:16x8, dragonfly:4x8x9 or
+    /// slurm:topology.conf [default: all hosts on one switch]
     #[arg(long, value_name = "T")]
-    topology: Option<Topology>,
+    topology: Option<String>,
     /// Place this many consecutive ranks on each node, instead of as they ran
     #[arg(long, value_name = "N")]
     ranks_per_node: Option<NonZeroU32>,
+    /// Place ranks as this CSV file says, in its columns rank and node
+    #[arg(long, value_name = "FILE")]
+    placement: Option<PathBuf>,
 }
 
 impl Analysis {
@@ -55,7 +60,13 @@ impl Analysis {
             job: self.job,
             ranks: self.ranks.clone(),
             network: network::Options {
-                topology: self.topology.clone(),
+                topology: self
+                    .topology
+                    .as_deref()
+                    .map(Topology::from_str)
+                    .transpose()
+                    .map_err(|problem| anyhow!("--topology: {problem}"))?,
+                placement: self.placement.clone(),
                 ranks_per_node: self.ranks_per_node,
             },
             filter: Filter {
@@ -69,6 +80,19 @@ impl Analysis {
             source_paths: self.source_path.clone(),
         };
         Ok(Scope::new(profile, options)?)
+    }
+
+    /// Those options that describe the network, to type again. Each ends in a space.
+    pub fn network_options(&self) -> String {
+        let options = [
+            ("--job", self.job.map(|job| job.to_string())),
+            ("--topology", self.topology.clone()),
+            ("--ranks-per-node", self.ranks_per_node.map(|ranks| ranks.to_string())),
+        ];
+        options
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("{name} {} ", text::plain(&text::command(&[value?])))))
+            .collect()
     }
 
     /// With no path, the newest profile here.

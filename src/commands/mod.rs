@@ -4,6 +4,7 @@ pub mod analysis;
 mod doctor;
 mod export;
 mod flags;
+mod map;
 mod output;
 mod report;
 mod run;
@@ -19,6 +20,7 @@ pub enum Command {
     Report(report::Report),
     View(view::View),
     Export(export::Export),
+    Map(map::Map),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
 }
@@ -31,6 +33,7 @@ impl Command {
             Command::Report(report) => report.execute()?,
             Command::View(view) => view.execute()?,
             Command::Export(export) => export.execute()?,
+            Command::Map(map) => map.execute()?,
             Command::Doctor(doctor) => doctor.execute()?,
             Command::Flags(flags) => flags.execute()?,
         }

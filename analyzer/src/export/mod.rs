@@ -4,6 +4,7 @@ mod dot;
 mod flamegraph;
 mod folded;
 pub mod mpitrace;
+pub mod placement;
 mod pprof;
 mod rows;
 

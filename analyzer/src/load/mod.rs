@@ -1,12 +1,14 @@
 //! Reads a profile from disk.
 //!
 //! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, ranks
-//! and jobs. `gmon` reads another tool's files.
+//! and jobs. `gmon` and `matrix` read other tools' files, and `sheet` any CSV.
 
 mod files;
 mod gmon;
 mod ids;
 mod jobs;
+mod matrix;
+pub(crate) mod sheet;
 
 use std::fs;
 use std::io::Read;
@@ -23,7 +25,19 @@ pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile>
     let mut profile = Profile { path: paths[0].clone(), ..Profile::default() };
     match (paths.iter().find(|path| !starts_with(path, gmon::MAGIC)), paths) {
         (None, _) => gmon::load(paths, executable, &mut profile)?,
-        (Some(_), [path]) => return open(path),
+        (Some(_), [path]) if !path.is_file() || is_profile(path) => return open(path),
+        (Some(_), [path]) => {
+            match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+                "matrix" => matrix::load_dense(path, &mut profile)?,
+                "csv" | "tsv" | "txt" => matrix::load_csv(path, &mut profile)?,
+                _ => {
+                    return Err(Error::input(
+                        path,
+                        "is not a rankscope profile, a gmon.out, or a file that ends in .matrix or .csv",
+                    ));
+                }
+            }
+        }
         (Some(other), _) => {
             return Err(Error::input(other, "is no gmon.out, and only those are read several at once"));
         }
@@ -65,10 +79,10 @@ pub fn is_profile(path: &Path) -> bool {
     host_files(path).is_ok()
 }
 
-/// A text file in UTF-8, or in the encoding that its byte-order mark gives.
+/// A text file in UTF-8, or in the encoding that its byte-order mark gives, with any line ends.
 pub fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(Error::reading(path))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn host_files(path: &Path) -> Result<Vec<PathBuf>> {

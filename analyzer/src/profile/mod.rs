@@ -26,6 +26,8 @@ pub struct Profile {
     pub processes: Vec<Process>,
     pub code: Code,
     pub weight: Weight,
+    /// The input had bytes between ranks, but no numbers of messages.
+    pub messages_uncounted: bool,
     pub formulas: Vec<Formula>,
     /// Files with bytes that belong to no sound chunk, and how many.
     pub damage: Vec<(PathBuf, u64)>,

@@ -8,6 +8,7 @@ pub mod mpi;
 pub mod ranks;
 pub mod regions;
 mod summary;
+pub mod traffic;
 
 use std::fmt::{self, Write};
 
@@ -76,7 +77,7 @@ pub const SECTIONS: &[Section] = &[
     section(
         "matrix",
         "Point-to-point traffic",
-        mpi::matrix_section,
+        traffic::section,
         "No point-to-point messages were measured.",
     ),
     section("health", "Health", summary::health_section, "Everything asked for was measured."),

@@ -1,14 +1,14 @@
-//! MPI routines, sizes, sites and traffic.
+//! MPI routines, sizes and sites.
 
 use std::cmp::Reverse;
 use std::fmt::{self, Write};
 
 use itertools::Itertools;
 
-use super::{Grid, paragraph, spread_cells, with_spread_if_useful, write_if_any};
+use super::{Grid, spread_cells, with_spread_if_useful, write_if_any};
 use crate::mpi::{self, Totals};
 use crate::overview::mpi_share;
-use crate::{Scope, text, traffic};
+use crate::{Scope, text};
 
 /// Calls, bytes sent and received, and time.
 fn total_cells(totals: &Totals) -> Vec<String> {
@@ -87,39 +87,4 @@ pub fn sites(scope: &Scope, most: usize) -> Grid {
 
 pub(super) fn sites_section(scope: &Scope, rows: usize, out: &mut String) -> fmt::Result {
     write_if_any(sites(scope, rows), out)
-}
-
-pub(super) fn matrix_section(scope: &Scope, rows: usize, out: &mut String) -> fmt::Result {
-    let Some(total) = traffic::total(scope).filter(|total| total.messages > 0) else { return Ok(()) };
-    let Some(network) = scope.ranks.iter().find_map(|rank| scope.network(rank.job)) else { return Ok(()) };
-    let hops = text::or_dash(total.average_hops, |hops| format!("{hops:.2}"));
-    let on = match network.assumed {
-        true => "assuming that hosts share one switch (--topology says otherwise)".into(),
-        false => format!("on {}", network.topology),
-    };
-    paragraph(
-        out,
-        "  ",
-        &format!(
-            "{} bytes in {}. Average hops: {hops}, {on}.",
-            text::integer(total.bytes),
-            text::count(total.messages, "message")
-        ),
-    )?;
-    let mut grid = Grid::new(&["source", "destination", "messages", "bytes", "hops"]);
-    grid.omitted = traffic::all_pairs(scope).count().saturating_sub(rows);
-    let heaviest = traffic::all_pairs(scope).k_smallest_by_key(rows.min(1 << 24), |pair| {
-        (Reverse(pair.bytes), pair.source.job, pair.source.number, pair.destination)
-    });
-    let grid = grid.with(heaviest, rows, |pair| {
-        let hops = text::or_dash(pair.hops, |hops| hops.to_string());
-        vec![
-            scope.label(pair.source),
-            pair.destination.to_string(),
-            text::integer(pair.messages),
-            text::integer(pair.bytes),
-            hops,
-        ]
-    });
-    write!(out, "{grid}")
 }

@@ -105,6 +105,7 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("mpi-sizes", mpi::sizes),
     ("mpi-sites", mpi::sites),
     ("matrix", mpi::matrix),
+    ("links", mpi::links),
     ("processes", ranks::processes),
     ("health", ranks::health),
 ];

@@ -46,3 +46,10 @@ pub fn matrix<'a>(scope: &'a Scope) -> Table<'a> {
     });
     Table::new("job source destination messages bytes hops", rows)
 }
+
+pub fn links<'a>(scope: &'a Scope) -> Table<'a> {
+    Table::new(
+        "job from to bytes",
+        traffic::links::all(scope).map(|(link, from, to)| row![link.job, from, to, link.bytes]),
+    )
+}

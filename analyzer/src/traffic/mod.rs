@@ -1,4 +1,15 @@
 //! Point-to-point messages: who sends to whom, and how far the bytes travel.
+//!
+//! - `links`: the load on each link. `heat`: the matrix at any resolution.
+//! - `graph`: who talks to whom, in either direction. `pattern`, `stencil`: the shape of that.
+
+pub mod graph;
+pub mod heat;
+pub mod links;
+pub mod pattern;
+pub mod stencil;
+
+use std::collections::BTreeMap;
 
 use crate::Scope;
 use crate::profile::Rank;
@@ -7,18 +18,18 @@ use crate::profile::Rank;
 pub struct Pair<'a> {
     pub source: &'a Rank,
     pub destination: u32,
-    pub messages: u64,
+    pub messages: Option<u64>,
     pub bytes: u64,
     pub hops: Option<u32>,
 }
 
 /// The row of the matrix that one rank sent.
 pub fn pairs<'a>(scope: &Scope, source: &'a Rank) -> impl Iterator<Item = Pair<'a>> {
-    let network = scope.network(source.job);
+    let (network, counted) = (scope.network(source.job), !scope.profile.messages_uncounted);
     source.messages.iter().flatten().map(move |sent| Pair {
         source,
         destination: sent.destination,
-        messages: sent.messages,
+        messages: counted.then_some(sent.messages),
         bytes: sent.bytes,
         hops: network.and_then(|network| network.hops(source.number, sent.destination)),
     })
@@ -38,14 +49,33 @@ pub fn average_hops<'a>(pairs: impl Iterator<Item = Pair<'a>>) -> Option<f64> {
 }
 
 pub struct Traffic {
-    pub messages: u64,
+    pub messages: Option<u64>,
     pub bytes: u64,
     pub average_hops: Option<f64>,
 }
 
-/// Of the chosen ranks. `None` if none of them has its peers measured.
+/// Bytes by the hops that they travel. `None` if some went an unknown distance.
+pub fn by_distance(scope: &Scope) -> Option<BTreeMap<u32, u64>> {
+    all_pairs(scope).filter(|pair| pair.bytes > 0).try_fold(BTreeMap::new(), |mut bytes, pair| {
+        *bytes.entry(pair.hops?).or_default() += pair.bytes;
+        Some(bytes)
+    })
+}
+
+impl Traffic {
+    /// `1.00 MiB in 20 messages`, with the bytes as `show` writes them.
+    pub fn describe(&self, show: impl Fn(u64) -> String) -> String {
+        show(self.bytes)
+            + &self
+                .messages
+                .map(|messages| format!(" in {}", crate::text::count(messages, "message")))
+                .unwrap_or_default()
+    }
+}
+
+/// Of the chosen ranks. `None` if they sent nothing that was measured.
 pub fn total(scope: &Scope) -> Option<Traffic> {
-    scope.ranks.iter().any(|rank| rank.messages.is_some()).then(|| Traffic {
+    all_pairs(scope).next().map(|_| Traffic {
         messages: all_pairs(scope).map(|pair| pair.messages).sum(),
         bytes: all_pairs(scope).map(|pair| pair.bytes).sum(),
         average_hops: average_hops(all_pairs(scope)),
