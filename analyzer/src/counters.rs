@@ -17,9 +17,9 @@ const MIXED_LIMIT: f64 = 0.05;
 
 pub(crate) fn add_counts(sum: &mut Counts, other: &Counts) {
     for (sum, other) in sum.iter_mut().zip(other) {
-        sum.enabled += other.enabled;
-        sum.running += other.running;
-        sum.values.iter_mut().zip(&other.values).for_each(|(sum, value)| *sum += value);
+        sum.enabled = sum.enabled.saturating_add(other.enabled);
+        sum.running = sum.running.saturating_add(other.running);
+        sum.values.iter_mut().zip(&other.values).for_each(|(sum, value)| *sum = sum.saturating_add(*value));
     }
 }
 
@@ -88,9 +88,9 @@ impl<'a> Reading<'a> {
         all.reduce(|best, count| if count.running_fraction > best.running_fraction { count } else { best })
     }
 
-    /// A count that one rank lacks is lacking in the sum too.
+    /// A count that one rank lacks is lacking in the sum too, as is a sum past 64 bits.
     pub fn sum(readings: impl IntoIterator<Item = Reading<'a>>) -> Option<Reading<'a>> {
-        let both = |a: Option<u64>, b: Option<u64>| Some(a? + b?);
+        let both = |a: Option<u64>, b: Option<u64>| a?.checked_add(b?);
         readings.into_iter().reduce(|mut sum, other| {
             for (index, group) in sum.groups.iter_mut().enumerate() {
                 for (at, count) in group.iter_mut().enumerate() {

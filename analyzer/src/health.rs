@@ -59,12 +59,15 @@ pub fn notes(scope: &Scope) -> Vec<Note> {
 
 /// The notes on what makes figures wrong rather than absent, which every output must mention.
 pub fn unsound(scope: &Scope) -> Vec<String> {
-    if scope.profile.damage.is_empty() && scope.ranks.iter().all(|rank| rank.lost_chunks == 0) {
+    if scope.profile.damage.is_empty()
+        && !scope.profile.incomplete
+        && scope.ranks.iter().all(|rank| rank.lost_chunks == 0)
+    {
         return Vec::new();
     }
     notes(scope)
         .into_iter()
-        .filter(|note| matches!(note.problem, "damaged_file" | "lost_chunks"))
+        .filter(|note| matches!(note.problem, "damaged_file" | "lost_chunks" | "incomplete"))
         .map(|note| note.text)
         .collect()
 }
@@ -78,6 +81,19 @@ fn whole_profile(scope: &Scope, mut add: impl FnMut(&'static str, u64, String)) 
             file.display()
         );
         add("damaged_file", *bytes, advice);
+    }
+    if profile.incomplete {
+        let advice = "the data ends early, because a disk was full or rankscope had a fault; figures are too low, and ranks shown as killed may have finished";
+        add("incomplete", 1, advice.into());
+    } else if profile.launch.is_some()
+        && profile.commands_ended == 0
+        && profile.ranks().all(|rank| rank.state == State::Finished)
+    {
+        add(
+            "no_end",
+            1,
+            "the run's end is not recorded: it goes on, or was killed, or a file is cut short".into(),
+        );
     }
     let closed = profile.launch.as_ref().and_then(|launch| launch.closed);
     let seen: u64 = profile.processes.iter().filter_map(|process| process.cpu).sum();
@@ -158,8 +174,12 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
             add("running", 1, "still running, so the figures are those of the last checkpoint".into())
         }
         State::Aborted => add("aborted", 1, format!("ended without MPI_Finalize{}", last_call())),
+        State::Killed if scope.profile.incomplete => {}
         State::Killed => {
-            add("killed", 1, format!("killed or crashed, so up to 2 s at the end are missing{}", last_call()))
+            let how = rank.exit.map_or("killed or crashed".into(), |exit| {
+                format!("ended by {}", crate::overview::describe_exit(exit))
+            });
+            add("killed", 1, format!("{how}, so up to 2 s at the end are missing{}", last_call()))
         }
         State::Missing => {
             let causes = "it was not started under rankscope, died before MPI_Init returned, or its host's file is not in the profile";

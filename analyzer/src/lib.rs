@@ -2,7 +2,7 @@
 //! from a [`Scope`] (a profile, with the user's choice of ranks and options) to a typed result, which
 //! the report, the tables and the screens all show.
 //!
-//! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries.
+//! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries. [`progress`]: how far.
 //! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`health`]: the analyses.
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
@@ -19,6 +19,7 @@ pub mod mpi;
 pub mod network;
 pub mod overview;
 pub mod profile;
+pub mod progress;
 pub mod regions;
 pub mod report;
 mod scope;

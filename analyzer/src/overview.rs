@@ -70,7 +70,8 @@ fn shape(scope: &Scope) -> String {
 pub fn describe_exit(exit: Exit) -> String {
     match exit {
         Exit::Code(code) => format!("status {code}"),
-        Exit::Signal(signal) => format!("signal {signal}"),
+        Exit::Signal(signal) => nix::sys::signal::Signal::try_from(signal)
+            .map_or_else(|_| format!("signal {signal}"), |signal| signal.to_string()),
     }
 }
 

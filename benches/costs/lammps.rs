@@ -43,11 +43,11 @@ fn agreement(scratch: &Scratch) {
     let theirs = scratch.run("perf report --stdio -q --no-children -g none --comm lmp --percentage relative --sort symbol -i perf.data").out;
     let functions = scratch.table("p functions --mpi-internals --threads 0-99");
     let sampled = functions.sum("self_s");
-    for row in functions.0.iter().take(4) {
+    for row in functions.0.iter().take(3) {
         let name = row.text("function");
         let perf = theirs
             .lines()
-            .find(|line| line.trim_end().ends_with(name))
+            .find(|line| line.contains(&format!(" {name} ")))
             .and_then(|line| line.split_whitespace().next());
         show(name, format!("{:.2}%; perf {}", 100.0 * row.number("self_s") / sampled, perf.unwrap_or("-")));
     }

@@ -1,7 +1,7 @@
 //! Measures a process from inside. It knows no MPI ABI and exports no C symbol: the wrappers tell
 //! it what happens.
 //!
-//! - [`process`], [`thread`]: the state of each, from start to exit.
+//! - [`process`], [`thread`]: the state of each, from start to exit. [`deaths`]: how children ended.
 //! - [`calls`]: times and tallies MPI calls. [`window`]: the part of a run between init and finalize.
 //! - `regions`: the regions that the program marks.
 //! - `sampler`: takes stacks on a signal, which [`signal`] shares with the program.
@@ -14,6 +14,7 @@ pub mod arch;
 pub mod calls;
 mod clock;
 mod counters;
+pub mod deaths;
 pub mod descriptors;
 mod memory;
 mod modules;

@@ -15,7 +15,7 @@ use crate::recorder::Recorder;
 use crate::sampler::signal;
 use crate::status::Identity;
 use crate::writer::Writer;
-use crate::{KeepErrno, modules, next, problems, thread};
+use crate::{KeepErrno, deaths, modules, next, problems, thread};
 
 pub use crate::modules::{note_main, span_around};
 
@@ -130,6 +130,7 @@ unsafe extern "C" fn in_forked_child() {
     thread::forget();
     descriptors::close_inherited();
     problems::reset();
+    deaths::take().for_each(drop);
 }
 
 /// Runs `fork`, or a function like it, and measures the child as a process of its own.
@@ -220,7 +221,9 @@ impl Process {
 
     fn report_failure(&self) {
         static REPORTED: AtomicBool = AtomicBool::new(false);
-        if let Some(fault) = FAULT.get().filter(|_| !REPORTED.swap(true, Relaxed)) {
+        if let Some(fault) =
+            FAULT.get().filter(|_| self.writer.reports.get() == Some(&true) && !REPORTED.swap(true, Relaxed))
+        {
             let parts = ["rankscope: measuring stopped early, so the profile is incomplete: ", fault, "\n"];
             self.identity.write_to_stderr(parts);
         }

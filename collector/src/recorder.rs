@@ -231,6 +231,7 @@ impl Recorder {
         } else {
             1000
         }));
+        records.extend(some(crate::deaths::take().collect()).map(Record::Deaths));
         records.push(Record::Status(Box::new(status)));
 
         let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());

@@ -18,7 +18,7 @@ pub struct Identity {
     parent: u32,
     command: Vec<String>,
     environment: Vec<(String, String)>,
-    launcher_rank: Option<u32>,
+    pub launcher_rank: Option<u32>,
     main_clock: libc::clockid_t,
     /// On the boot clock, the latest that the process can have started, given the CPU time it has used.
     started_by: u64,

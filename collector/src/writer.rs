@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rankscope_format::directory;
 
@@ -29,6 +29,9 @@ pub struct Writer {
     running: AtomicBool,
     stopping: AtomicBool,
     failed: AtomicBool,
+    has_written: AtomicBool,
+    /// Whether this process is the one to tell the user of a fault.
+    pub reports: OnceLock<bool>,
     on_disk: AtomicBool,
     thread_id: AtomicI32,
     /// Checkpoints asked for and made. Both are futexes.
@@ -96,9 +99,12 @@ impl Writer {
 
     fn checkpoint(&self, process: &Process) {
         let chunks = process.recorder().checkpoint(process);
-        let profile = Path::new(OsStr::from_bytes(&process.settings.directory));
-        let file = directory::host_file(profile, &process.identity.host);
+        let file = directory::host_file(profile(process), &process.identity.host);
         self.on_disk.store(true, Relaxed);
+        if !self.has_written.swap(true, Relaxed) && process.settings.host != process.identity.host {
+            // If this fails, so does the write.
+            let _ = std::fs::create_dir_all(profile(process));
+        }
         if let Err(error) = directory::append(&file, &chunks) {
             let _ = process::FAULT.set(format!("cannot write {}: {error}", file.display()));
             self.failed.store(true, Relaxed);
@@ -106,6 +112,10 @@ impl Writer {
         }
         self.on_disk.store(false, Relaxed);
     }
+}
+
+fn profile(process: &Process) -> &Path {
+    Path::new(OsStr::from_bytes(&process.settings.directory))
 }
 
 unsafe extern "C-unwind" fn run(process: *mut c_void) -> *mut c_void {
@@ -122,6 +132,11 @@ unsafe extern "C-unwind" fn run(process: *mut c_void) -> *mut c_void {
         let stopping = writer.stopping.load(Acquire);
         if !writer.failed.load(Relaxed) && problems::contain(|| writer.checkpoint(process)).is_none() {
             writer.failed.store(true, Relaxed);
+        }
+        if process::FAULT.get().is_some() {
+            writer
+                .reports
+                .get_or_init(|| directory::mark_incomplete(profile(process), process.identity.launcher_rank));
         }
         writer.completed.store(requested, Release);
         wake(&writer.completed);

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 /// Holds the key of the run that owns the directory. Readers do not need it.
 pub const CLAIM: &str = "claim";
+/// An empty file, which says that measuring stopped early.
+pub const INCOMPLETE: &str = "incomplete";
+
 /// The extension of a host's file.
 pub const EXTENSION: &str = "rks";
 
@@ -18,4 +21,13 @@ pub fn host_file(profile: &Path, host: &str) -> PathBuf {
 /// Closing the file each time shows them to other hosts over NFS.
 pub fn append(file: &Path, chunks: &[u8]) -> io::Result<()> {
     OpenOptions::new().append(true).create(true).open(file)?.write_all(chunks)
+}
+
+/// Returns whether this process should tell the user: the first one does, or, where not even an
+/// empty file can be made, rank 0.
+pub fn mark_incomplete(profile: &Path, rank: Option<u32>) -> bool {
+    match std::fs::File::create_new(profile.join(INCOMPLETE)) {
+        Ok(_) => true,
+        Err(error) => error.kind() != io::ErrorKind::AlreadyExists && rank.unwrap_or(0) == 0,
+    }
 }

@@ -66,6 +66,8 @@ kinds! {
     (14, 1) RegionKinds(Defined<RegionKind>),
     /// Running totals of the regions that have changed. Each replaces the one before.
     (15, 1) Regions(Vec<RegionTotals>),
+/// Children that a signal ended, each as its pid and the signal.
+(16, 1) Deaths(Vec<(u32, i32)>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.

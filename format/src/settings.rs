@@ -13,6 +13,8 @@ pub const MAX_GROUP: usize = 16;
 pub struct Settings {
     /// The profile's absolute path.
     pub directory: Vec<u8>,
+    /// Where the directory was made. Another host makes its own, if it does not see that one.
+    pub host: String,
     /// Samples per second of each thread's CPU time; 0 takes none.
     pub sample_rate: u32,
     /// Sample on this event instead of CPU time.

@@ -98,7 +98,7 @@ impl Analysis {
     /// With no path, the newest profile here.
     pub fn open(&self, paths: &[PathBuf]) -> Result<Profile> {
         let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
-        Ok(load::open_any(paths, self.executable.as_deref())?)
+        Ok(super::output::with_progress("reading", || load::open_any(paths, self.executable.as_deref()))?)
     }
 }
 

@@ -7,7 +7,7 @@ use rankscope_analyzer::network::{self, Node};
 use rankscope_analyzer::{mapping, report, text};
 
 use super::analysis::{self, Analysis};
-use super::output::write_to;
+use super::output::{with_progress, write_to};
 
 /// Find a placement of ranks in which the bytes travel less
 ///
@@ -50,7 +50,7 @@ impl Map {
         let profile = self.analysis.open(self.profile.as_slice())?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
-        let mapping = mapping::map(&scope)?;
+        let mapping = with_progress("searching", || mapping::map(&scope))?;
         let network = &mapping.network;
         let needed = network.nodes.iter().flatten().map(|node| node.0 as usize + 1).max().unwrap_or(0);
         if let Some(given) = given.as_ref().filter(|given| given.len() < needed) {

@@ -1,11 +1,13 @@
 //! Where a command's output goes.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rankscope_analyzer::load;
+use rankscope_analyzer::{load, progress};
 
 /// Runs `write` on the file, or on standard output with no path or `-`.
 pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -30,4 +32,33 @@ pub fn print(text: &str) -> Result<()> {
 
 pub fn make_directory(path: &Path) -> Result<()> {
     std::fs::create_dir_all(path).with_context(|| format!("cannot make the directory {}", path.display()))
+}
+
+/// Shows on a terminal how far `work` has come, once it has taken a while.
+pub fn with_progress<T>(step: &'static str, work: impl FnOnce() -> T) -> T {
+    progress::begin(step, 0);
+    if !io::stderr().is_terminal() {
+        return work();
+    }
+    let (started, (alive, ended)) = (Instant::now(), mpsc::channel::<()>());
+    let show = move || {
+        let mut shown = false;
+        while ended.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout) {
+            shown |= write!(
+                io::stderr(),
+                "\rrankscope: {} ({} s)\x1b[K",
+                progress::describe(),
+                started.elapsed().as_secs()
+            )
+            .is_ok();
+        }
+        if shown {
+            let _ = write!(io::stderr(), "\r\x1b[K");
+        }
+    };
+    std::thread::scope(|scope| {
+        let _alive = alive;
+        scope.spawn(show);
+        work()
+    })
 }

@@ -38,6 +38,8 @@ impl Report {
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let rows = if self.top == 0 { usize::MAX } else { self.top };
-        output::print(&report(&scope, &sections.iter().map(String::as_str).collect_vec(), rows))
+        output::print(&output::with_progress("analysing", || {
+            report(&scope, &sections.iter().map(String::as_str).collect_vec(), rows)
+        }))
     }
 }

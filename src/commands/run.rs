@@ -10,6 +10,7 @@ use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
 
 use rankscope_format::settings::{self, PerfEvent, Settings};
 
+use super::output::with_progress;
 use crate::events::{self, Choice};
 use crate::launch::{self, Form, Program, Recording, outside};
 
@@ -51,8 +52,6 @@ impl Run {
         let form = Form::detect();
         let sample_on =
             self.sample_on.as_deref().map(|name| sampled_event(name, &form)).transpose()?.flatten();
-        let library = launch::library()?;
-        let recording = Recording::claim(self.output.as_deref(), &program, &form)?;
         let settings = Settings {
             sample_rate: self.rate,
             sample_on,
@@ -60,9 +59,20 @@ impl Run {
             paused: self.paused,
             ..events.settings()
         };
-        let ended = recording.run(&program, &library, settings, events.formulas)?;
+        let record = |library: PathBuf| {
+            Recording::claim(self.output.as_deref(), &program, &form)?.run(
+                &program,
+                &library,
+                settings,
+                events.formulas,
+            )
+        };
+        let ended = match launch::library().and_then(record) {
+            Ok(ended) => ended,
+            Err(error) => return launch::despite(error, &program, &form),
+        };
 
-        let profile = ended.store_names();
+        let profile = with_progress("reading", || ended.store_names());
         if form.rank().is_none_or(|rank| rank == 0) {
             let profile = profile.map_or_else(|| ended.whole_job(&form, WAIT_FOR_OTHERS), Ok);
             if let Err(error) = profile.and_then(|profile| summarise(&profile, &ended.directory)) {

@@ -26,12 +26,16 @@ fn directories() -> impl Iterator<Item = PathBuf> {
 
 /// Runs `action` in each cache directory until it works. `purpose` continues "cannot …".
 pub fn with_directory<T>(purpose: &str, action: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
-    let mut failures = Vec::new();
+    let (mut failures, mut full) = (Vec::new(), None);
     for directory in directories().filter(|directory| is_plain(directory)) {
         match make_private(&directory).and_then(|()| action(&directory)) {
             Ok(result) => return Ok(result),
+            Err(error) if super::is_full(&error) => full = Some(error),
             Err(error) => failures.push(format!("{}: {error}", directory.display())),
         }
+    }
+    if let Some(error) = full {
+        return Err(anyhow::Error::new(error).context(format!("cannot {purpose}")));
     }
     bail!("cannot {purpose} ({}); set XDG_CACHE_HOME to a directory of yours", failures.join("; "))
 }

@@ -1,20 +1,18 @@
 //! Runs the program so that neither it nor its parent can tell that something stands between them.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+
+use std::io;
 use std::process::{Command, ExitCode};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
-use std::{env, io};
 
 use nix::sys::prctl;
 use nix::sys::signal::{self, SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use rankscope_format::records::{Closed, Exit, Outcome, Usage};
-use rankscope_format::settings::{self, Settings};
 
 use super::{CannotStart, Program};
 
@@ -31,9 +29,10 @@ const PASSED_ON: [Signal; 9] = [
     Signal::SIGABRT,
 ];
 
-/// Rust's runtime ignores `SIGPIPE` and fills closed standard descriptors before `main`, so what
-/// the program should inherit is noted earlier still.
-static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+/// A write that fails must not end rankscope, so it ignores these. Rust's runtime also fills closed
+/// standard descriptors before `main`, so what the program should inherit is noted earlier still.
+const IGNORED: [Signal; 2] = [Signal::SIGPIPE, Signal::SIGXFSZ];
+static WAS_IGNORED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
 #[used]
@@ -42,10 +41,9 @@ static NOTE_INHERITANCE: extern "C" fn() = {
     extern "C" fn note() {
         // SAFETY: no handler is installed, and asking about a descriptor changes nothing.
         unsafe {
-            PIPE_WAS_IGNORED.store(
-                signal::signal(Signal::SIGPIPE, SigHandler::SigIgn) == Ok(SigHandler::SigIgn),
-                Relaxed,
-            );
+            for (ignored, was) in IGNORED.into_iter().zip(&WAS_IGNORED) {
+                was.store(signal::signal(ignored, SigHandler::SigIgn) == Ok(SigHandler::SigIgn), Relaxed);
+            }
             (0..)
                 .zip(&WAS_CLOSED)
                 .for_each(|(number, closed)| closed.store(libc::fcntl(number, libc::F_GETFD) < 0, Relaxed));
@@ -54,31 +52,7 @@ static NOTE_INHERITANCE: extern "C" fn() = {
     note
 };
 
-fn environment(library: &Path, settings: &Settings) -> [(&'static str, OsString); 3] {
-    // Ours goes first, so that it sees the program's calls and not another tool's.
-    let mut preload = library.as_os_str().to_owned();
-    let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
-    let is_outer_run = |entry: &[u8]| {
-        entry.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"librankscope-"))
-    };
-    for entry in theirs
-        .as_bytes()
-        .split(|byte| b" :".contains(byte))
-        .filter(|entry| !entry.is_empty() && !is_outer_run(entry))
-    {
-        preload.extend([OsStr::new(":"), OsStr::from_bytes(entry)]);
-    }
-    // AddressSanitizer otherwise refuses to start behind a preloaded library.
-    let mut sanitizer = OsString::from("verify_asan_link_order=0");
-    sanitizer.extend(env::var_os("ASAN_OPTIONS").into_iter().flat_map(|options| [":".into(), options]));
-    [
-        ("LD_PRELOAD", preload),
-        (settings::VARIABLE, settings.to_variable().into()),
-        ("ASAN_OPTIONS", sanitizer),
-    ]
-}
-
-pub fn run(program: &Program, library: &Path, settings: &Settings) -> anyhow::Result<Outcome> {
+pub fn run(program: &Program, environment: Vec<(&str, OsString)>) -> anyhow::Result<Outcome> {
     let watched: SigSet = PASSED_ON.into_iter().chain([Signal::SIGCHLD]).collect();
     let mask = watched.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     let signals = SignalFd::with_flags(&watched, SfdFlags::SFD_CLOEXEC)?;
@@ -88,7 +62,7 @@ pub fn run(program: &Program, library: &Path, settings: &Settings) -> anyhow::Re
     let mut command = Command::new(&program.command[0]);
     command.args(&program.command[1..]);
     if program.closed != Some(Closed::OtherArchitecture) {
-        command.envs(environment(library, settings));
+        command.envs(environment);
     }
     // SAFETY: the closure makes only system calls, and installs no handler.
     unsafe {
@@ -96,10 +70,12 @@ pub fn run(program: &Program, library: &Path, settings: &Settings) -> anyhow::Re
             // Killing rankscope outright must end the program, as the same signal would have.
             prctl::set_pdeathsig(Signal::SIGKILL)?;
             signal::signal(Signal::SIGCHLD, on_child)?;
-            signal::signal(
-                Signal::SIGPIPE,
-                if PIPE_WAS_IGNORED.load(Relaxed) { SigHandler::SigIgn } else { SigHandler::SigDfl },
-            )?;
+            for (ignored, was) in IGNORED.into_iter().zip(&WAS_IGNORED) {
+                signal::signal(
+                    ignored,
+                    if was.load(Relaxed) { SigHandler::SigIgn } else { SigHandler::SigDfl },
+                )?;
+            }
             (0..)
                 .zip(&WAS_CLOSED)
                 .filter(|(_, closed)| closed.load(Relaxed))

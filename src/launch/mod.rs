@@ -3,12 +3,14 @@
 //! - `program`: finds the program, and whether anything can be preloaded into it.
 //! - `library`: puts the preloaded library where every host can load it, in the `cache`.
 //! - `claim`: takes a directory for the profile. `recording`: writes the command's own records there.
+//! - `environment`: the variables that load it, on every host.
 //! - `child`: runs the program as if nothing stood between it and its parent.
 //! - `outside`: counts a program that cannot load the collector.
 
 pub mod cache;
 mod child;
 mod claim;
+mod environment;
 mod library;
 pub mod outside;
 mod program;
@@ -20,6 +22,26 @@ pub use program::{CannotStart, Program};
 pub use recording::{Ended, Recording};
 
 use rankscope_format::launcher;
+
+/// A full disk must not cost the user a place in the queue, so the program then runs unmeasured.
+pub fn despite(
+    error: anyhow::Error,
+    program: &Program,
+    form: &Form,
+) -> anyhow::Result<std::process::ExitCode> {
+    if !error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
+        return Err(error);
+    }
+    if form.rank().is_none_or(|rank| rank == 0) {
+        crate::say(format_args!("nothing is measured: {error:#}"));
+    }
+    Ok(exit_like(child::run(program, Vec::new())?.exit))
+}
+
+fn is_full(error: &std::io::Error) -> bool {
+    use std::io::ErrorKind::*;
+    matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+}
 
 pub enum Form {
     /// `rankscope run -- mpirun …`, or a program with no launcher.

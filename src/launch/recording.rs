@@ -15,7 +15,7 @@ use rankscope_format::{chunk, directory, launcher};
 
 use super::claim::{self, Claim};
 use super::outside::Outside;
-use super::{Form, Program, child};
+use super::{Form, Program, child, environment};
 
 pub struct Recording {
     claim: Claim,
@@ -58,7 +58,11 @@ impl Recording {
         settings: Settings,
         formulas: Vec<Formula>,
     ) -> Result<Ended> {
-        let settings = Settings { directory: self.path.clone().into_os_string().into_vec(), ..settings };
+        let settings = Settings {
+            directory: self.path.clone().into_os_string().into_vec(),
+            host: self.host.clone(),
+            ..settings
+        };
         let (file, mut writer) = (directory::host_file(&self.path, &self.host), chunk::Writer::unique());
         let launch = Launch {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -77,7 +81,7 @@ impl Recording {
             .inspect(|lock| _ = lock.lock_shared());
         let outside = program.closed.map(|closed| Outside::open(&settings, closed == Closed::Privileged));
         let outcome = started
-            .and_then(|()| child::run(program, library, &settings))
+            .and_then(|()| child::run(program, environment::variables(library, &settings)))
             .inspect_err(|_| _ = self.withdraw(&file))?;
 
         // Outside counts include the program's children, so they stand in only if none measured itself.
@@ -91,6 +95,7 @@ impl Recording {
         // With the directory gone, there is no profile to be incomplete.
         if let Err(error) = stored.and_then(|()| append(&file, &mut writer, [Record::Outcome(outcome)]))
             && self.path.exists()
+            && directory::mark_incomplete(&self.path, self.rank)
         {
             crate::say(format_args!("the profile is incomplete: {error:#}"));
         }

@@ -7,18 +7,31 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
-use rankscope_format::records::{self, Defined, EventState, Launch, Outcome, Record, Sizing, Status, World};
+use rankscope_format::records::{
+    self, Defined, EventState, Formula, Launch, Outcome, Record, Sizing, Status, Symbols, World,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ids::ById;
-use crate::profile::{CallTally, Code, ModuleId, Place, Region, Sample, StackId, Weight};
-use crate::{Error, Profile, Result, regions, symbols};
+use super::totals::Totals;
+use crate::profile::{CallTally, Code, ModuleId, Place, Region, Renumbering, Sample, StackId, Weight};
+use crate::{Error, Result, progress, regions};
 
+/// Deeper stacks and regions than the collector ever writes.
+const MAX_DEPTH: u16 = 4096;
+
+pub type Writers = IndexMap<u64, Writer, FxBuildHasher>;
+
+/// One file. Its stacks are its own, so that files can be read at the same time.
 #[derive(Default)]
 pub struct Contents {
-    pub writers: IndexMap<u64, Writer, FxBuildHasher>,
-    /// The few different lists of events, so that ranks can share them.
-    event_lists: Vec<Arc<Vec<Vec<EventState>>>>,
+    pub writers: Writers,
+    pub code: Code,
+    pub symbols: Vec<Symbols>,
+    pub formulas: Option<Vec<Formula>>,
+    pub weight: Weight,
+    pub damaged: u64,
+    pub totals: Totals,
 }
 
 #[derive(Default)]
@@ -32,83 +45,88 @@ pub struct Writer {
     pub last_call: Option<StackId>,
     pub samples: Vec<Sample>,
     pub messages: Vec<records::Messages>,
+    pub calls: Vec<CallTally>,
+    pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
     pub regions: ById<Region>,
     /// When its file was last written to.
     pub modified: Option<SystemTime>,
-    next_sequence: u32,
+    pub next_sequence: u32,
     modules: FxHashMap<u32, ModuleId>,
-    stacks: ById<StackId>,
+    /// Each with its depth.
+    stacks: ById<(StackId, u16)>,
     kinds: ById<Option<(Sizing, CallTally)>>,
     /// How long `samples` and `messages` were when last merged.
     merged: usize,
 }
 
-impl Contents {
-    pub fn is_empty(&self) -> bool {
-        self.writers.is_empty()
-    }
-
-    pub fn read(&mut self, file: &Path, profile: &mut Profile) -> Result<()> {
-        let bytes = std::fs::read(file).map_err(Error::reading(file))?;
-        let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-        let mut damaged = 0;
-        for piece in chunk::pieces(&bytes) {
-            let chunk = match piece {
-                Piece::Sound(chunk) => chunk,
-                Piece::Damaged(length) => {
-                    damaged += length as u64;
-                    continue;
-                }
-            };
-            let writer =
-                self.writers.entry(chunk.writer).or_insert_with(|| Writer { modified, ..Writer::default() });
-            // An earlier number means that the same file is there twice, under two names.
-            let Some(gap) = chunk.sequence.checked_sub(writer.next_sequence) else { continue };
-            writer.lost_chunks += u64::from(gap);
-            writer.next_sequence = chunk.sequence.saturating_add(1);
-            match chunk.record() {
-                Ok(Record::Process(mut process)) => {
-                    profile.weight = process.sample_on.take().map_or(profile.weight.clone(), Weight::Event);
-                    let events = std::mem::take(&mut process.events);
-                    if !self.event_lists.iter().any(|list| **list == events) {
-                        self.event_lists.push(Arc::new(events.clone()));
-                    }
-                    writer.events =
-                        self.event_lists.iter().find(|list| ***list == events).cloned().unwrap_or_default();
-                    writer.process = Some(process);
-                }
-                Ok(record) => writer.take(record, profile),
-                Err(Unreadable::Malformed) => writer.lost_chunks += 1,
-                Err(Unreadable::Newer) => {
-                    return Err(Error::input(file, "was written by a newer rankscope; upgrade to read it"));
-                }
+pub fn read(file: &Path) -> Result<Contents> {
+    let bytes = std::fs::read(file).map_err(Error::reading(file))?;
+    let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+    let (mut contents, mut writers) = (Contents::default(), Writers::default());
+    for piece in chunk::pieces(&bytes) {
+        let chunk = match piece {
+            Piece::Sound(chunk) => chunk,
+            Piece::Damaged(length) => {
+                contents.damaged += length as u64;
+                continue;
+            }
+        };
+        let writer = writers.entry(chunk.writer).or_insert_with(|| Writer { modified, ..Writer::default() });
+        // An earlier number means that the file has been appended to a copy of itself.
+        let Some(gap) = chunk.sequence.checked_sub(writer.next_sequence) else { continue };
+        writer.lost_chunks += u64::from(gap);
+        writer.next_sequence = chunk.sequence.saturating_add(1);
+        match chunk.record() {
+            Ok(record) => {
+                contents.totals.add(&record, &contents.weight).ok_or_else(|| Totals::refusal(file))?;
+                writer.take(record, &mut contents).ok_or_else(|| {
+                    Error::input(file, format!("nests stacks or regions over {MAX_DEPTH} deep"))
+                })?;
+            }
+            Err(Unreadable::Malformed) => writer.lost_chunks += 1,
+            Err(Unreadable::Newer) => {
+                return Err(Error::input(file, "was written by a newer rankscope; upgrade to read it"));
             }
         }
-        if damaged > 0 {
-            profile.damage.push((file.to_owned(), damaged));
-        }
-        Ok(())
     }
+    let mut events = Arc::default();
+    for writer in writers.values_mut() {
+        writer.finish();
+        // Nearly all processes have the same list.
+        if writer.events == events {
+            writer.events = Arc::clone(&events)
+        } else {
+            events = writer.events.clone()
+        }
+    }
+    progress::advance(bytes.len() as u64);
+    Ok(Contents { writers, ..contents })
 }
 
 impl Writer {
-    fn take(&mut self, record: Record, profile: &mut Profile) {
-        let code = &mut profile.code;
+    /// `None` if the record nests too deeply.
+    fn take(&mut self, record: Record, contents: &mut Contents) -> Option<()> {
+        let code = &mut contents.code;
         match record {
             Record::Launch(launch) => self.launch = Some(Box::new(launch)),
             Record::Outcome(outcome) => self.outcome = Some(Box::new(outcome)),
-            Record::Formulas(formulas) => profile.formulas = formulas,
-            Record::Symbols(found) => symbols::apply(&found, code),
-            Record::Process(process) => self.process = Some(process),
+            Record::Formulas(formulas) => contents.formulas = Some(formulas),
+            Record::Symbols(found) => contents.symbols.push(found),
+            Record::Deaths(deaths) => self.deaths.extend(deaths),
+            Record::Process(mut process) => {
+                process.sample_on.take().into_iter().for_each(|event| contents.weight = Weight::Event(event));
+                self.events = Arc::new(std::mem::take(&mut process.events));
+                self.process = Some(process);
+            }
             Record::World(world) => self.world = Some(world),
             Record::Modules(modules) => {
                 self.modules.extend(modules.into_iter().map(|(id, module)| (id, code.add_module(module))))
             }
-            Record::Frames(frames) => self.define_frames(frames, code),
+            Record::Frames(frames) => self.define_frames(frames, code)?,
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
-                let unit = if profile.weight == Weight::Time { 1000 } else { 1 };
+                let unit = if contents.weight == Weight::Time { 1000 } else { 1 };
                 for records::Sample { thread, stack, count, weight } in samples {
                     let stack = self.stack(stack, code);
                     self.samples.push(Sample { thread, stack, count, weight: weight.saturating_mul(unit) });
@@ -116,7 +134,7 @@ impl Writer {
             }
             Record::Calls(calls) => calls.into_iter().for_each(|calls| self.add_calls(calls)),
             Record::Messages(messages) => self.messages.extend(messages),
-            Record::RegionKinds(kinds) => self.define_regions(kinds),
+            Record::RegionKinds(kinds) => self.define_regions(kinds)?,
             Record::Regions(regions) => {
                 for totals in regions {
                     if let Some(region) = self.regions.get(totals.kind) {
@@ -125,7 +143,7 @@ impl Writer {
                 }
             }
             Record::Status(status) => {
-                self.last_call = status.mpi.as_ref().and_then(|mpi| self.stacks.get(mpi.last_call?).copied());
+                self.last_call = status.mpi.as_ref().and_then(|mpi| Some(self.stacks.get(mpi.last_call?)?.0));
                 self.status = Some(status);
                 // Memory should follow the number of different stacks and peers, not the run's length.
                 if self.samples.len() + self.messages.len() > 2 * self.merged + 1000 {
@@ -133,13 +151,14 @@ impl Writer {
                 }
             }
         }
+        Some(())
     }
 
     fn stack(&mut self, id: u32, code: &mut Code) -> StackId {
-        self.stacks.get(id).copied().unwrap_or_else(|| code.add_stack(None, Place::Lost))
+        self.stacks.get(id).map(|known| known.0).unwrap_or_else(|| code.add_stack(None, Place::Lost))
     }
 
-    fn define_frames(&mut self, frames: Defined<records::Frame>, code: &mut Code) {
+    fn define_frames(&mut self, frames: Defined<records::Frame>, code: &mut Code) -> Option<()> {
         for (id, frame) in (frames.first..=u32::MAX).zip(frames.items) {
             let caller = (frame.caller != 0).then(|| self.stack(id.wrapping_sub(frame.caller), code));
             let place = match frame.place {
@@ -149,8 +168,11 @@ impl Writer {
                 records::Place::Routine(name) => Place::Routine(code.add_text(&name)),
                 records::Place::Mark(mark) => Place::Mark(mark),
             };
-            self.stacks.define(id, code.add_stack(caller, place));
+            let depth =
+                caller.and(self.stacks.get(id.wrapping_sub(frame.caller))).map_or(1, |caller| caller.1 + 1);
+            self.stacks.define(id, (code.add_stack(caller, place), (depth <= MAX_DEPTH).then_some(depth)?));
         }
+        Some(())
     }
 
     fn define_kinds(&mut self, kinds: Defined<records::CallKind>, code: &mut Code) {
@@ -176,13 +198,15 @@ impl Writer {
         }
     }
 
-    fn define_regions(&mut self, kinds: Defined<records::RegionKind>) {
+    fn define_regions(&mut self, kinds: Defined<records::RegionKind>) -> Option<()> {
         for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
             let parent =
                 kind.parent.map(|parent| self.regions.get(parent).map_or("(lost)", |parent| &parent.path));
+            parent.is_none_or(|parent| parent.matches('/').count() < MAX_DEPTH.into()).then_some(())?;
             let path = regions::path(parent, &kind.name).into();
             self.regions.define(id, Region { path, totals: Default::default() });
         }
+        Some(())
     }
 
     fn add_calls(&mut self, calls: records::Calls) {
@@ -194,8 +218,26 @@ impl Writer {
         }
     }
 
+    /// Drops what was needed only for reading.
+    fn finish(&mut self) {
+        self.merge();
+        self.calls = self.take_calls();
+        (self.modules, self.stacks) = Default::default();
+        self.calls.shrink_to_fit();
+        self.samples.shrink_to_fit();
+    }
+
+    /// Changes the ids of the file's own `Code` to those of the profile's.
+    pub fn renumber(&mut self, ids: &Renumbering) {
+        self.last_call = self.last_call.map(|stack| ids.stack(stack));
+        self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
+        for tally in &mut self.calls {
+            (tally.site, tally.routine) = (ids.stack(tally.site), ids.text(tally.routine));
+        }
+    }
+
     /// Joins the entries of `samples`, and of `messages`, that have the same key.
-    pub fn merge(&mut self) {
+    fn merge(&mut self) {
         self.samples.sort_unstable_by_key(|sample| (sample.thread, sample.stack));
         self.samples.dedup_by(|next, kept| {
             let same = (next.thread, next.stack) == (kept.thread, kept.stack);
@@ -218,7 +260,7 @@ impl Writer {
     }
 
     /// One tally for each site and bin, with each completed receive moved out of bin 0.
-    pub fn take_calls(&mut self) -> Vec<CallTally> {
+    fn take_calls(&mut self) -> Vec<CallTally> {
         let kinds = std::mem::take(&mut self.kinds).into_items().flatten();
         let mut tallies: IndexMap<(StackId, u8, bool), CallTally, FxBuildHasher> = IndexMap::default();
         let mut moved = Vec::new();

@@ -25,6 +25,10 @@ impl<T> ById<T> {
         items.get_mut((id - *first) as usize)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().flat_map(|(_, items)| items)
+    }
+
     pub fn into_items(self) -> impl Iterator<Item = T> {
         self.0.into_iter().flat_map(|(_, items)| items)
     }

@@ -8,7 +8,7 @@ use rankscope_format::launcher;
 use rankscope_format::records::{self, Counts, End, Exit, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{Contents, Writer};
+use super::files::{Writer, Writers};
 use crate::counters::add_counts;
 use crate::profile::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Rank, Run, State};
 use crate::{Error, Profile, Result};
@@ -21,14 +21,13 @@ struct Joined {
     identity: records::Process,
     world: Option<World>,
     rank: Rank,
-    exit: Option<Exit>,
+    /// Its children that a signal ended.
+    deaths: Vec<(u32, i32)>,
 }
 
-pub fn assemble(contents: Contents, profile: &mut Profile) -> Result<()> {
-    let (commands, programs): (Vec<Writer>, Vec<Writer>) = contents
-        .writers
-        .into_values()
-        .partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
+pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
+    let (commands, programs): (Vec<Writer>, Vec<Writer>) =
+        writers.into_values().partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
     let exits: FxHashMap<(&str, u32), Exit> = commands
         .iter()
         .filter_map(|command| {
@@ -46,6 +45,7 @@ pub fn assemble(contents: Contents, profile: &mut Profile) -> Result<()> {
     profile.outcome = whole.and_then(|command| command.outcome.as_deref().cloned());
 
     let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
+    apply_deaths(&mut processes);
     let seats = match processes.iter().any(|process| process.world.is_some()) {
         true => seat_in_mpi_jobs(&processes, profile)?,
         false => seat_in_start_order(&processes, profile),
@@ -68,7 +68,7 @@ pub fn assemble(contents: Contents, profile: &mut Profile) -> Result<()> {
             start: identity.started.saturating_sub(began.unwrap_or(0)),
             elapsed: run.map(|run| run.elapsed),
             cpu: run.map(|run| run.cpu()),
-            exit: process.exit,
+            exit: process.rank.exit,
         }));
     }
     // A parent comes before its children, so each rank is in place before they are added to it.
@@ -107,7 +107,7 @@ fn join_programs(
         let running = || !run_ended && exit.is_none() && is_running(&writer, &this_host);
         let state = state(&writer, running);
         let mut joined = one_program(writer, host.clone(), state);
-        joined.exit = exit.or(joined.exit);
+        joined.rank.exit = exit.or(joined.rank.exit);
         let key = host.map(|host| (host, joined.identity.pid, joined.identity.birth));
         match key.map(|key| *by_identity.entry(key).or_insert(processes.len())) {
             Some(earlier) if earlier < processes.len() => follow_exec(&mut processes[earlier], joined),
@@ -124,6 +124,22 @@ fn join_programs(
     }
     processes.sort_by_key(|process| process.identity.started);
     processes
+}
+
+/// Only to a process that has not said that it exited, since pids are reused.
+fn apply_deaths(processes: &mut [Joined]) {
+    let key = |process: &Joined, parent, pid| (process.rank.host.clone(), parent, pid);
+    let deaths = processes.iter().flat_map(|parent| {
+        parent.deaths.iter().map(move |&(pid, signal)| (key(parent, parent.identity.pid, pid), signal))
+    });
+    let deaths: FxHashMap<_, i32> = deaths.collect();
+    for process in processes.iter_mut().filter(|process| process.rank.exit.is_none()) {
+        if let Some(&signal) = deaths.get(&key(process, process.identity.parent, process.identity.pid)) {
+            process.rank.exit = Some(Exit::Signal(signal));
+            process.rank.state =
+                if process.rank.state == State::Aborted { State::Aborted } else { State::Killed };
+        }
+    }
 }
 
 fn is_running(writer: &Writer, this_host: &str) -> bool {
@@ -150,9 +166,7 @@ fn state(writer: &Writer, is_running: impl FnOnce() -> bool) -> State {
     }
 }
 
-fn one_program(mut writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
-    writer.merge();
-    let calls = writer.take_calls();
+fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
     let mut identity = writer.process.unwrap_or_default();
     let exit = match writer.status.as_ref().and_then(|status| status.end) {
         Some(End::Exit(code)) => Some(Exit::Code(code)),
@@ -188,13 +202,14 @@ fn one_program(mut writer: Writer, host: Option<Arc<str>>, state: State) -> Join
         host,
         run: run.map(Box::new),
         samples: writer.samples,
-        calls,
+        calls: writer.calls,
+        exit,
         regions: writer.regions.into_items().collect(),
         messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| writer.messages),
         lost_chunks: writer.lost_chunks,
         ..Rank::default()
     };
-    Joined { identity, world: writer.world, rank, exit }
+    Joined { identity, world: writer.world, rank, deaths: writer.deaths }
 }
 
 /// The kernel's accounting runs on across `exec`, while the collector's starts again.
@@ -217,6 +232,7 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
         }
         (run, before) => *run = run.take().or(before),
     }
+    next.deaths.append(&mut process.deaths);
     next.world = next.world.or(process.world.take());
     next.identity.started = next.identity.started.min(process.identity.started);
     *process = next;

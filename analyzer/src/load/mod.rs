@@ -9,6 +9,7 @@ mod ids;
 mod jobs;
 mod matrix;
 pub(crate) mod sheet;
+mod totals;
 
 use std::fs;
 use std::io::Read;
@@ -16,9 +17,11 @@ use std::path::{Path, PathBuf};
 
 use rankscope_format::directory;
 use rankscope_format::records::Symbols;
+use rayon::prelude::*;
 
 use crate::error::refuse;
-use crate::{Error, Profile, Result, symbols};
+use crate::profile::Weight;
+use crate::{Error, Profile, Result, progress, symbols};
 
 /// A profile, or other tools' data. Only `gmon.out` files come several at once, and need `executable`.
 pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile> {
@@ -59,20 +62,53 @@ pub fn open(path: &Path) -> Result<Profile> {
 /// Also returns the names that the profile lacked and that were found in binaries, for storing.
 pub fn open_and_name(path: &Path) -> Result<(Profile, Vec<Symbols>)> {
     let mut profile = Profile { path: path.to_owned(), ..Profile::default() };
-    let mut contents = files::Contents::default();
-    for file in host_files(path)? {
-        contents.read(&file, &mut profile)?;
-    }
-    if contents.is_empty() {
+    profile.incomplete = path.join(directory::INCOMPLETE).exists();
+    let writers = read_files(&host_files(path)?, &mut profile)?;
+    if writers.is_empty() {
         let problem = match profile.damage.is_empty() {
             true => "holds no data yet",
             false => "is not a rankscope profile, or is damaged throughout",
         };
         return Err(Error::input(path, problem));
     }
-    jobs::assemble(contents, &mut profile)?;
+    jobs::assemble(writers, &mut profile)?;
+    progress::begin("naming functions", 0);
     let found = symbols::name_addresses(&mut profile);
     Ok((profile, found))
+}
+
+fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers> {
+    progress::begin(
+        "reading",
+        paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
+    );
+    let (mut writers, mut totals) = (files::Writers::default(), totals::Totals::default());
+    for batch in paths.chunks(4 * rayon::current_num_threads()) {
+        for (path, contents) in
+            batch.iter().zip(batch.par_iter().map(|path| files::read(path)).collect::<Vec<_>>())
+        {
+            let contents = contents?;
+            let fits = totals
+                .join(contents.totals)
+                .and_then(|()| contents.writers.values().try_for_each(|writer| totals.add_last(writer)));
+            fits.ok_or_else(|| totals::Totals::refusal(&profile.path))?;
+            let ids = profile.code.absorb(contents.code);
+            // Of two copies of one file, the longer counts.
+            for (id, mut writer) in contents.writers {
+                if writers.get(&id).is_none_or(|copy| copy.next_sequence < writer.next_sequence) {
+                    writer.renumber(&ids);
+                    writers.insert(id, writer);
+                }
+            }
+            contents.symbols.iter().for_each(|found| symbols::apply(found, &mut profile.code));
+            profile.damage.extend((contents.damaged > 0).then(|| (path.clone(), contents.damaged)));
+            contents.formulas.into_iter().for_each(|formulas| profile.formulas = formulas);
+            if contents.weight != Weight::Time {
+                profile.weight = contents.weight;
+            }
+        }
+    }
+    Ok(writers)
 }
 
 pub fn is_profile(path: &Path) -> bool {

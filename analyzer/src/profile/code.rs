@@ -59,6 +59,22 @@ pub struct Code {
     sources: FxHashMap<Place, Box<[Source]>>,
 }
 
+/// What one `Code`'s ids have become in another.
+pub struct Renumbering {
+    texts: Vec<TextId>,
+    stacks: Vec<StackId>,
+}
+
+impl Renumbering {
+    pub fn text(&self, id: TextId) -> TextId {
+        self.texts[id.index()]
+    }
+
+    pub fn stack(&self, id: StackId) -> StackId {
+        self.stacks[id.index()]
+    }
+}
+
 fn intern<T: Hash + Eq>(set: &mut Set<T>, item: T) -> u32 {
     set.insert_full(item).0 as u32
 }
@@ -87,6 +103,25 @@ impl Code {
 
     pub fn add_stack(&mut self, caller: Option<StackId>, place: Place) -> StackId {
         StackId(intern(&mut self.stacks, (caller, place)))
+    }
+
+    /// Adds the stacks of another, which has no names yet.
+    pub fn absorb(&mut self, other: Code) -> Renumbering {
+        let modules: Vec<ModuleId> =
+            other.modules.into_iter().map(|module| self.add_module(module)).collect();
+        let mut ids = Renumbering {
+            texts: other.texts.iter().map(|text| self.add_text(text)).collect(),
+            stacks: Vec::new(),
+        };
+        for (caller, place) in other.stacks {
+            let place = match place {
+                Place::Code(module, address) => Place::Code(modules[module.index()], address),
+                Place::Routine(name) => Place::Routine(ids.text(name)),
+                other => other,
+            };
+            ids.stacks.push(self.add_stack(caller.map(|caller| ids.stack(caller)), place));
+        }
+        ids
     }
 
     pub fn name_place(&mut self, place: Place, sources: Box<[Source]>) {

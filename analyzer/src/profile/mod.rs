@@ -6,13 +6,13 @@ mod code;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use code::{Code, Function, FunctionId, ModuleId, Place, Source, StackId, TextId};
+pub use code::{Code, Function, FunctionId, ModuleId, Place, Renumbering, Source, StackId, TextId};
 use rankscope_format::records::{
     Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Problem, RegionTotals, Usage,
 };
 
 /// The most ranks that a job may have.
-pub const MAX_RANKS: u32 = 1 << 24;
+pub const MAX_RANKS: u32 = 1 << 22;
 
 #[derive(Default)]
 pub struct Profile {
@@ -22,6 +22,8 @@ pub struct Profile {
     pub outcome: Option<Outcome>,
     /// How many `rankscope` commands have seen their program end.
     pub commands_ended: u32,
+    /// A write failed, or the collector did.
+    pub incomplete: bool,
     pub jobs: Vec<Job>,
     pub processes: Vec<Process>,
     pub code: Code,
@@ -78,6 +80,7 @@ pub struct Rank {
     pub job: u32,
     pub number: u32,
     pub state: State,
+    pub exit: Option<Exit>,
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,

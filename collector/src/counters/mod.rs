@@ -24,7 +24,7 @@ pub use group::{attributes_of, open, suits_this_cpu};
 pub use layout::Layout;
 
 /// Reading at MPI boundaries may take one part in this many of a thread's time.
-const BOUNDARY_SPACING: u64 = 400;
+const BOUNDARY_SPACING: u64 = 800;
 /// A sampled thread publishes its counts every this many samples, for the checkpoints.
 const PUBLISH_EVERY: u32 = 25;
 

@@ -111,7 +111,7 @@ impl Drop for Library {
     }
 }
 
-fn library_at(address: usize) -> Option<CString> {
+pub fn library_at(address: usize) -> Option<CString> {
     // SAFETY: zeros are a valid `Dl_info`, and on success it holds a C string.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();

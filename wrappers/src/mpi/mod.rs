@@ -33,7 +33,7 @@ use arguments::Arguments;
 use call::Call;
 use depth::{Inside, depth};
 use library::Loaded;
-pub use lookup::look_up;
+pub use lookup::{library_at, look_up};
 pub use routine::NAMES;
 use routine::{Meaning, Role, SYMBOLS, Symbol};
 

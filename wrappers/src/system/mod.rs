@@ -1,9 +1,11 @@
 //! The C library's functions that the collector must know about.
 
 mod descriptors;
+mod launchers;
 mod processes;
 mod signals;
 mod threads;
+mod waits;
 
 pub use processes::release;
 
@@ -16,6 +18,7 @@ extern "C" fn on_load() {
     // `dlsym` is not safe in a signal handler or after `vfork`, where these may first be called.
     processes::look_up();
     signals::look_up();
+    waits::look_up();
     descriptors::look_up();
     crate::mpi::look_up();
     start();

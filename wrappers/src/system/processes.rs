@@ -26,6 +26,13 @@ unsafe extern "C-unwind" fn __libc_start_main(
     stack_end: usize,
 ) -> c_int {
     process::note_main(main);
+    // SAFETY: those are the arguments of `main`.
+    unsafe {
+        super::launchers::keep_preloaded(std::slice::from_raw_parts_mut(
+            arguments as _,
+            count as u32 as usize,
+        ))
+    };
     // SAFETY: the program's own call.
     unsafe { START_MAIN.get()(main, count, arguments, init, fini, linker_fini, stack_end) }
 }

@@ -1,0 +1,97 @@
+//! Checks that a profile's figures fit in 63 bits when all are added up, so that no analysis need
+//! check its sums. For time, that is 292 years over all threads.
+
+use std::path::Path;
+
+use rankscope_format::records::{Record, Usage};
+
+use super::files::Writer;
+use crate::Error;
+use crate::profile::Weight;
+
+const FIGURES: usize = 8;
+
+/// Each holds one kind of figure from the records that add up, or all of those that say how a process stands.
+#[derive(Default, Clone, Copy)]
+pub struct Totals([u64; FIGURES]);
+
+impl Totals {
+    pub fn refusal(path: &Path) -> Error {
+        Error::input(
+            path,
+            "has times or counts that add up to over 2^63; read fewer of its hosts' files at once",
+        )
+    }
+
+    /// The spare bit leaves room for adding two totals.
+    fn put(&mut self, figure: usize, values: impl IntoIterator<Item = u64>) -> Option<()> {
+        self.0[figure] =
+            values.into_iter().try_fold(self.0[figure], u64::checked_add).filter(|&total| total < 1 << 63)?;
+        Some(())
+    }
+
+    pub fn add(&mut self, record: &Record, weight: &Weight) -> Option<()> {
+        let unit = if *weight == Weight::Time { 1000 } else { 1 };
+        match record {
+            Record::Samples(samples) => self
+                .put(0, samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)])),
+            Record::Calls(calls) => {
+                self.put(1, calls.iter().flat_map(|calls| [calls.calls, calls.time]))?;
+                self.put(2, calls.iter().flat_map(|calls| [calls.sent, calls.received]))
+            }
+            Record::Messages(messages) => {
+                self.put(3, messages.iter().flat_map(|sent| [sent.messages, sent.bytes]))
+            }
+            _ => Some(()),
+        }
+    }
+
+    fn add_usage(&mut self, usage: &Usage) -> Option<()> {
+        let Usage {
+            user,
+            system,
+            max_rss_bytes,
+            minor_faults,
+            major_faults,
+            blocks_in,
+            blocks_out,
+            voluntary_switches,
+            involuntary_switches,
+        } = *usage;
+        self.put(
+            4,
+            [
+                user,
+                system,
+                max_rss_bytes,
+                minor_faults,
+                major_faults,
+                blocks_in,
+                blocks_out,
+                voluntary_switches,
+                involuntary_switches,
+            ],
+        )
+    }
+
+    /// Adds the running totals that a writer ended with.
+    pub fn add_last(&mut self, writer: &Writer) -> Option<()> {
+        writer.outcome.iter().try_for_each(|outcome| Totals::default().add_usage(&outcome.usage))?;
+        for totals in writer.regions.iter().map(|region| &region.totals) {
+            self.put(
+                5,
+                [totals.calls, totals.time.saturating_add(totals.open.unwrap_or(0)).max(totals.own_time)],
+            )?;
+        }
+        let Some(status) = &writer.status else { return Some(()) };
+        let times =
+            status.mpi.iter().flat_map(|mpi| [mpi.init, mpi.measured, mpi.inside, mpi.paused, mpi.mixed]);
+        self.put(6, times.chain([status.elapsed, status.main_elapsed]).max())?;
+        self.put(7, status.problems.iter().map(|problem| problem.1))?;
+        self.add_usage(&status.usage)
+    }
+
+    pub fn join(&mut self, other: Totals) -> Option<()> {
+        (0..FIGURES).try_for_each(|figure| self.put(figure, [other.0[figure]]))
+    }
+}

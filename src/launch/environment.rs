@@ -1,0 +1,55 @@
+//! The variables that load the collector, and those that make launchers take them to other hosts.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use itertools::Itertools;
+use rankscope_format::settings::{self, Settings};
+
+const OURS: [&str; 3] = ["LD_PRELOAD", settings::VARIABLE, "ASAN_OPTIONS"];
+
+fn before_theirs(ours: &str, separator: &str, name: &str) -> OsString {
+    let mut value = OsString::from(ours);
+    value.extend(env::var_os(name).into_iter().flat_map(|theirs| [separator.into(), theirs]));
+    value
+}
+
+pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsString)> {
+    // Ours goes first, so that it sees the program's calls and not another tool's.
+    let mut preload = library.as_os_str().to_owned();
+    let theirs = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let is_outer_run = |entry: &[u8]| {
+        entry.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"librankscope-"))
+    };
+    for entry in theirs
+        .as_bytes()
+        .split(|byte| b" :".contains(byte))
+        .filter(|entry| !entry.is_empty() && !is_outer_run(entry))
+    {
+        preload.extend([OsStr::new(":"), OsStr::from_bytes(entry)]);
+    }
+    // AddressSanitizer otherwise refuses to start behind a preloaded library.
+    let sanitizer = before_theirs("verify_asan_link_order=0", ":", "ASAN_OPTIONS");
+    OURS.into_iter().zip([preload, settings.to_variable().into(), sanitizer]).chain(forwarding()).collect()
+}
+
+/// MPICH's launcher forwards everything, as `srun` does unless it is told otherwise.
+fn forwarding() -> impl Iterator<Item = (&'static str, OsString)> {
+    // Open MPI 4 refuses its public list of variables together with `-x`, and takes this one.
+    const OPEN_MPI_4: &str = "OMPI_MCA_mca_base_env_list_internal";
+    const OPEN_MPI_5: &str = "PMIX_MCA_pmdl_ompi_include_envars";
+    const SLURM: &str = "SLURM_EXPORT_ENV";
+    let restricted = env::var(SLURM).ok().filter(|list| !list.to_uppercase().starts_with("ALL"));
+    let slurm = restricted.map(|list| {
+        (
+            SLURM,
+            list.split(',').filter(|name| !name.eq_ignore_ascii_case("NONE")).chain(OURS).join(",").into(),
+        )
+    });
+    let open_mpi_5 = env::var(OPEN_MPI_5).unwrap_or("OMPI_*,OPAL_*".into()) + "," + &OURS.join(",");
+    [(OPEN_MPI_4, before_theirs(&OURS.join(";"), ";", OPEN_MPI_4)), (OPEN_MPI_5, open_mpi_5.into())]
+        .into_iter()
+        .chain(slurm)
+}
