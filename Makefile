@@ -6,7 +6,7 @@ PACKAGE := rankscope-$(VERSION)-$(shell uname -m)-linux
 AARCH64 := aarch64-unknown-linux-gnu
 export RANKSCOPE_TEST_AARCH64 := $(abspath $(or $(CARGO_TARGET_DIR),target))/$(AARCH64)/emulated/rankscope
 
-.PHONY: build demo test aarch64 test-pmu lint bench dist
+.PHONY: build demo test aarch64 test-pmu test-cluster lint bench dist
 
 build:
 	@tools/install-packages build
@@ -30,11 +30,16 @@ aarch64:
 test-pmu: aarch64
 	cargo test --workspace --locked --test end_to_end -- --ignored pmu::
 
+# Two hosts in namespaces, and a private Slurm. It needs root.
+test-cluster:
+	@tools/install-packages build cluster
+	cargo test --workspace --locked --test end_to_end -- --ignored cluster::
+
 lint:
 	@tools/install-packages build lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck .ci/run tools/*
+	shellcheck .ci/run tools/* tests/cluster/*
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr api samples benches/programs
 	pyflakes3 tests/programs
 

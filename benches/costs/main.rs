@@ -3,6 +3,8 @@
 mod calls;
 #[path = "../../tests/end_to_end/emulated.rs"]
 mod emulated;
+#[path = "../../tests/end_to_end/generator.rs"]
+mod generator;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/harness.rs"]
 mod harness;
@@ -12,12 +14,14 @@ mod mapping;
 mod matrices;
 mod measure;
 mod regions;
+mod scale;
 
 const COMPARISONS: &[(&str, fn())] = &[
     ("calls", calls::compare),
     ("regions", regions::compare),
     ("lammps", lammps::compare),
     ("mapping", mapping::compare),
+    ("scale", scale::compare),
 ];
 
 fn main() {

@@ -21,6 +21,17 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// The least seconds and megabytes of three runs.
+pub fn time_and_memory(scratch: &Scratch, line: &str) -> (f64, f64) {
+    let mut kibibytes = f64::INFINITY;
+    let [time] = best(3, [line], |line| {
+        let time = seconds(|| scratch.run(&format!("env time -o peak -f %M {line} > /dev/null")));
+        kibibytes = kibibytes.min(scratch.read("peak").trim().parse().unwrap());
+        time
+    });
+    (time, kibibytes * 1024.0 / 1e6)
+}
+
 /// The least figure for each case. The cases take turns, so that a slow spell hits all alike.
 pub fn best<T, const N: usize>(rounds: usize, cases: [T; N], mut figure: impl FnMut(&T) -> f64) -> [f64; N] {
     (0..rounds).fold([f64::INFINITY; N], |best, _| std::array::from_fn(|at| best[at].min(figure(&cases[at]))))

@@ -18,14 +18,15 @@ macro_rules! kinds {
             #[cfg(test)]
             pub(crate) const KINDS: &[u8] = &[$($kind),*];
 
-            pub(crate) fn encode(&self) -> (u8, u8, postcard::Result<Vec<u8>>) {
+            /// Its kind, version and payload.
+pub fn encode(&self) -> (u8, u8, postcard::Result<Vec<u8>>) {
                 match self {
                     $(Record::$name(body) => ($kind, $version, postcard::to_allocvec(body)),)*
                 }
             }
 
             /// `None` for a kind or version that this release does not know.
-            pub(crate) fn decode(kind: u8, version: u8, bytes: &[u8]) -> Option<postcard::Result<Record>> {
+            pub fn decode(kind: u8, version: u8, bytes: &[u8]) -> Option<postcard::Result<Record>> {
                 match (kind, version) {
                     $(($kind, $version) => Some(postcard::from_bytes(bytes).map(Record::$name)),)*
                     _ => None,

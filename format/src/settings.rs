@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::records::Usage;
 
 pub const VARIABLE: &str = "RANKSCOPE_SETTINGS";
+/// The variables that every rank needs, on whichever host it runs.
+pub const FORWARDED: [&str; 3] = ["LD_PRELOAD", VARIABLE, "ASAN_OPTIONS"];
+
 /// The most events in one group, which is more than any PMU has counters.
 pub const MAX_GROUP: usize = 16;
 

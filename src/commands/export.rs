@@ -7,10 +7,10 @@ use itertools::Itertools;
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::calls::Paths;
 use rankscope_analyzer::export::{self, mpitrace};
-use rankscope_analyzer::tables::{self, Builder, TABLES};
+use rankscope_analyzer::tables::{self, TABLES, Table};
 
 use super::analysis::{self, Analysis};
-use super::output::{make_directory, write_to};
+use super::output::{make_directory, with_progress, write_to};
 
 /// Write a table as CSV or JSON, or the profile in another tool's format
 #[derive(clap::Args)]
@@ -82,7 +82,9 @@ impl Export {
         analysis::warn_of_damage(&scope);
         let output = self.output.as_deref();
         match (self.format, table) {
-            (Format::Csv | Format::Json, Some(table)) => self.write_table(&scope, table, output),
+            (Format::Csv | Format::Json, Some(table)) => {
+                self.write_table(with_progress("analysing", || table(&scope))?, output)
+            }
             (Format::Csv | Format::Json, None) => {
                 self.write_all(&scope, output.context("--all needs -o DIR")?)
             }
@@ -99,21 +101,19 @@ impl Export {
         }
     }
 
-    fn write_table(&self, scope: &Scope, table: Builder, path: Option<&Path>) -> Result<()> {
+    fn write_table(&self, table: Table, path: Option<&Path>) -> Result<()> {
         write_to(path, |out| {
-            if self.format == Format::Json {
-                export::json(table(scope), out)
-            } else {
-                export::csv(table(scope), out)
-            }
+            if self.format == Format::Json { export::json(table, out) } else { export::csv(table, out) }
         })
     }
 
+    /// Those that the profile has data for.
     fn write_all(&self, scope: &Scope, directory: &Path) -> Result<()> {
         make_directory(directory)?;
         let extension = if self.format == Format::Json { "json" } else { "csv" };
-        TABLES.iter().try_for_each(|&(name, table)| {
-            self.write_table(scope, table, Some(&directory.join(name).with_extension(extension)))
+        let mut tables = TABLES.iter().filter_map(|&(name, table)| Some((name, table(scope).ok()?)));
+        tables.try_for_each(|(name, table)| {
+            self.write_table(table, Some(&directory.join(name).with_extension(extension)))
         })
     }
 }

@@ -83,8 +83,8 @@ impl Stat {
         }
         out += &format!("\n{}", report::sections_with_data(&scope, &["health"], 0));
         let _ = writeln!(std::io::stderr(), "{}", out.trim_end());
-        let table = tables::named("stat").expect("there is such a table");
-        self.csv.as_deref().map_or(Ok(()), |path| write_to(Some(path), |out| export::csv(table(&scope), out)))
+        let table = tables::named("stat").expect("there is such a table")(&scope)?;
+        self.csv.as_deref().map_or(Ok(()), |path| write_to(Some(path), |out| export::csv(table, out)))
     }
 }
 

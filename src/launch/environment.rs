@@ -6,15 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use itertools::Itertools;
-use rankscope_format::settings::{self, Settings};
-
-const OURS: [&str; 3] = ["LD_PRELOAD", settings::VARIABLE, "ASAN_OPTIONS"];
-
-fn before_theirs(ours: &str, separator: &str, name: &str) -> OsString {
-    let mut value = OsString::from(ours);
-    value.extend(env::var_os(name).into_iter().flat_map(|theirs| [separator.into(), theirs]));
-    value
-}
+use rankscope_format::settings::{FORWARDED, Settings};
 
 pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsString)> {
     // Ours goes first, so that it sees the program's calls and not another tool's.
@@ -31,25 +23,31 @@ pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsSt
         preload.extend([OsStr::new(":"), OsStr::from_bytes(entry)]);
     }
     // AddressSanitizer otherwise refuses to start behind a preloaded library.
-    let sanitizer = before_theirs("verify_asan_link_order=0", ":", "ASAN_OPTIONS");
-    OURS.into_iter().zip([preload, settings.to_variable().into(), sanitizer]).chain(forwarding()).collect()
+    let mut sanitizer = OsString::from("verify_asan_link_order=0");
+    sanitizer.extend(env::var_os("ASAN_OPTIONS").into_iter().flat_map(|theirs| [":".into(), theirs]));
+    FORWARDED
+        .into_iter()
+        .zip([preload, settings.to_variable().into(), sanitizer])
+        .chain(forwarding())
+        .collect()
 }
 
-/// MPICH's launcher forwards everything, as `srun` does unless it is told otherwise.
+/// MPICH's launcher forwards everything, as `srun` does unless it is told otherwise. The
+/// library itself sees to Open MPI 4.
 fn forwarding() -> impl Iterator<Item = (&'static str, OsString)> {
-    // Open MPI 4 refuses its public list of variables together with `-x`, and takes this one.
-    const OPEN_MPI_4: &str = "OMPI_MCA_mca_base_env_list_internal";
     const OPEN_MPI_5: &str = "PMIX_MCA_pmdl_ompi_include_envars";
     const SLURM: &str = "SLURM_EXPORT_ENV";
     let restricted = env::var(SLURM).ok().filter(|list| !list.to_uppercase().starts_with("ALL"));
     let slurm = restricted.map(|list| {
         (
             SLURM,
-            list.split(',').filter(|name| !name.eq_ignore_ascii_case("NONE")).chain(OURS).join(",").into(),
+            list.split(',')
+                .filter(|name| !name.eq_ignore_ascii_case("NONE"))
+                .chain(FORWARDED)
+                .join(",")
+                .into(),
         )
     });
-    let open_mpi_5 = env::var(OPEN_MPI_5).unwrap_or("OMPI_*,OPAL_*".into()) + "," + &OURS.join(",");
-    [(OPEN_MPI_4, before_theirs(&OURS.join(";"), ";", OPEN_MPI_4)), (OPEN_MPI_5, open_mpi_5.into())]
-        .into_iter()
-        .chain(slurm)
+    let open_mpi_5 = env::var(OPEN_MPI_5).unwrap_or("OMPI_*,OPAL_*".into()) + "," + &FORWARDED.join(",");
+    std::iter::once((OPEN_MPI_5, open_mpi_5.into())).chain(slurm)
 }

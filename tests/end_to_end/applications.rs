@@ -3,21 +3,10 @@
 use crate::harness::{Scratch, assert_near};
 use crate::mpis::OPEN_MPI;
 
-#[test]
-fn lammps_gives_the_reference_counts_and_open_mpis_own_matrix() {
-    let scratch = Scratch::new();
-    let monitor = "--mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename monitored";
-    let ran =
-        scratch.run(&format!("rankscope run -o melt -- {} {monitor} lmp -in $MELT", OPEN_MPI.launcher(2)));
-    assert!(ran.out.contains("Total wall time") && !ran.out.contains("rankscope"));
-    assert!(
-        ran.err.lines().count() < 24 && ran.err.lines().all(|line| line.chars().count() <= 80),
-        "{}",
-        ran.err
-    );
-    assert!(ran.err.ends_with("Next: rankscope report melt\n"));
-
-    let routines = scratch.table("melt mpi");
+/// The counts that three other tools give for LAMMPS's melt on 2 ranks.
+#[track_caller]
+pub fn assert_melt(scratch: &Scratch, profile: &str) {
+    let routines = scratch.table(&format!("{profile} mpi"));
     let reference = [
         ("Send", 1017),
         ("Irecv", 1017),
@@ -35,8 +24,27 @@ fn lammps_gives_the_reference_counts_and_open_mpis_own_matrix() {
             [format!("0 {calls}"), format!("1 {calls}")]
         );
     }
-    let matrix = scratch.table("melt matrix").lines("source destination bytes messages");
+    let matrix = scratch.table(&format!("{profile} matrix")).lines("source destination bytes messages");
     assert_eq!(matrix, ["0 1 30074996 1056", "1 0 30072412 1056"]);
+}
+
+#[test]
+fn lammps_gives_the_reference_counts_and_open_mpis_own_matrix() {
+    let scratch = Scratch::new();
+    let monitor = "--mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 --mca pml_monitoring_filename monitored";
+    let ran =
+        scratch.run(&format!("rankscope run -o melt -- {} {monitor} lmp -in $MELT", OPEN_MPI.launcher(2)));
+    assert!(ran.out.contains("Total wall time") && !ran.out.contains("rankscope"));
+    assert!(
+        ran.err.lines().count() < 24 && ran.err.lines().all(|line| line.chars().count() <= 80),
+        "{}",
+        ran.err
+    );
+    assert!(ran.err.ends_with("Next: rankscope report melt\n"));
+
+    assert_melt(&scratch, "melt");
+    let (routines, matrix) =
+        (scratch.table("melt mpi"), scratch.table("melt matrix").lines("source destination bytes messages"));
     let monitored = scratch.run("cat monitored.*.prof | awk '$1 == \"E\" {print $2, $3, $4, $6}'").out;
     assert_eq!(monitored.lines().collect::<Vec<_>>(), matrix);
 

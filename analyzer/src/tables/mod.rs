@@ -8,8 +8,8 @@ mod ranks;
 
 use std::borrow::Cow;
 
-use crate::Scope;
 use crate::profile::Rank;
+use crate::{Result, Scope};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Cell<'a> {
@@ -89,25 +89,32 @@ impl<'a> Table<'a> {
     }
 }
 
-pub type Builder = for<'a> fn(&'a Scope<'a>) -> Table<'a>;
+/// The error says what the table needs that the profile lacks.
+pub type Builder = for<'a> fn(&'a Scope<'a>) -> Result<Table<'a>>;
+
+macro_rules! always {
+    ($table:path) => {
+        |scope| Ok($table(scope))
+    };
+}
 
 pub const TABLES: &[(&str, Builder)] = &[
-    ("ranks", ranks::ranks),
-    ("counters", counters::counters),
-    ("metrics", counters::metrics),
-    ("regions", counters::regions),
-    ("stat", counters::stat),
-    ("functions", calls::functions),
-    ("lines", calls::lines),
-    ("libraries", calls::libraries),
-    ("graph", calls::graph),
-    ("mpi", mpi::routines),
-    ("mpi-sizes", mpi::sizes),
-    ("mpi-sites", mpi::sites),
-    ("matrix", mpi::matrix),
-    ("links", mpi::links),
-    ("processes", ranks::processes),
-    ("health", ranks::health),
+    ("ranks", always!(ranks::ranks)),
+    ("counters", always!(counters::counters)),
+    ("metrics", always!(counters::metrics)),
+    ("regions", always!(counters::regions)),
+    ("stat", always!(counters::stat)),
+    ("functions", always!(calls::functions)),
+    ("lines", always!(calls::lines)),
+    ("libraries", always!(calls::libraries)),
+    ("graph", always!(calls::graph)),
+    ("mpi", always!(mpi::routines)),
+    ("mpi-sizes", always!(mpi::sizes)),
+    ("mpi-sites", always!(mpi::sites)),
+    ("matrix", always!(mpi::matrix)),
+    ("links", always!(mpi::links)),
+    ("processes", always!(ranks::processes)),
+    ("health", always!(ranks::health)),
 ];
 
 pub fn named(name: &str) -> Option<Builder> {

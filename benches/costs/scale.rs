@@ -1,0 +1,43 @@
+//! `report` on 65,536 ranks, beside a tenth as many; and what a long run adds to memory and disk.
+
+use crate::calls::MPIRUN;
+use crate::generator::generate;
+use crate::harness::Scratch;
+use crate::measure::{show, show_ratio, time_and_memory};
+
+/// Writes `p` and `q` with 6,554 and 65,536 ranks.
+pub fn large_profiles(scratch: &Scratch) {
+    scratch.run(&format!("rankscope run -o model -- {MPIRUN} -np 2 lmp -in $MELT -log none"));
+    [("p", 6554), ("q", 65536)]
+        .into_iter()
+        .for_each(|(name, ranks)| generate(&scratch.path("model"), ranks, &scratch.path(name)));
+}
+
+pub fn compare() {
+    let scratch = Scratch::new();
+    large_profiles(&scratch);
+    let [small, large] =
+        ["p", "q"].map(|name| time_and_memory(&scratch, &format!("rankscope report {name}")));
+    show_ratio("report on 65,536 ranks", "s", large.0, "6,554", small.0);
+    show_ratio("its memory", "MB", large.1, "6,554", small.1);
+
+    // The job is cut off by the clock, and the second half of it shows how the profile grows.
+    scratch.run("sed -E 's/^run.*/timer timeout 60\\nrun 10000000/' $MELT > in.long");
+    let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in");
+    let sizes = scratch.run(&format!("{job} $MELT; rankscope run -o long -- {job} in.long & for i in 1 2; do sleep 29; cat long/*.rks | wc -c; done; wait")).out;
+    let numbers = |text: &str| text.lines().map(|line| line.parse::<f64>().unwrap()).collect::<Vec<_>>();
+    let (sizes, memory) = (numbers(&sizes), numbers(&scratch.read("memory")));
+    show(
+        "growth of LAMMPS's profile",
+        format!("{:.2} MB a rank an hour", (sizes[1] - sizes[0]) / 2.0 * 3600.0 / 29.0 / 1e6),
+    );
+    show(
+        "memory added to a rank of LAMMPS",
+        format!("{:.1} MB", (memory[2].max(memory[3]) - memory[0].max(memory[1])) * 1024.0 / 1e6),
+    );
+
+    crate::measure::build(&scratch, "cc", "new_stacks", "");
+    let [alone, sampled] = ["", "rankscope run --rate 10000 --"]
+        .map(|tool| numbers(&scratch.run(&format!("{tool} ./new_stacks")).out)[0]);
+    show("memory added where every stack is new", format!("{:.1} MB", (sampled - alone) * 1024.0 / 1e6));
+}

@@ -1,0 +1,71 @@
+//! Writes profiles of any size through the real writer, with each rank modelled on a measured one.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use rankscope_format::chunk::{self, Piece};
+use rankscope_format::directory;
+use rankscope_format::records::Record;
+
+const RANKS_PER_HOST: u32 = 128;
+
+/// Writer by writer.
+pub fn records(profile: &Path) -> Vec<Vec<Record>> {
+    let files = profile
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some());
+    let bytes = files.sorted().flat_map(|file| std::fs::read(file).unwrap()).collect_vec();
+    let chunks = chunk::pieces(&bytes)
+        .filter_map(|piece| if let Piece::Sound(chunk) = piece { Some(chunk) } else { None });
+    let mut writers: indexmap::IndexMap<u64, Vec<Record>> = indexmap::IndexMap::new();
+    chunks.for_each(|chunk| writers.entry(chunk.writer).or_default().push(chunk.record().unwrap()));
+    writers.into_values().collect()
+}
+
+pub fn encode(id: u64, records: impl IntoIterator<Item = Record>, bytes: &mut Vec<u8>) {
+    let mut writer = chunk::Writer::new(id);
+    records.into_iter().for_each(|record| writer.append(&record, bytes));
+}
+
+/// Each rank sends all that its model sent to each of six neighbours.
+pub fn generate(model: &Path, size: u32, profile: &Path) {
+    let (models, others): (Vec<_>, Vec<_>) = records(model)
+        .into_iter()
+        .partition(|records| records.iter().any(|record| matches!(record, Record::World(_))));
+    std::fs::create_dir(profile).unwrap();
+    let mut bytes = Vec::new();
+    (1 << 32..).zip(others).for_each(|(id, records)| encode(id, records, &mut bytes));
+    for (host, ranks) in &(0..size).chunk_by(|rank| rank / RANKS_PER_HOST) {
+        let host = format!("node{host:04}");
+        for rank in ranks {
+            let adapt = |mut record: Record| {
+                match &mut record {
+                    Record::Process(process) => {
+                        (process.host, process.pid, process.cpus) =
+                            (host.clone(), 1000 + rank, (rank % RANKS_PER_HOST).to_string())
+                    }
+                    Record::World(world) => (world.rank, world.size) = (Some(rank), Some(size)),
+                    Record::Messages(messages) => {
+                        let neighbours = [1, 32, 1024]
+                            .into_iter()
+                            .flat_map(|step| [step % size, size - step % size])
+                            .map(|step| (rank + step) % size);
+                        *messages = neighbours
+                            .cartesian_product(&*messages)
+                            .map(|(destination, &sent)| rankscope_format::records::Messages {
+                                destination,
+                                ..sent
+                            })
+                            .collect();
+                    }
+                    _ => {}
+                }
+                record
+            };
+            encode(rank.into(), models[rank as usize % models.len()].iter().cloned().map(adapt), &mut bytes);
+        }
+        directory::append(&directory::host_file(profile, &host), &std::mem::take(&mut bytes)).unwrap();
+    }
+}
