@@ -120,19 +120,17 @@ impl<'a> Reading<'a> {
 
 pub fn whole_run(run: &Run) -> Reading<'_> {
     Reading {
-        user: Some(run.usage.user),
-        cpu: Some(run.cpu()),
+        user: run.usage.map(|usage| usage.user),
+        cpu: run.cpu(),
+        estimate: run.cut_short,
         ..Reading::new(&run.events, &run.counts, run.elapsed)
     }
 }
 
 pub fn compute(run: &Run) -> Option<Reading<'_>> {
     let mpi = run.mpi.as_ref()?;
-    let estimate = ratio(mpi.mixed, mpi.measured).is_some_and(|mixed| mixed > MIXED_LIMIT);
-    Some(Reading {
-        estimate,
-        ..Reading::new(&run.events, &mpi.compute, mpi.measured.saturating_sub(mpi.inside))
-    })
+    let estimate = run.cut_short || ratio(mpi.mixed, mpi.measured).is_some_and(|mixed| mixed > MIXED_LIMIT);
+    Some(Reading { estimate, ..Reading::new(&run.events, &mpi.compute, mpi.useful()) })
 }
 
 /// A rank's readings, by the name of their region.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rankscope_format::records::{Closed, Problem};
 
-use crate::profile::{Rank, Run, State};
+use crate::profile::{Rank, Run, State, Weight};
 use crate::{NumberSet, Scope, calls, counters, regions, text};
 
 pub struct Entry<'a> {
@@ -165,7 +165,7 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
     }
     let last_call = || {
         crate::mpi::last_routine(scope.code(), rank)
-            .map(|routine| format!("; its last MPI call was {routine}"))
+            .map(|routine| format!("; its last recorded MPI call was {routine}"))
             .unwrap_or_default()
     };
     match rank.state {
@@ -189,6 +189,14 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
     let Some(run) = &rank.run else { return };
     if run.left_by_exec && rank.state != State::Running {
         add("unmeasured_exec", 1, "went on to a program that did not load the collector (static, setuid, or LD_PRELOAD cleared); the figures end there".into());
+    }
+    let unsampled =
+        run.cpu().unwrap_or(0).saturating_sub(rank.samples.iter().map(|sample| sample.weight).sum());
+    if run.sample_rate > 0
+        && scope.profile.weight == Weight::Time
+        && unsampled > (run.cpu().unwrap_or(0) / 5).max(100_000_000)
+    {
+        add("unsampled", 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; for short threads and processes, raise --rate".into());
     }
     if run.gpu {
         add("gpu_not_measured", 1, "CUDA or HIP is loaded, and time on the GPU is not measured".into());
@@ -250,7 +258,7 @@ pub fn counter_problems(run: &Run, add: &mut impl FnMut(&'static str, u64, Strin
                 .into(),
         );
     }
-    if counters::compute(run).is_some_and(|compute| compute.estimate) {
+    if !run.cut_short && counters::compute(run).is_some_and(|compute| compute.estimate) {
         add("compute_estimated", 1, "MPI calls come too often to read counters at each, so (compute) is split by time and is an estimate".into());
     }
 }
@@ -336,7 +344,7 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         ),
         Problem::WorkIgnored => (
             "work_ignored",
-            "work is ignored that was reported outside any region, in a second unit, or as no finite number",
+            "work is ignored that was reported outside any region, in a second unit, or as a negative or infinite number",
         ),
     }
 }

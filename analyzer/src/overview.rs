@@ -1,7 +1,7 @@
 //! A run in a few lines, for the summary, the top of the report and the first screen.
 
 use itertools::Itertools;
-use rankscope_format::records::Exit;
+use rankscope_format::records::{Exit, Usage};
 
 use crate::counters::{self, Metrics};
 use crate::profile::{Rank, Run, State};
@@ -94,17 +94,15 @@ fn ending(scope: &Scope) -> Option<String> {
 }
 
 fn time(scope: &Scope) -> Option<String> {
-    let (elapsed, user, system) = match over_runs(scope, |run| run.elapsed) {
-        Some(elapsed) => (
-            elapsed.max,
-            over_runs(scope, |run| run.usage.user)?.sum,
-            over_runs(scope, |run| run.usage.system)?.sum,
-        ),
-        None => scope
-            .profile
-            .outcome
-            .as_ref()
-            .map(|outcome| (outcome.elapsed, outcome.usage.user, outcome.usage.system))?,
+    let outcome = scope.profile.outcome.as_ref();
+    let (elapsed, usage) = match over_runs(scope, |run| run.elapsed) {
+        Some(elapsed) => {
+            (elapsed.max, scope.ranks.iter().filter_map(|rank| rank.usage()).reduce(|a, b| a + b))
+        }
+        None => (outcome?.elapsed, Some(outcome?.usage)),
+    };
+    let Some(Usage { user, system, .. }) = usage else {
+        return Some(format!("{} elapsed", text::time(elapsed)));
     };
     let summed = if scope.ranks.len() > 1 { " in all" } else { "" };
     Some(format!(
@@ -121,11 +119,14 @@ fn off_cpu(scope: &Scope) -> Option<String> {
         over_runs(scope, |run| run.elapsed)?.sum,
     )
     .filter(|&share| share > OFF_CPU_LIMIT)?;
-    Some(format!("{} of the time: asleep, blocked, or waiting for a core", text::percent(share)))
+    Some(format!(
+        "{} of the main thread's time: asleep, blocked, or waiting for a core",
+        text::percent(share)
+    ))
 }
 
 fn memory(scope: &Scope) -> Option<String> {
-    let peak = over_runs(scope, |run| run.usage.max_rss_bytes)?;
+    let peak = Spread::over(&scope.ranks, |rank| Some(rank.usage()?.max_rss_bytes))?;
     Some(match peak.highest.filter(|_| peak.ranks > 1) {
         Some(rank) => format!(
             "{} peak on rank {}; {} in all",

@@ -25,7 +25,7 @@ pub struct Field {
     pub name: &'static str,
     pub label: &'static str,
     pub unit: Unit,
-    pub value: fn(&Run) -> u64,
+    pub value: fn(&Run) -> Option<u64>,
 }
 
 impl Field {
@@ -35,19 +35,21 @@ impl Field {
     }
 }
 
-const fn field(name: &'static str, label: &'static str, unit: Unit, value: fn(&Run) -> u64) -> Field {
+const fn field(name: &'static str, label: &'static str, unit: Unit, value: fn(&Run) -> Option<u64>) -> Field {
     Field { name, label, unit, value }
 }
 
 pub const FIELDS: [Field; 10] = [
-    field("elapsed_s", "wall time", Unit::Time, |run| run.elapsed),
-    field("user_s", "user time", Unit::Time, |run| run.usage.user),
-    field("system_s", "system time", Unit::Time, |run| run.usage.system),
-    field("max_rss_bytes", "peak memory", Unit::Bytes, |run| run.usage.max_rss_bytes),
-    field("minor_faults", "minor page faults", Unit::Count, |run| run.usage.minor_faults),
-    field("major_faults", "major page faults", Unit::Count, |run| run.usage.major_faults),
-    field("blocks_in", "blocks read", Unit::Count, |run| run.usage.blocks_in),
-    field("blocks_out", "blocks written", Unit::Count, |run| run.usage.blocks_out),
-    field("voluntary_switches", "voluntary switches", Unit::Count, |run| run.usage.voluntary_switches),
-    field("involuntary_switches", "involuntary switches", Unit::Count, |run| run.usage.involuntary_switches),
+    field("elapsed_s", "wall time", Unit::Time, |run| Some(run.elapsed)),
+    field("user_s", "user time", Unit::Time, |run| Some(run.usage?.user)),
+    field("system_s", "system time", Unit::Time, |run| Some(run.usage?.system)),
+    field("max_rss_bytes", "peak memory", Unit::Bytes, |run| Some(run.usage?.max_rss_bytes)),
+    field("minor_faults", "minor page faults", Unit::Count, |run| Some(run.usage?.minor_faults)),
+    field("major_faults", "major page faults", Unit::Count, |run| Some(run.usage?.major_faults)),
+    field("blocks_in", "blocks read", Unit::Count, |run| Some(run.usage?.blocks_in)),
+    field("blocks_out", "blocks written", Unit::Count, |run| Some(run.usage?.blocks_out)),
+    field("voluntary_switches", "voluntary switches", Unit::Count, |run| Some(run.usage?.voluntary_switches)),
+    field("involuntary_switches", "involuntary switches", Unit::Count, |run| {
+        Some(run.usage?.involuntary_switches)
+    }),
 ];

@@ -130,6 +130,7 @@ unsafe extern "C" fn in_forked_child() {
     thread::forget();
     descriptors::close_inherited();
     problems::reset();
+    crate::sampler::LEFT_OVER.store(0, Relaxed);
     deaths::take().for_each(drop);
 }
 

@@ -170,6 +170,7 @@ pub(crate) fn status(
         finalize: window.finalize.map(|ticks| scale.nanoseconds(ticks.max(in_call.unwrap_or(0)))),
         inside: scale.nanoseconds(totals.inside.min(totals.ticks)),
         in_call: in_call.map(|ticks| scale.nanoseconds(ticks)),
+        peer: None,
         compute: process.layout.counts(&compute),
         mixed: scale.nanoseconds(totals.mixed + unshared),
         last_call: last_call.map(|call| recorder.stack_id(&call.site.stack(call.routine), process)),

@@ -408,10 +408,20 @@ pub struct MpiStatus {
     pub last_call: Option<u32>,
     /// How long that call has lasted, if it has not returned.
     pub in_call: Option<u64>,
+    /// The other end of that call, if it is a blocking send or receive.
+    pub peer: Option<Peer>,
     /// Counts over `measured`, outside MPI calls.
     pub compute: Counts,
     /// Time over which counts were shared between MPI and computation by time.
     pub mixed: u64,
+}
+
+/// A rank in `MPI_COMM_WORLD`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Peer {
+    To(u32),
+    From(u32),
+    FromAny,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

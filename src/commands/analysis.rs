@@ -98,6 +98,7 @@ impl Analysis {
     /// With no path, the newest profile here.
     pub fn open(&self, paths: &[PathBuf]) -> Result<Profile> {
         let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
+        super::output::protect(paths.iter().chain(&self.executable));
         Ok(super::output::with_progress("reading", || load::open_any(paths, self.executable.as_deref()))?)
     }
 }

@@ -2,12 +2,28 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rankscope_analyzer::{load, progress};
+
+static INPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Keeps these files from being written over.
+pub fn protect<'a>(paths: impl Iterator<Item = &'a PathBuf>) {
+    INPUTS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .extend(paths.filter_map(|path| path.canonicalize().ok()));
+}
+
+fn is_input(path: &Path) -> bool {
+    path.canonicalize()
+        .is_ok_and(|path| INPUTS.lock().unwrap_or_else(PoisonError::into_inner).contains(&path))
+}
 
 /// Runs `write` on the file, or on standard output with no path or `-`.
 pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -20,6 +36,7 @@ pub fn write_to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::R
         Some(path) if path.is_file() && load::is_profile(path) => {
             bail!("{} is part of a profile; choose another name", path.display())
         }
+        Some(path) if is_input(path) => bail!("{} is being read; choose another name", path.display()),
         Some(path) => File::create(path)
             .and_then(|mut file| buffered(&mut file))
             .with_context(|| format!("cannot write {}", path.display())),

@@ -103,7 +103,7 @@ fn a_users_own_set_gives_its_metric() {
     let scratch = Scratch::new();
     let set = "[sets]\nmine = [[\"minor-faults\"]]\n[[metrics]]\nname = \"twice\"\nformula = \"2 * {minor-faults}\"\nabove = 1\nsuggests = \"touch less\"\n";
     scratch.write("mine.toml", format!("\u{FEFF}{}", set.replace('\n', "\r\n")));
-    assert!(scratch.run("rankscope stat -s mine.toml --csv s.csv -- true").err.contains("touch less"));
+    assert!(scratch.run("rankscope stat -s mine.toml --csv s.csv -- sleep 0.02").err.contains("touch less"));
     let table = Table::parse(&scratch.read("s.csv"));
     assert_eq!(total(&table, "(run)", "twice"), 2.0 * total(&table, "(run)", "minor-faults"));
     scratch.write("mine.toml", set.replace("{minor-faults}", "{minor-fault}"));

@@ -145,6 +145,9 @@ fn files_read_the_same_however_they_were_saved_or_name_their_mistake() {
         &format!("echo SwitchName=c Switches=d >> t.conf; {report} --topology slurm:t.conf"),
         "line 7: no line defines the switch d",
     );
+    scratch.refused("rankscope map m.csv --topology mesh:3 -o ./m.csv", "is being read");
+    scratch.write("q.csv", "# source,destination,bytes,note\n0,1,100,\"5 inch\n1,2,900,x\n");
+    scratch.refused("rankscope report q.csv", "line 2: a quotation mark");
     scratch.refused(
         &format!("echo 1,2,1.024 >> m.csv; {report}"),
         "line 4: \"1.024\" could have decimals or thousands",

@@ -130,3 +130,12 @@ fn samples_on_page_faults_count_faults_and_show_no_seconds() {
         assert_eq!(functions.one("function", name).cells("event self_s"), "page-faults ");
     }
 }
+
+#[test]
+fn threads_shorter_than_a_period_are_sampled_in_proportion() {
+    let scratch = Scratch::new();
+    scratch.compile("stacks/brief", "");
+    scratch.run("rankscope run -o p -- ./brief");
+    let functions = scratch.table("p functions");
+    assert!(functions.total_of("brief") > 0.5 && functions.total_of("(unsampled)") < 0.1, "{functions:?}");
+}

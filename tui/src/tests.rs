@@ -34,7 +34,7 @@ fn profile() -> Profile {
         let sample = |stack, time| Sample { thread: 0, stack, count: time / 10_000_000, weight: time };
         let run = Run {
             elapsed: 10 * SECOND,
-            usage: Usage { user: 10 * SECOND, max_rss_bytes: 1 << 30, ..Usage::default() },
+            usage: Some(Usage { user: 10 * SECOND, max_rss_bytes: 1 << 30, ..Usage::default() }),
             mpi: Some(MpiTimes { measured: 10 * SECOND, inside: 10 * SECOND - busy, ..MpiTimes::default() }),
             ..Run::default()
         };

@@ -33,7 +33,7 @@ pub(super) fn call_counts<'a>(scope: &Scope<'a>) -> Option<impl Iterator<Item = 
 
 pub fn flat<'a>(scope: &Scope<'a>) -> Flat<'a> {
     let (code, paths, ranks) = (scope.code(), Paths::of(scope), sampled_ranks(scope));
-    let calls = call_counts(scope).map(|counts| {
+    let calls = call_counts(scope).filter(|_| scope.options.filter.keeps_all()).map(|counts| {
         counts
             .filter(|count| count.caller != count.callee)
             .map(|count| (count.callee, count.calls))
@@ -57,7 +57,7 @@ pub fn flat<'a>(scope: &Scope<'a>) -> Flat<'a> {
             Some(
                 rank.run
                     .as_ref()?
-                    .cpu()
+                    .cpu()?
                     .saturating_sub(rank.samples.iter().map(|sample| sample.weight).sum()),
             )
         };
@@ -79,10 +79,22 @@ pub fn libraries<'a>(scope: &Scope<'a>) -> Vec<Share<'a, &'a str>> {
         "" => code.name(frame.function),
         module => module,
     };
-    shares(scope, &Paths::of(scope), |path| path.iter().map(library).collect())
+    let paths = Paths::with_minor_functions(scope);
+    let mut libraries = shares(scope, &paths, |path| path.iter().map(library).collect());
+    libraries
+        .retain(|library| library.total.sum as f64 >= scope.options.filter.min_share * paths.total() as f64);
+    libraries
 }
 
-/// A function with no debug information has one row, with no line.
+/// A function with no debug information has one row, with no line. An MPI routine has the lines
+/// that call it.
 pub fn lines<'a>(scope: &Scope<'a>) -> Vec<Share<'a, Source>> {
-    shares(scope, &Paths::of(scope), <[Source]>::to_vec)
+    let keys = |path: &[Source]| {
+        let mut keys = path.to_vec();
+        for at in (1..path.len()).filter(|&at| scope.code().module_name(path[at].function) == "MPI") {
+            keys[at] = Source { function: path[at].function, ..path[at - 1] };
+        }
+        keys
+    };
+    shares(scope, &Paths::of(scope), keys)
 }

@@ -32,7 +32,7 @@ pub fn graph<'a>(scope: &Scope<'a>) -> Vec<Edge<'a>> {
         })
         .collect();
     let shown: rustc_hash::FxHashSet<_> = paths.paths.iter().flatten().map(|frame| frame.function).collect();
-    for count in call_counts(scope).into_iter().flatten() {
+    for count in call_counts(scope).filter(|_| scope.options.filter.keeps_all()).into_iter().flatten() {
         let (caller, callee) = (count.caller, count.callee);
         if shown.contains(&caller) && shown.contains(&callee) {
             let edge = edges.entry((caller, callee)).or_insert(Edge {

@@ -18,6 +18,14 @@ pub struct Paths {
 
 impl Paths {
     pub fn of(scope: &Scope) -> Paths {
+        let (mut paths, share) = (Paths::with_minor_functions(scope), scope.options.filter.min_share);
+        if let Some(minor) = scope.code().minor_functions().filter(|_| share > 0.0) {
+            paths.join_minor(scope.code(), share, minor);
+        }
+        paths
+    }
+
+    pub(super) fn with_minor_functions(scope: &Scope) -> Paths {
         let filter = &scope.options.filter;
         let [libraries, focus, hide] = filter.chosen(scope.code());
         let is_in = |chosen: &[bool], frame: &Source| chosen[frame.function.index()];
@@ -37,11 +45,7 @@ impl Paths {
             });
             path.inspect(|&path| weights[path] += sample.weight);
         }
-        let mut paths = Paths { index, paths, weights };
-        if let Some(minor) = scope.code().minor_functions().filter(|_| filter.min_share > 0.0) {
-            paths.join_minor(scope.code(), filter.min_share, minor);
-        }
-        paths
+        Paths { index, paths, weights }
     }
 
     /// The figures of every other function stay as they are.

@@ -16,6 +16,9 @@ const RULE: &str = "------------------------------------------------------------
 pub fn profiled_ranks<'a>(scope: &Scope<'a>) -> Result<Vec<&'a Rank>> {
     scope.only_job()?;
     let Some(typical) = mpi::typical_ranks(scope) else { refuse!("the chosen ranks made no MPI calls") };
+    if typical[0].usage().is_none() {
+        refuse!("mpi_profile files hold CPU times, which this input lacks; export the \"mpi\" table");
+    }
     let wanted = |rank: &&Rank| {
         scope.options.ranks.is_some()
             || rank.number == 0
@@ -30,7 +33,7 @@ fn seconds(nanoseconds: u64) -> f64 {
 
 /// Like libmpitrace, it covers the time from `MPI_Init` to `MPI_Finalize` and lists neither.
 pub fn mpi_profile(scope: &Scope, rank: &Rank, out: &mut impl Write) -> io::Result<()> {
-    let (Some(run), Some(times)) = (&rank.run, rank.mpi()) else { return Ok(()) };
+    let (Some(usage), Some(times)) = (rank.usage(), rank.mpi()) else { return Ok(()) };
     let size = scope.profile.jobs[rank.job as usize].ranks.len();
     let mean = |totals: &mpi::Totals| totals.mean_bytes().map_or("-".into(), |bytes| format!("{bytes:.1}"));
     let mut routines = mpi::by_routine(scope.code(), &[rank]);
@@ -54,13 +57,9 @@ pub fn mpi_profile(scope: &Scope, rank: &Rank, out: &mut impl Write) -> io::Resu
     writeln!(out, "{RULE}")?;
     writeln!(out, "total communication time = {:.3} seconds.", seconds(times.inside))?;
     writeln!(out, "total elapsed time       = {:.3} seconds.", seconds(times.measured))?;
-    writeln!(out, "user cpu time            = {:.3} seconds.", seconds(run.usage.user))?;
-    writeln!(out, "system time              = {:.3} seconds.", seconds(run.usage.system))?;
-    writeln!(
-        out,
-        "max resident set size    = {:.3} MiB.",
-        run.usage.max_rss_bytes as f64 / f64::from(1 << 20)
-    )?;
+    writeln!(out, "user cpu time            = {:.3} seconds.", seconds(usage.user))?;
+    writeln!(out, "system time              = {:.3} seconds.", seconds(usage.system))?;
+    writeln!(out, "max resident set size    = {:.3} MiB.", usage.max_rss_bytes as f64 / f64::from(1 << 20))?;
 
     writeln!(out, "\n{RULE}\nMessage size distributions:")?;
     let sizes = mpi::by_size(scope.code(), &[rank]);
@@ -100,13 +99,12 @@ fn all_tasks(scope: &Scope, out: &mut impl Write) -> io::Result<()> {
         "\ntaskid {:>16} {:>10} {:>10} {:>10} {:>10} {:>10}",
         "host", "comm(s)", "elapsed(s)", "user(s)", "system(s)", "avg_hops"
     )?;
-    for (rank, run, times) in
-        scope.ranks.iter().filter_map(|rank| Some((rank, rank.run.as_ref()?, rank.mpi()?)))
+    for (rank, usage, times) in scope.ranks.iter().filter_map(|rank| Some((rank, rank.usage()?, rank.mpi()?)))
     {
         let hops = crate::text::or_dash(traffic::average_hops(traffic::pairs(scope, rank)), |hops| {
             format!("{hops:.2}")
         });
-        let times = [times.inside, times.measured, run.usage.user, run.usage.system]
+        let times = [times.inside, times.measured, usage.user, usage.system]
             .map(|time| format!("{:>10.2}", seconds(time)));
         let host = crate::text::plain(rank.host.as_deref().unwrap_or("-"));
         writeln!(out, "{:>6} {host:>16} {} {hops:>10}", rank.number, times.join(" "))?;

@@ -1,9 +1,12 @@
 //! `gmon.out`, which a program built with `-pg` writes: a histogram of addresses, and counts of calls.
 //! `sys/gmon_out.h` gives the layout. Each file becomes a rank.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use petgraph::algo::tarjan_scc;
+use petgraph::graphmap::DiGraphMap;
 use rankscope_format::records::Mark;
 use rustc_hash::FxHashMap;
 
@@ -119,9 +122,24 @@ fn rank(code: &mut Code, contents: &Contents, place: impl Fn(u64) -> Place) -> R
     let counts =
         arcs.iter().map(|&(callee, (from, calls))| CallCount { caller: function(code, from), callee, calls });
     let call_counts = Some(counts.collect());
+    let calls = DiGraphMap::<FunctionId, ()>::from_edges(
+        arcs.iter().map(|&(callee, (from, _))| (function(code, from), callee)),
+    );
+    let cycles: FxHashMap<FunctionId, usize> = tarjan_scc(&calls)
+        .into_iter()
+        .enumerate()
+        .flat_map(|(cycle, members)| members.into_iter().map(move |member| (member, cycle)))
+        .collect();
+    let entries = contents
+        .arcs
+        .iter()
+        .map(|&(from, to, calls)| (cycles[&function(code, place(to))], (place(from), place(to), calls)));
     let mut sharer = Sharer {
-        callers: arcs.iter().copied().into_grouping_map().collect::<Vec<_>>().into_iter().collect(),
+        entries: entries
+            .filter(|&(cycle, (from, _, calls))| calls > 0 && cycle != cycles[&function(code, from)])
+            .into_group_map(),
         least: SMALLEST_PATH * contents.bins.iter().map(|bin| bin.2 as f64).sum::<f64>(),
+        cycles,
         code,
         samples: Vec::new(),
     };
@@ -139,24 +157,28 @@ fn rank(code: &mut Code, contents: &Contents, place: impl Fn(u64) -> Place) -> R
 /// Makes stacks by gprof's assumption, that every call of a function costs the same.
 struct Sharer<'a> {
     code: &'a mut Code,
-    callers: FxHashMap<FunctionId, Vec<(Place, u64)>>,
+    /// Functions that call one another are one cycle, and any other is a cycle of its own.
+    cycles: FxHashMap<FunctionId, usize>,
+    /// The calls into each cycle from outside it: from, to, and how often.
+    entries: HashMap<usize, Vec<(Place, Place, u64)>>,
     least: f64,
     samples: Vec<Sample>,
 }
 
 impl Sharer<'_> {
-    /// Shares the time of a path, innermost first, among the callers that are not on it already.
+    /// Shares the time of a path, innermost first, among the callers of its outermost function.
     fn share(&mut self, path: &mut Vec<Place>, time: u64) {
-        let on_path = path.iter().map(|&place| function(self.code, place)).collect_vec();
-        let callers = on_path.last().and_then(|outermost| self.callers.get(outermost)).into_iter().flatten();
-        let callers = callers
-            .filter(|&&(from, calls)| calls > 0 && !on_path.contains(&function(self.code, from)))
-            .copied()
-            .collect_vec();
+        let (depth, outermost) = (path.len(), function(self.code, path[path.len() - 1]));
+        let callers = self
+            .cycles
+            .get(&outermost)
+            .and_then(|cycle| self.entries.get(cycle))
+            .cloned()
+            .unwrap_or_default();
         if callers.is_empty()
             || time == 0
             || (callers.len() > 1 && (time as f64) < self.least)
-            || path.len() == MAX_DEPTH
+            || depth >= MAX_DEPTH
         {
             let cut = (!callers.is_empty() && time > 0).then_some(Place::Mark(Mark::Cut));
             let stack = cut
@@ -170,13 +192,14 @@ impl Sharer<'_> {
                 weight: time,
             }));
         }
-        let (mut calls_left, mut time_left) = (callers.iter().map(|caller| caller.1).sum::<u64>(), time);
-        for (from, calls) in callers {
+        let (mut calls_left, mut time_left) = (callers.iter().map(|caller| caller.2).sum::<u64>(), time);
+        for (from, to, calls) in callers {
             let part = (u128::from(time_left) * u128::from(calls) / u128::from(calls_left)) as u64;
             (calls_left, time_left) = (calls_left - calls, time_left - part);
+            path.extend((function(self.code, to) != outermost).then_some(to));
             path.push(from);
             self.share(path, part);
-            path.pop();
+            path.truncate(depth);
         }
     }
 }

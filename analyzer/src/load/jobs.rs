@@ -6,6 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use rankscope_format::launcher;
 use rankscope_format::records::{self, Counts, End, Exit, World};
+use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{Writer, Writers};
@@ -46,6 +47,24 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
 
     let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
     apply_deaths(&mut processes);
+    // A lone program that was killed has its true totals from the command that waited for it.
+    if let ([Joined { rank: Rank { state: State::Killed, run: Some(run), .. }, .. }], Some(outcome)) =
+        (&mut processes[..], &profile.outcome)
+    {
+        (run.elapsed, run.usage, run.off_cpu) = (outcome.elapsed, Some(outcome.usage), None);
+        for (event, count) in run
+            .events
+            .iter()
+            .take(1)
+            .flatten()
+            .zip(run.counts.iter_mut().take(1).flat_map(|group| &mut group.values))
+        {
+            *count = Accounted::ALL
+                .iter()
+                .find(|accounted| accounted.name() == event.name)
+                .map_or(*count, |accounted| accounted.of(&outcome.usage));
+        }
+    }
     let seats = match processes.iter().any(|process| process.world.is_some()) {
         true => seat_in_mpi_jobs(&processes, profile)?,
         false => seat_in_start_order(&processes, profile),
@@ -67,7 +86,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             seat,
             start: identity.started.saturating_sub(began.unwrap_or(0)),
             elapsed: run.map(|run| run.elapsed),
-            cpu: run.map(|run| run.cpu()),
+            cpu: run.and_then(|run| run.cpu()),
             exit: process.rank.exit,
         }));
     }
@@ -175,7 +194,8 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
     let run = writer.status.map(|status| Run {
         pid: identity.pid,
         elapsed: status.elapsed,
-        usage: status.usage,
+        usage: Some(status.usage),
+        cut_short: state == State::Killed,
         off_cpu: (status.main_elapsed > 0).then(|| status.main_elapsed.saturating_sub(status.main_cpu)),
         cpus: std::mem::take(&mut identity.cpus),
         sample_rate: identity.sample_rate,
@@ -185,6 +205,8 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
             paused: mpi.paused,
             finalize: mpi.finalize,
             inside: mpi.inside,
+            other: 0,
+            peer: mpi.peer,
             last_call: writer.last_call,
             in_call: mpi.in_call,
             compute: mpi.compute,
@@ -249,8 +271,10 @@ fn add_child(rank: &mut Rank, child: Rank) {
     rank.regions.extend(child.regions);
     rank.lost_chunks += child.lost_chunks;
     if let (Some(run), Some(child)) = (&mut rank.run, child.run) {
-        let peak = run.usage.max_rss_bytes.max(child.usage.max_rss_bytes);
-        run.usage = records::Usage { max_rss_bytes: peak, ..run.usage + child.usage };
+        run.usage = run.usage.zip(child.usage).map(|(own, child)| records::Usage {
+            max_rss_bytes: own.max_rss_bytes.max(child.max_rss_bytes),
+            ..own + child
+        });
         if run.events == child.events {
             add_counts(&mut run.counts, &child.counts);
         }

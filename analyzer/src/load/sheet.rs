@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::{Error, Result};
 
-const SEPARATORS: [u8; 5] = [b',', b';', b'\t', b'|', b' '];
+const SEPARATORS: [u8; 6] = [b',', b';', b'\t', b'|', b':', b' '];
 /// The header is looked for among this many lines.
 const MAX_TITLE: usize = 100;
 
@@ -38,7 +38,14 @@ pub fn read<const N: usize, const M: usize>(
     optional: [&str; M],
     mut each: impl FnMut([&str; N], [Option<&str>; M]) -> Result<(), String>,
 ) -> Result<()> {
-    let text = super::read_text(path)?;
+    let mut text = super::read_text(path)?;
+    // NumPy writes its header as a comment.
+    let names_all = |line: &&str| needed.iter().all(|name| line.to_lowercase().contains(name));
+    if let Ok(commented) = text.lines().take(MAX_TITLE).filter(names_all).exactly_one().map(str::to_owned)
+        && commented.starts_with('#')
+    {
+        text = text.replacen(&commented, &commented[1..], 1);
+    }
     fn places<'a>(header: &'a [String], name: &'a str) -> impl Iterator<Item = usize> + 'a {
         header.iter().positions(move |cell| cell.eq_ignore_ascii_case(name))
     }
@@ -67,6 +74,9 @@ pub fn read<const N: usize, const M: usize>(
             cells.get(at).map_or("", |cell| cell.split('#').next().unwrap_or_default().trim_end())
         };
         let checked = match columns.iter().position(|&at| cell(at).is_empty()) {
+            _ if cells.iter().any(|cell| cell.contains('\n')) => {
+                Err("a quotation mark is not closed on this line".into())
+            }
             Some(empty) => Err(format!("there is nothing under {}", needed[empty])),
             None if (header.len()..cells.len()).any(|at| !cell(at).is_empty())
                 && !cells.iter().any(|cell| cell.contains('#')) =>

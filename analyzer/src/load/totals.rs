@@ -76,7 +76,9 @@ impl Totals {
 
     /// Adds the running totals that a writer ended with.
     pub fn add_last(&mut self, writer: &Writer) -> Option<()> {
-        writer.outcome.iter().try_for_each(|outcome| Totals::default().add_usage(&outcome.usage))?;
+        writer.outcome.iter().try_for_each(|outcome| {
+            Totals::default().add_usage(&outcome.usage).filter(|()| outcome.elapsed < 1 << 62)
+        })?;
         for totals in writer.regions.iter().map(|region| &region.totals) {
             self.put(
                 5,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use code::{Code, Function, FunctionId, ModuleId, Place, Renumbering, Source, StackId, TextId};
 use rankscope_format::records::{
-    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Problem, RegionTotals, Usage,
+    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Peer, Problem, RegionTotals, Usage,
 };
 
 /// The most ranks that a job may have.
@@ -100,7 +100,9 @@ pub struct Rank {
 pub struct Run {
     pub pid: u32,
     pub elapsed: u64,
-    pub usage: Usage,
+    pub usage: Option<Usage>,
+    /// Its counts are those of a checkpoint before it was killed.
+    pub cut_short: bool,
     /// The main thread's wall time less its CPU time.
     pub off_cpu: Option<u64>,
     pub cpus: String,
@@ -124,6 +126,10 @@ pub struct MpiTimes {
     pub paused: u64,
     pub finalize: Option<u64>,
     pub inside: u64,
+    /// Time that an imported trace gives to neither MPI nor computation.
+    pub other: u64,
+    /// Whom the call in progress sends to or receives from.
+    pub peer: Option<Peer>,
     pub last_call: Option<StackId>,
     pub in_call: Option<u64>,
     pub compute: Counts,
@@ -207,14 +213,24 @@ impl Rank {
         self.run.as_ref()?.mpi.as_ref()
     }
 
+    pub fn usage(&self) -> Option<Usage> {
+        self.run.as_ref()?.usage
+    }
+
     pub fn bytes_sent(&self) -> Option<u64> {
         Some(self.messages.as_ref()?.iter().map(|messages| messages.bytes).sum())
     }
 }
 
+impl MpiTimes {
+    pub fn useful(&self) -> u64 {
+        self.measured.saturating_sub(self.inside + self.other)
+    }
+}
+
 impl Run {
-    pub fn cpu(&self) -> u64 {
-        self.usage.user + self.usage.system
+    pub fn cpu(&self) -> Option<u64> {
+        self.usage.map(|usage| usage.user + usage.system)
     }
 }
 

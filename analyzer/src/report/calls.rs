@@ -17,7 +17,15 @@ const MAX_INDENT: usize = 30;
 
 pub fn basis(scope: &Scope) -> String {
     let basis = calls::basis(scope);
-    let samples = text::count(basis.samples, "sample");
+    let all: u64 = scope.ranks.iter().flat_map(|rank| &rank.samples).map(|sample| sample.weight).sum();
+    let samples = match scope.options.filter.keeps_all() {
+        true => text::count(basis.samples, "sample"),
+        false => format!(
+            "the {} that the filters keep, in {}",
+            share(calls::Paths::of(scope).total(), all),
+            text::count(basis.samples, "sample")
+        ),
+    };
     if basis.estimated {
         return format!(
             "From {samples}. Totals are estimates, which take every call of a function to cost the same."
@@ -67,7 +75,7 @@ pub fn functions(scope: &Scope, flat: &Flat, most: usize) -> Grid {
 
 pub(super) fn libraries_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
     let libraries = calls::libraries(scope);
-    let sampled = libraries.iter().map(|library| library.own.sum).sum();
+    let sampled = calls::Paths::of(scope).total();
     let grid = shares_grid(&["<library"]).with(
         libraries.iter().filter(|library| library.total.sum > 0),
         most,

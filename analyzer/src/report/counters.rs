@@ -62,7 +62,13 @@ pub fn suggestions(metrics: &Metrics, reading: &Reading) -> Vec<String> {
     let line = |metric: Metric| {
         Some(format!("{} is {}: {}", metric.formula.name, metric_cell(&metric), metric.suggestion()?))
     };
-    metrics.of(reading).into_iter().filter_map(line).collect()
+    // Over a few milliseconds, one interruption decides any ratio.
+    metrics
+        .of(reading)
+        .into_iter()
+        .filter(|_| reading.wall.is_none_or(|wall| wall >= 10_000_000))
+        .filter_map(line)
+        .collect()
 }
 
 /// The least and the greatest value of each event and metric in one region, over the ranks.
@@ -119,7 +125,7 @@ pub(super) fn section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result 
 
 pub fn usage(scope: &Scope) -> Grid {
     let spreads = usage::FIELDS.iter().filter_map(|field| {
-        Some((field, Spread::over(&scope.ranks, |rank| rank.run.as_deref().map(field.value))?))
+        Some((field, Spread::over(&scope.ranks, |rank| rank.run.as_deref().and_then(field.value))?))
     });
     let grid = Grid::new(&["<", "all", "min", "mean", "max", "max on"]).with(
         spreads,

@@ -37,8 +37,7 @@ pub struct Section {
     absent: &'static str,
 }
 
-const NO_SAMPLES: &str =
-    "There are no samples: the run was too short, or had --rate 0, or the filters leave none.";
+const NO_SAMPLES: &str = "There are no samples: the run was too short, or had --rate 0, or the filters leave none.\n  Time in MPI's own libraries is under --library MPI, unless you add --mpi-internals.";
 const NO_MPI: &str = "No MPI calls were measured.";
 
 const fn section(name: &'static str, title: &'static str, write: Writer, absent: &'static str) -> Section {

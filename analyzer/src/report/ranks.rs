@@ -35,11 +35,14 @@ pub const COLUMNS: [Column; 12] = [
     Column { heading: "rank", value: |_, rank| Some(Value::Seat(rank.job, rank.number)) },
     Column { heading: "<host", value: |_, rank| rank.host.as_deref().map(Value::Text) },
     Column { heading: "elapsed", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.elapsed)) },
-    Column { heading: "user", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.usage.user)) },
-    Column { heading: "system", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.usage.system)) },
+    Column { heading: "user", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.usage?.user)) },
+    Column { heading: "system", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.usage?.system)) },
     Column { heading: "MPI", value: |_, rank| Some(Value::Time(rank.mpi()?.inside)) },
     Column { heading: "MPI %", value: |_, rank| mpi_share(rank).map(Value::Share) },
-    Column { heading: "memory", value: |_, rank| Some(Value::Bytes(rank.run.as_ref()?.usage.max_rss_bytes)) },
+    Column {
+        heading: "memory",
+        value: |_, rank| Some(Value::Bytes(rank.run.as_ref()?.usage?.max_rss_bytes)),
+    },
     Column { heading: "sent", value: |_, rank| rank.bytes_sent().map(Value::Bytes) },
     Column {
         heading: "hops",

@@ -51,7 +51,7 @@ pub fn stat<'a>(scope: &'a Scope) -> Table<'a> {
         let ranks = rank.map_or(&scope.ranks[..], std::slice::from_ref);
         let mut rows = Vec::new();
         for field in &usage::FIELDS {
-            let total = Spread::over(ranks, |rank| rank.run.as_deref().map(field.value))
+            let total = Spread::over(ranks, |rank| rank.run.as_deref().and_then(field.value))
                 .map(|spread| field.total(&spread));
             let value = if field.unit == Unit::Time { seconds(total) } else { Cell::from(total) };
             rows.push(row![crate::counters::RUN, "usage", field.name, value, "", total.map(|_| false)]);

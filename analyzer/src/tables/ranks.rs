@@ -9,6 +9,7 @@ pub fn ranks<'a>(scope: &'a Scope) -> Table<'a> {
                    avg_hops state last_mpi_call off_cpu_s paused_s cpus";
     Table::per_rank(scope, columns, |rank| {
         let (run, times) = (rank.run.as_deref(), rank.mpi());
+        let usage = run.and_then(|run| run.usage);
         [row![
             rank.host.as_deref(),
             run.map(|run| run.pid).filter(|&pid| pid != 0),
@@ -16,10 +17,10 @@ pub fn ranks<'a>(scope: &'a Scope) -> Table<'a> {
             seconds(times.map(|times| times.init)),
             seconds(times.map(|times| times.measured)),
             seconds(times.and_then(|times| times.finalize)),
-            seconds(run.map(|run| run.usage.user)),
-            seconds(run.map(|run| run.usage.system)),
+            seconds(usage.map(|usage| usage.user)),
+            seconds(usage.map(|usage| usage.system)),
             seconds(times.map(|times| times.inside)),
-            run.map(|run| run.usage.max_rss_bytes),
+            usage.map(|usage| usage.max_rss_bytes),
             rank.bytes_sent(),
             traffic::average_hops(traffic::pairs(scope, rank)),
             rank.state.name(),

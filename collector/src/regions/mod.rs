@@ -145,7 +145,7 @@ impl Thread {
     /// Adds to the work of the innermost region.
     pub fn add_work(&self, amount: f64, unit: &[u8]) {
         self.with_regions(|state, overhead| {
-            let Some(node) = state.innermost().filter(|_| amount.is_finite()) else {
+            let Some(node) = state.innermost().filter(|_| amount.is_finite() && amount >= 0.0) else {
                 return problems::note(Problem::WorkIgnored);
             };
             if node.unit.get().is_none() {

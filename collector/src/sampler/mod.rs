@@ -27,6 +27,10 @@ const ALTERNATE_STACK: usize = 1 << 20;
 /// The handler moves here at once, since the program may set a small alternate stack of its own.
 const WORK_STACK: usize = 128 << 10;
 
+/// CPU time that ended threads used after their last samples. The next thread to start carries on
+/// their count, so that threads shorter than a period are sampled in proportion.
+pub static LEFT_OVER: AtomicU64 = AtomicU64::new(0);
+
 /// Valid when zeroed.
 struct Buffers {
     ring: Ring,
@@ -40,6 +44,8 @@ pub struct Sampler {
     trigger: Cell<Option<Trigger>>,
     /// The thread's CPU time, or its count of the chosen event, that has been given out as weight.
     accounted: Cell<u64>,
+    /// What its first sample takes over from `LEFT_OVER`.
+    inherited: Cell<u64>,
     previous_depth: Cell<usize>,
     /// The weights of samples with no room in the ring, and of time in the kernel.
     dropped: AtomicU64,
@@ -58,6 +64,7 @@ impl Sampler {
             trigger: Cell::new(None),
 
             accounted: Cell::new(0),
+            inherited: Cell::new(0),
             previous_depth: Cell::new(0),
             dropped: AtomicU64::new(0),
             system: AtomicU64::new(0),
@@ -72,7 +79,9 @@ impl Sampler {
     /// Runs on the thread to be sampled.
     pub fn start(&self, settings: &Settings, inherited_block: bool) {
         signal::admit((self.memory.start + GUARD, ALTERNATE_STACK), inherited_block);
-        let trigger = Trigger::start(settings);
+        let inherited = if settings.sample_on.is_none() { LEFT_OVER.swap(0, Relaxed) } else { 0 };
+        self.inherited.set(inherited);
+        let trigger = Trigger::start(settings, inherited);
         if settings.sample_on.is_none() {
             self.accounted.set(clock::read(libc::CLOCK_THREAD_CPUTIME_ID));
         }
@@ -93,7 +102,10 @@ impl Sampler {
 
     /// Runs on the sampled thread. Returns false if the sampler's memory is still in use.
     pub fn stop(&self) -> bool {
-        self.trigger.set(None);
+        if let Some(Trigger::Timer { .. }) = self.trigger.take() {
+            let unaccounted = clock::read(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(self.accounted.get());
+            LEFT_OVER.fetch_add(unaccounted + self.inherited.get(), Relaxed);
+        }
         signal::dismiss()
     }
 
@@ -125,7 +137,7 @@ impl Sampler {
             }
         };
         self.accounted.update(|accounted| accounted + weight);
-        weight
+        weight + self.inherited.take()
     }
 
     /// Runs in the signal handler, on the work stack.

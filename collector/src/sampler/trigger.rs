@@ -9,6 +9,9 @@ use super::signal::{SIGNAL, TIMER_COOKIE};
 use crate::descriptors::Descriptor;
 use crate::{clock, counters, problems};
 
+/// A timer that is due as it is set fires at once, in the collector's own code.
+const SOONEST: u64 = 50_000;
+
 pub enum Trigger {
     /// Runs on the thread's CPU time, user and system, and expires only on the kernel's tick.
     Timer { _timer: Timer },
@@ -19,8 +22,8 @@ pub enum Trigger {
 }
 
 impl Trigger {
-    /// Starts signalling the calling thread.
-    pub fn start(settings: &Settings) -> Option<Trigger> {
+    /// Starts signalling the calling thread, with `elapsed` of its first period gone.
+    pub fn start(settings: &Settings, elapsed: u64) -> Option<Trigger> {
         if let Some(event) = &settings.sample_on {
             let counter = sample_on(event, settings.sample_rate);
             if counter.is_none() {
@@ -41,7 +44,7 @@ impl Trigger {
                 None => problems::note(Problem::RateLimited),
             }
         }
-        let timer = Timer::start(period);
+        let timer = Timer::start(period, period.saturating_sub(elapsed).max(SOONEST));
         if timer.is_none() {
             problems::note(Problem::ThreadNotSampled);
         }
@@ -101,7 +104,7 @@ pub fn thread_id() -> i32 {
 pub struct Timer(i32);
 
 impl Timer {
-    fn start(period: u64) -> Option<Timer> {
+    fn start(period: u64, first: u64) -> Option<Timer> {
         // SAFETY: zero is valid in every field.
         let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;
@@ -109,7 +112,7 @@ impl Timer {
         event.sigev_signo = SIGNAL;
         event.sigev_value.sival_ptr = TIMER_COOKIE as _;
         let times =
-            libc::itimerspec { it_interval: clock::timespec(period), it_value: clock::timespec(period) };
+            libc::itimerspec { it_interval: clock::timespec(period), it_value: clock::timespec(first) };
         let mut id = 0i32;
         // SAFETY: the pointers are to valid structures of the kernel's types.
         unsafe {
