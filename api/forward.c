@@ -13,12 +13,14 @@
 
 static void (*begin)(const char *, size_t, int64_t), (*end)(const char *, size_t, int64_t);
 static void (*work)(const char *, size_t, double);
+static void (*trace)(_Bool);
 
 /* It runs before the program's own constructors, which may mark regions. */
 __attribute__((constructor(101))) static void find_collector(void) {
     begin = dlsym(RTLD_DEFAULT, "rankscope_v1_begin");
     end = dlsym(RTLD_DEFAULT, "rankscope_v1_end");
     work = dlsym(RTLD_DEFAULT, "rankscope_v1_work");
+    trace = dlsym(RTLD_DEFAULT, "rankscope_v1_trace");
     dlerror();
 }
 
@@ -81,3 +83,15 @@ WEAK void f_hpmstart_(const int *id, const char *label, int length) {
 WEAK void f_hpmstop_(const int *id) { hpmStop(*id); }
 WEAK void f_hpmtstart_(const int *id, const char *label, int length) { f_hpmstart_(id, label, length); }
 WEAK void f_hpmtstop_(const int *id) { hpmStop(*id); }
+
+/* IBM's libmpitrace. */
+WEAK void trace_start(void) {
+    if (trace) trace(1);
+}
+
+WEAK void trace_stop(void) {
+    if (trace) trace(0);
+}
+
+WEAK void trace_start_(void) { trace_start(); }
+WEAK void trace_stop_(void) { trace_stop(); }

@@ -142,6 +142,13 @@ fn whole_profile(scope: &Scope, mut add: impl FnMut(&'static str, u64, String)) 
             "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
         );
     }
+    for (_, job) in scope.jobs().filter(|(_, job)| job.timeline.unmatched > 0) {
+        let advice = format!(
+            "the other ends of {} are not in the trace, so waits for those are left out",
+            text::count(job.timeline.unmatched, "operation")
+        );
+        add("unmatched", job.timeline.unmatched, advice);
+    }
     let basis = calls::basis(scope);
     if basis.cut > 0 {
         let share = text::percent(basis.cut as f64 / basis.samples as f64);
@@ -196,7 +203,7 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
         && scope.profile.weight == Weight::Time
         && unsampled > (run.cpu().unwrap_or(0) / 5).max(100_000_000)
     {
-        add("unsampled", 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; for short threads and processes, raise --rate".into());
+        add("unsampled", 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; short processes and shared cores cause that, and a higher --rate mends it".into());
     }
     if run.gpu {
         add("gpu_not_measured", 1, "CUDA or HIP is loaded, and time on the GPU is not measured".into());
@@ -298,6 +305,10 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         Problem::EventNotSampled => (
             "event_not_sampled",
             "the kernel refused the event of --sample-on, so those threads have no samples; see \"rankscope doctor\"",
+        ),
+        Problem::TraceLimit => (
+            "trace_limit",
+            "the trace reached its size limit and ends there, while the tallies went on; raise --trace-limit, or narrow the trace",
         ),
         Problem::SampleDropped => (
             "sample_dropped",

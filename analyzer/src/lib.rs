@@ -3,13 +3,15 @@
 //! the report, the tables and the screens all show.
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries. [`progress`]: how far.
-//! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`health`]: the analyses.
+//! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`efficiency`],
+//!   [`trace`], [`health`]: the analyses.
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
 //! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
 
 pub mod calls;
 pub mod counters;
+pub mod efficiency;
 mod error;
 pub mod export;
 pub mod health;
@@ -18,6 +20,7 @@ pub mod mapping;
 pub mod mpi;
 pub mod network;
 pub mod overview;
+mod paraver;
 pub mod profile;
 pub mod progress;
 pub mod regions;
@@ -27,6 +30,7 @@ pub mod spread;
 pub mod symbols;
 pub mod tables;
 pub mod text;
+pub mod trace;
 pub mod traffic;
 pub mod usage;
 

@@ -142,7 +142,13 @@ fn mpi_time(scope: &Scope) -> Option<String> {
     let inside = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.inside))?;
     let measured = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.measured))?;
     let paused = scope.ranks.iter().any(|rank| rank.mpi().is_some_and(|mpi| mpi.paused > 0));
-    let window = if paused { "measured, pauses left out" } else { "from init to finalize" };
+    let window = if paused {
+        "measured, pauses left out"
+    } else if scope.profile.processes.is_empty() {
+        "traced"
+    } else {
+        "from init to finalize"
+    };
     let mut fact = format!(
         "{} of the {} {window}",
         text::percent(ratio(inside.sum, measured.sum)?),

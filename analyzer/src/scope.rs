@@ -31,6 +31,10 @@ impl NumberSet {
         NumberSet(joined.collect())
     }
 
+    pub fn ranges(&self) -> &[RangeInclusive<u32>] {
+        &self.0
+    }
+
     pub fn contains(&self, number: u32) -> bool {
         self.0
             .get(self.0.partition_point(|range| *range.end() < number))
@@ -126,6 +130,18 @@ impl<'a> Scope<'a> {
     /// The same options, on some of the chosen ranks.
     pub fn with_ranks(&self, ranks: Vec<&'a Rank>) -> Scope<'a> {
         Scope { profile: self.profile, options: self.options.clone(), ranks, networks: self.networks.clone() }
+    }
+
+    pub fn has(&self, rank: &Rank) -> bool {
+        self.ranks
+            .binary_search_by_key(&(rank.job, rank.number), |chosen| (chosen.job, chosen.number))
+            .is_ok()
+    }
+
+    /// The lanes of one job's chosen ranks.
+    pub fn lanes(&self, job: u32) -> impl Iterator<Item = &'a crate::profile::timeline::Lane> {
+        let job = &self.profile.jobs[job as usize];
+        job.timeline.lanes.iter().filter(|lane| self.has(&job.ranks[lane.rank as usize]))
     }
 
     /// The chosen ranks of one job.

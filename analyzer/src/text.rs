@@ -47,6 +47,54 @@ pub fn parse_share(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a percentage such as 5%, or a fraction below 1".into())
 }
 
+/// A number and one of these units, in any case.
+fn parse_quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let number = text.trim().trim_end_matches(|c: char| c.is_alphabetic());
+    let (_, factor) =
+        units.iter().find(|(unit, _)| unit.eq_ignore_ascii_case(&text.trim()[number.len()..]))?;
+    Some(number.trim().parse::<f64>().ok()? * factor).filter(|value| (0.0..1e18).contains(value))
+}
+
+/// Nanoseconds, from `2us` or `1.5 ms`.
+pub fn parse_time(text: &str) -> Result<f64, String> {
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("μs", 1e3), ("ms", 1e6), ("s", 1e9)];
+    parse_quantity(text, &units)
+        .or((text.trim() == "0").then_some(0.0))
+        .ok_or_else(|| "expected a time with its unit, such as 2us".into())
+}
+
+/// Bytes, from `500MB` or `2GiB`.
+pub fn parse_bytes(text: &str) -> Result<f64, String> {
+    let units = [
+        ("", 1.0),
+        ("B", 1.0),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("kB", 1e3),
+        ("MB", 1e6),
+        ("GB", 1e9),
+        ("TB", 1e12),
+        ("KiB", 1024.0),
+        ("MiB", 1048576.0),
+        ("GiB", 1073741824.0),
+    ];
+    parse_quantity(text, &units).ok_or_else(|| "expected a size, such as 500MB".into())
+}
+
+/// Bytes a second, from `10GB/s`, or from bits as in `100Gb/s` or `100Gbit/s`.
+pub fn parse_bandwidth(text: &str) -> Result<f64, String> {
+    let amount = text.trim().trim_end_matches("/s").trim_end_matches("ps");
+    let in_bits = amount
+        .strip_suffix("bit")
+        .or(amount.strip_suffix('b').filter(|rest| rest.ends_with(char::is_uppercase)));
+    let bytes = in_bits.map_or_else(|| parse_bytes(amount), |bits| Ok(parse_bytes(bits)? / 8.0));
+    bytes
+        .ok()
+        .filter(|&bytes| bytes >= 1.0 && !amount.ends_with("gb") && !amount.ends_with("mb"))
+        .ok_or_else(|| "expected bytes or bits a second, such as 10GB/s or 100Gb/s".into())
+}
+
 /// `1,234,567`.
 pub fn integer(number: u64) -> String {
     let digits = number.to_string();

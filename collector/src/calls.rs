@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use rankscope_format::records::{Sizing, size_bin};
+use rankscope_format::records::{Peer, Sizing, size_bin};
 use rustc_hash::FxHashMap;
 
 use crate::stack::Word;
@@ -74,7 +74,7 @@ impl Site {
 }
 
 /// A routine, by its index in the names given to [`crate::process::start`], called from a site.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub site: Site,
     pub routine: u16,
@@ -125,6 +125,8 @@ pub struct OpenCall {
 pub struct Entered {
     began: u64,
     inside_before: u64,
+    /// `None` for a local query, which ends no burst.
+    caller: Option<Caller>,
 }
 
 #[derive(Default)]
@@ -140,6 +142,8 @@ pub(crate) struct Calls {
     site: Sum,
     frame: Sum,
     began: Sum,
+    /// A `Peer` of the call in progress, as its kind above its rank, or 0.
+    peer: Sum,
     unloads_seen: Cell<u64>,
 }
 
@@ -154,6 +158,12 @@ impl Calls {
     pub fn latest(&self) -> Option<Caller> {
         (self.began.get() != 0)
             .then(|| Caller { site: Site(self.site.get()), routine: self.routine.get() as u16 })
+    }
+
+    pub fn peer(&self) -> Option<Peer> {
+        let packed = self.open_call().map(|_| self.peer.get())?;
+        [None, Some(Peer::To(packed as u32)), Some(Peer::From(packed as u32)), Some(Peer::FromAny)]
+            [(packed >> 32) as usize]
     }
 
     /// Ticks so far in the call that has not returned.
@@ -173,12 +183,15 @@ impl Calls {
 impl Thread {
     /// `frame` is an address in the wrapper's stack frame.
     #[inline(always)]
-    pub fn enter(&self, caller: Caller, frame: usize) -> Entered {
+    pub fn enter(&self, caller: Caller, frame: usize, is_local: bool) -> Entered {
         let began = clock::ticks();
         let inside_before = self.calls.inside.get();
         self.counters.at_boundary(began, inside_before);
         self.calls.open(OpenCall { routine: caller.routine, site: caller.site, frame, began });
-        Entered { began, inside_before }
+        if !is_local && self.ends_burst(began) {
+            self.record_burst(caller, began);
+        }
+        Entered { began, inside_before, caller: (!is_local).then_some(caller) }
     }
 
     /// Returns the call's ticks, less those of calls that the program's callbacks made meanwhile.
@@ -189,8 +202,19 @@ impl Thread {
         let inside = before.max(entered.inside_before + now.saturating_sub(entered.began));
         self.calls.frame.set(0);
         self.calls.inside.set(inside);
+        self.call_ended(entered.caller, [entered.began, now]);
         self.counters.at_boundary(now, inside);
         inside - before
+    }
+
+    #[inline(always)]
+    pub fn set_peer(&self, peer: Option<Peer>) {
+        self.calls.peer.set(match peer {
+            None => 0,
+            Some(Peer::To(rank)) => 1 << 32 | u64::from(rank),
+            Some(Peer::From(rank)) => 2 << 32 | u64::from(rank),
+            Some(Peer::FromAny) => 3 << 32,
+        });
     }
 
     /// MPI is about to run the program's own code. Hand the result to `resume` afterwards.

@@ -62,7 +62,12 @@ impl Moment {
 pub struct Scale(f64);
 
 impl Scale {
+    #[inline(always)]
     pub fn nanoseconds(self, ticks: u64) -> u64 {
-        (ticks as f64 * self.0).round() as u64
+        (ticks as i64 as f64 * self.0 + 0.5) as i64 as u64
+    }
+
+    pub fn ticks(self, nanoseconds: u64) -> u64 {
+        (nanoseconds as f64 / self.0) as u64
     }
 }

@@ -3,7 +3,7 @@
 //!
 //! - [`process`], [`thread`]: the state of each, from start to exit. [`deaths`]: how children ended.
 //! - [`calls`]: times and tallies MPI calls. [`window`]: the part of a run between init and finalize.
-//! - `regions`: the regions that the program marks.
+//! - `regions`: the regions that the program marks. [`timeline`]: traces, and the sample of bursts.
 //! - `sampler`: takes stacks on a signal, which [`signal`] shares with the program.
 //! - `unwind`, `modules`, `memory`: walk a stack safely inside a signal handler.
 //! - `counters`: perf events and the kernel's accounting, with [`descriptors`] kept out of the way.
@@ -28,6 +28,7 @@ mod stack;
 mod status;
 mod tally;
 pub mod thread;
+pub mod timeline;
 mod unwind;
 pub mod window;
 mod writer;

@@ -15,7 +15,7 @@ use crate::recorder::Recorder;
 use crate::sampler::signal;
 use crate::status::Identity;
 use crate::writer::Writer;
-use crate::{KeepErrno, deaths, modules, next, problems, thread};
+use crate::{KeepErrno, deaths, modules, next, problems, thread, timeline};
 
 pub use crate::modules::{note_main, span_around};
 
@@ -26,6 +26,7 @@ pub struct Process {
     pub(crate) origin: Moment,
     pub(crate) layout: Layout,
     pub(crate) writer: Writer,
+    pub timeline: timeline::Shared,
     pub(crate) limit_lock: LimitLock,
     recorder: Mutex<Recorder>,
     threads_started: AtomicU32,
@@ -58,6 +59,7 @@ pub(crate) fn set_paused(paused: bool) -> bool {
 }
 
 pub(crate) fn stop_measuring() {
+    timeline::set_tracing(false);
     STATE.store(OFF, Relaxed);
 }
 
@@ -110,6 +112,7 @@ fn begin(settings: Settings, routines: &'static [&'static str], origin: Moment, 
         layout: Layout::new(&settings),
         identity: Identity::of_this_process(),
         writer: Writer::default(),
+        timeline: timeline::Shared::new(settings.trace.as_ref().is_none_or(|trace| !trace.marked)),
         limit_lock: LimitLock::default(),
         recorder: Mutex::default(),
         threads_started: AtomicU32::new(0),
@@ -118,6 +121,7 @@ fn begin(settings: Settings, routines: &'static [&'static str], origin: Moment, 
         routines,
         origin,
     });
+    timeline::set_tracing(process.settings.trace.is_some());
     CURRENT.store(Box::into_raw(process), Release);
     STATE.store(if paused { PAUSED } else { MEASURING }, Relaxed);
     thread::begin(signal::believed_blocked());

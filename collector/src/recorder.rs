@@ -10,6 +10,7 @@ use rankscope_format::records::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::calls::Caller;
 use crate::clock::{self, Scale};
 use crate::counters::{self, Scope};
 use crate::modules;
@@ -17,6 +18,7 @@ use crate::process::Process;
 use crate::stack::Word;
 use crate::status::{self, MainThread};
 use crate::thread::{Shared, Thread};
+use crate::timeline::{Encoder, Waiting};
 use crate::window::Window;
 
 /// Past this many frames the dictionary starts afresh and defines stacks again, which bounds
@@ -32,6 +34,7 @@ pub struct Recorder {
     pending: Pending,
     chunks: Option<chunk::Writer>,
     described_modules: FxHashSet<u32>,
+    pub encoder: Encoder,
     pub main: MainThread,
     pub window: Option<Window>,
     pub new_world: Option<World>,
@@ -40,6 +43,7 @@ pub struct Recorder {
 #[derive(Default)]
 struct Pending {
     frame_ids: FxHashMap<(Option<u32>, Word), u32>,
+    sites: FxHashMap<Caller, u32>,
     frames: Definitions<Frame>,
     kinds: Definitions<CallKind>,
     /// Count and weight, by thread and stack.
@@ -98,12 +102,13 @@ impl Pending {
         innermost.expect("a stack has a frame")
     }
 
-    fn drain(&mut self, thread: &Thread, last_stack: &mut Vec<Word>, scale: Scale) {
+    fn drain(&mut self, thread: &Thread, last_stack: &mut Vec<Word>, scale: Scale, encoder: &mut Encoder) {
         let routines = thread.process.routines;
         if let Some(sampler) = &thread.sampler {
-            sampler.drain(last_stack, |stack, count, weight| {
+            sampler.drain(last_stack, |stack, weight, tick| {
                 let stack = self.stack_id(stack, routines);
-                add(&mut self.samples, (thread.index, stack), [count, weight]);
+                add(&mut self.samples, (thread.index, stack), [tick.is_some().into(), weight]);
+                tick.inspect(|&tick| encoder.sample(thread, tick, stack, weight, scale));
             });
         }
         thread.calls.kinds.drain(|label, [calls, sent, received, ticks]| {
@@ -181,11 +186,30 @@ impl Recorder {
         self.threads.get(&index).map(|(thread, _)| thread.get())
     }
 
+    /// Takes what one thread has measured, or all. Events are merged, so with those it is always all.
+    fn drain(&mut self, process: &Process, only: Option<u32>, scale: Scale) {
+        let (until, Recorder { threads, pending, encoder, .. }) = (clock::ticks(), self);
+        let only = only
+            .filter(|index| threads.get(index).is_none_or(|(thread, _)| Waiting::of(thread.get()).is_none()));
+        let chosen = threads.range_mut(only.unwrap_or(0)..=only.unwrap_or(u32::MAX));
+        let (threads, stacks): (Vec<&Thread>, Vec<_>) =
+            chosen.map(|(_, (thread, stack))| (Shared::get(thread), stack)).unzip();
+        // Found first, so that the regions in these events get their ids below.
+        let waiting = threads.iter().copied().filter_map(Waiting::of).collect();
+        threads.iter().zip(stacks).for_each(|(thread, stack)| pending.drain(thread, stack, scale, encoder));
+        encoder.drain(waiting, until, scale, |caller| {
+            pending.sites.get(&caller).copied().unwrap_or_else(|| {
+                let stack = pending.stack_id(&caller.site.stack(caller.routine), process.routines);
+                *pending.sites.entry(caller).or_insert(stack)
+            })
+        });
+    }
+
     /// Runs on the thread that is ending.
     pub fn retire(&mut self, thread: &Thread) {
         let process = thread.process;
-        let Some((_, mut last_stack)) = self.threads.remove(&thread.index) else { return };
-        self.pending.drain(thread, &mut last_stack, process.origin.scale());
+        self.drain(process, Some(thread.index), process.origin.scale());
+        self.threads.remove(&thread.index);
         self.retired_counts.resize(process.layout.width, 0);
         thread.counters.add_published(&mut self.retired_counts);
         if let Some(window) = &mut self.window {
@@ -216,9 +240,7 @@ impl Recorder {
         // Read first: if the process is ending, all it did before that is drained below.
         let end = process.end();
         let scale = process.origin.scale();
-        for (thread, last_stack) in self.threads.values_mut() {
-            self.pending.drain(thread.get(), last_stack, scale);
-        }
+        self.drain(process, None, scale);
         let mut records = Vec::new();
         if self.chunks.is_none() {
             records.push(Record::Process(status::describe(process)));
@@ -232,10 +254,15 @@ impl Recorder {
             1000
         }));
         records.extend(some(crate::deaths::take().collect()).map(Record::Deaths));
-        records.push(Record::Status(Box::new(status)));
 
         let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());
         records.iter().for_each(|record| chunks.append(record, &mut bytes));
+        if let Some(events) = self.encoder.take(process) {
+            let before = bytes.len();
+            chunks.append(&Record::Events(events), &mut bytes);
+            self.encoder.charge(process, bytes.len() - before);
+        }
+        chunks.append(&Record::Status(Box::new(status)), &mut bytes);
         bytes
     }
 

@@ -12,6 +12,7 @@ use crate::counters::Counters;
 use crate::process::{self, Process};
 use crate::regions::Regions;
 use crate::sampler::{Sampler, signal};
+use crate::timeline::Timeline;
 use crate::{KeepErrno, problems};
 
 /// Only its own thread calls its methods. Others read its atomics through [`Shared`].
@@ -19,6 +20,7 @@ pub struct Thread {
     pub(crate) calls: Calls,
     pub(crate) counters: Counters,
     pub(crate) regions: Regions,
+    pub(crate) timeline: Timeline,
     pub(crate) sampler: Option<Sampler>,
     pub process: &'static Process,
     pub(crate) index: u32,
@@ -73,6 +75,7 @@ pub fn begin(inherited_block: bool) -> Option<&'static Thread> {
         let thread: &'static Thread = Box::leak(Box::new(Thread {
             calls: Calls::default(),
             regions: Regions::default(),
+            timeline: Timeline::default(),
             counters: Counters::open(&process.settings, &process.layout),
             sampler,
             process,

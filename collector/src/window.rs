@@ -79,7 +79,11 @@ impl Thread {
     pub fn mpi_initialised(&self, ticks: u64, world: impl FnOnce() -> World) {
         let first = self.process.recorder().window.is_none();
         let world = first.then(world);
+        let traced = world
+            .as_ref()
+            .map(|world| self.choose_timeline(world.rank.unwrap_or(0), world.size.unwrap_or(1)));
         self.change_window(|recorder| {
+            recorder.encoder.job = recorder.encoder.job.or(traced.map(|traced| (self.index, traced)));
             recorder.new_world = world.or(recorder.new_world.take());
             let window =
                 recorder.window.get_or_insert_with(|| Window { thread: self.index, ..Window::default() });
@@ -111,6 +115,14 @@ impl Thread {
         self.process.writer.hurry();
     }
 
+    /// `trace_start` and `trace_stop`.
+    pub fn set_marked(&self, marked: bool) {
+        if crate::timeline::is_tracing() {
+            self.process.timeline.marked.store(marked, std::sync::atomic::Ordering::Relaxed);
+            self.change_window(|_| {});
+        }
+    }
+
     pub fn set_paused(&self, paused: bool) {
         if process::set_paused(paused) {
             self.change_window(|_| {});
@@ -137,7 +149,10 @@ impl Thread {
             (_, true) => window.paused_since = Some(now.ticks),
             (_, false) => window.open_since = Some(now),
         }
+        let measuring = window.open_since.is_some();
         recorder.window = Some(window);
+        drop(recorder);
+        self.set_timeline_open(measuring);
     }
 }
 
@@ -153,6 +168,7 @@ pub(crate) fn status(
     totals.add_span(window.open_since.as_ref().unwrap_or(&now), &now);
     let calls = recorder.thread(window.thread).map(|thread| &thread.calls);
     let in_call = calls.and_then(|calls| calls.ticks_in_call(now.ticks));
+    let peer = calls.and_then(|calls| calls.peer());
     let last_call = calls.and_then(|calls| calls.latest());
     let compute: Vec<u64> = totals
         .counts
@@ -170,7 +186,7 @@ pub(crate) fn status(
         finalize: window.finalize.map(|ticks| scale.nanoseconds(ticks.max(in_call.unwrap_or(0)))),
         inside: scale.nanoseconds(totals.inside.min(totals.ticks)),
         in_call: in_call.map(|ticks| scale.nanoseconds(ticks)),
-        peer: None,
+        peer,
         compute: process.layout.counts(&compute),
         mixed: scale.nanoseconds(totals.mixed + unshared),
         last_call: last_call.map(|call| recorder.stack_id(&call.site.stack(call.routine), process)),

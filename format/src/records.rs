@@ -69,6 +69,8 @@ kinds! {
     (15, 1) Regions(Vec<RegionTotals>),
 /// Children that a signal ended, each as its pid and the signal.
 (16, 1) Deaths(Vec<(u32, i32)>),
+/// Events since the last checkpoint.
+(17, 1) Events(crate::events::Events),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -464,6 +466,7 @@ problems! {
     RegionTooDeep,
     WorkIgnored,
     EventNotSampled,
+    TraceLimit,
 }
 
 #[cfg(test)]

@@ -25,10 +25,20 @@ pub struct Settings {
     /// How many callers to record for each MPI call.
     pub mpi_depth: u32,
     pub paused: bool,
+    pub trace: Option<Trace>,
     /// Counts that the kernel keeps for every thread, which need no perf rights.
     pub accounted: Vec<Accounted>,
     /// Perf events. Those of one group are on the PMU at the same time.
     pub groups: Vec<Vec<PerfEvent>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    pub ranks: Vec<std::ops::RangeInclusive<u32>>,
+    /// Bytes on disk, which the traced ranks of a job share equally.
+    pub limit: u64,
+    /// Nothing is traced until the program calls `trace_start`.
+    pub marked: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use itertools::Itertools;
-use rankscope_analyzer::Scope;
 use rankscope_analyzer::calls::Paths;
 use rankscope_analyzer::export::{self, mpitrace};
 use rankscope_analyzer::tables::{self, TABLES, Table};
+use rankscope_analyzer::{Scope, trace};
 
 use super::analysis::{self, Analysis};
-use super::output::{make_directory, with_progress, write_to};
+use super::output::{TableFormat, make_directory, with_progress, write_to};
 
 /// Write a table as CSV or JSON, or the profile in another tool's format
 #[derive(clap::Args)]
@@ -50,6 +50,10 @@ enum Format {
     Pprof,
     /// The call graph, for Graphviz
     Dot,
+    /// A trace, for ui.perfetto.dev
+    Perfetto,
+    /// A trace, as the .prv, .pcf and .row files that -o names [default: trace.prv]
+    Paraver,
     /// libmpitrace's send_bytes.matrix, written here unless -o names a file or directory
     SendBytes,
     /// libmpitrace's mpi_profile.N files, written here unless -o names a directory
@@ -96,15 +100,20 @@ impl Export {
                 stacks(&scope, file_path(output, "profile.pb.gz").as_deref(), export::pprof)
             }
             (Format::Dot, _) => stacks(&scope, output, export::dot),
+            (Format::Perfetto, _) => {
+                let timeline = trace::only_trace(&scope, "this format")?;
+                write_to(file_path(output, "trace.perfetto").as_deref(), |out| {
+                    export::perfetto(&scope, timeline, out)
+                })
+            }
+            (Format::Paraver, _) => paraver(&scope, output),
             (Format::SendBytes, _) => send_bytes(&scope, output),
             (Format::MpiProfile, _) => mpi_profiles(&scope, output.unwrap_or(Path::new("."))),
         }
     }
 
     fn write_table(&self, table: Table, path: Option<&Path>) -> Result<()> {
-        write_to(path, |out| {
-            if self.format == Format::Json { export::json(table, out) } else { export::csv(table, out) }
-        })
+        if self.format == Format::Json { TableFormat::Json } else { TableFormat::Csv }.write(table, path)
     }
 
     /// Those that the profile has data for.
@@ -139,6 +148,15 @@ fn stacks(
         bail!("there are no samples: the run was too short, or had --rate 0, or the filters leave none");
     }
     write_to(path, |out| write(scope, out))
+}
+
+fn paraver(scope: &Scope, output: Option<&Path>) -> Result<()> {
+    let export = export::Paraver::new(scope)?;
+    let path = file_path(output.or(Some(Path::new("."))), "trace.prv").unwrap_or_default();
+    let stem = if path.extension() == Some("prv".as_ref()) { path.with_extension("") } else { path };
+    write_to(Some(&stem.with_added_extension("prv")), |out| export.records(out))?;
+    write_to(Some(&stem.with_added_extension("pcf")), |out| export.names(out))?;
+    write_to(Some(&stem.with_added_extension("row")), |out| export.rows(out))
 }
 
 fn send_bytes(scope: &Scope, output: Option<&Path>) -> Result<()> {

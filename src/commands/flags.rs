@@ -13,7 +13,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &[u8])] =
-    files!("c/rankscope.h", "c/libhpm.h", "fortran/rankscope.inc", "fortran/f_hpm.h");
+    files!("c/rankscope.h", "c/libhpm.h", "c/mpitrace.h", "fortran/rankscope.inc", "fortran/f_hpm.h");
 
 /// Print the compiler flags for marking regions
 ///

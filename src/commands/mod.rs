@@ -6,9 +6,11 @@ mod export;
 mod flags;
 mod map;
 mod output;
+mod replay;
 mod report;
 mod run;
 mod stat;
+mod tracing;
 mod view;
 
 use std::process::ExitCode;
@@ -21,6 +23,7 @@ pub enum Command {
     View(view::View),
     Export(export::Export),
     Map(map::Map),
+    Replay(replay::Replay),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
 }
@@ -34,6 +37,7 @@ impl Command {
             Command::View(view) => view.execute()?,
             Command::Export(export) => export.execute()?,
             Command::Map(map) => map.execute()?,
+            Command::Replay(replay) => replay.execute()?,
             Command::Doctor(doctor) => doctor.execute()?,
             Command::Flags(flags) => flags.execute()?,
         }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rankscope_analyzer::{load, progress};
+use rankscope_analyzer::{export, load, progress, tables};
 
 static INPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
@@ -78,4 +78,19 @@ pub fn with_progress<T>(step: &'static str, work: impl FnOnce() -> T) -> T {
         scope.spawn(show);
         work()
     })
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum TableFormat {
+    Csv,
+    Json,
+}
+
+impl TableFormat {
+    pub fn write(self, table: tables::Table, path: Option<&Path>) -> Result<()> {
+        write_to(path, |out| match self {
+            TableFormat::Csv => export::csv(table, out),
+            TableFormat::Json => export::json(table, out),
+        })
+    }
 }

@@ -11,6 +11,7 @@ use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
 use rankscope_format::settings::{self, PerfEvent, Settings};
 
 use super::output::with_progress;
+use super::tracing::{Tracing, traceback_depth};
 use crate::events::{self, Choice};
 use crate::launch::{self, Form, Program, Recording, outside};
 
@@ -34,15 +35,17 @@ pub struct Run {
     sample_on: Option<String>,
     #[command(flatten)]
     events: Choice,
-    /// Record this many callers of each MPI call, for programs with their own layer over MPI
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=64))]
-    mpi_depth: u32,
+    /// Record this many callers of each MPI call, for programs with their own layer over MPI [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    mpi_depth: Option<u32>,
     /// Measure no MPI calls or stacks until the program calls MPI_Pcontrol(1)
     #[arg(long)]
     paused: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    tracing: Tracing,
 }
 
 impl Run {
@@ -55,7 +58,8 @@ impl Run {
         let settings = Settings {
             sample_rate: self.rate,
             sample_on,
-            mpi_depth: self.mpi_depth,
+            mpi_depth: self.mpi_depth.map_or_else(traceback_depth, Ok)?,
+            trace: self.tracing.settings()?,
             paused: self.paused,
             ..events.settings()
         };

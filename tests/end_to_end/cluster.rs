@@ -17,7 +17,7 @@ fn remote(mpi: &Mpi, ranks: usize) -> String {
     } else {
         "-launcher rsh -launcher-exec $PWD/remote"
     };
-    format!("{} {options}", mpi.launcher(ranks))
+    format!("{} {options}", mpi.launcher(ranks).replace("--oversubscribe", ""))
 }
 
 #[track_caller]

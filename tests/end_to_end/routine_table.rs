@@ -122,9 +122,11 @@ fn type_of(role: &str, large: bool) -> String {
         "SendCounts" | "ReceiveCounts" => format!(r"{count}\*"),
         "SendType" | "ReceiveType" => "MPI_Datatype".into(),
         "SendTypes" | "ReceiveTypes" => r"MPI_Datatype\*".into(),
-        "Partitions" | "Destination" | "Source" | "Root" | "Length" | "Code" => "int".into(),
+        "Partitions" | "Destination" | "Source" | "Root" | "Length" | "Code" | "Tag" | "ReceiveTag" => {
+            "int".into()
+        }
         "Flag" | "Index" | "Indices" | "Completed" => r"int\*".into(),
-        "Comm" => r"MPI_Comm\*?".into(),
+        "Comm" | "NewComm" => r"MPI_Comm\*?".into(),
         "Operation" => "MPI_Op".into(),
         "File" => "MPI_File".into(),
         "Message" | "Session" | "Request" | "Status" => format!(r"MPI_{role}\*"),

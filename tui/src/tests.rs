@@ -49,7 +49,7 @@ fn profile() -> Profile {
         }
     };
     let mpi = Some(MpiLibrary { version: "MPICH 4".into(), abi: Some("MPICH".into()) });
-    profile.jobs.push(Job { mpi, ranks: (0..4).map(rank).collect() });
+    profile.jobs.push(Job { mpi, ranks: (0..4).map(rank).collect(), ..Job::default() });
     profile
 }
 

@@ -38,3 +38,10 @@ unsafe extern "C" fn rankscope_v1_work(unit: *const u8, length: usize, amount: f
     let unit = unsafe { text(unit, length) }.unwrap_or_default();
     measured_thread().inspect(|thread| thread.add_work(amount, unit));
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn rankscope_v1_trace(on: bool) {
+    measured_thread().inspect(|thread| {
+        rankscope_collector::problems::contain(|| thread.set_marked(on)).unwrap_or_default()
+    });
+}

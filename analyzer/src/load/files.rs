@@ -12,6 +12,7 @@ use rankscope_format::records::{
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::events::{Names, Recorded};
 use super::ids::ById;
 use super::totals::Totals;
 use crate::profile::{CallTally, Code, ModuleId, Place, Region, Renumbering, Sample, StackId, Weight};
@@ -46,6 +47,7 @@ pub struct Writer {
     pub samples: Vec<Sample>,
     pub messages: Vec<records::Messages>,
     pub calls: Vec<CallTally>,
+    pub recorded: Option<Box<Recorded>>,
     pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
     pub regions: ById<Region>,
@@ -92,7 +94,7 @@ pub fn read(file: &Path) -> Result<Contents> {
     }
     let mut events = Arc::default();
     for writer in writers.values_mut() {
-        writer.finish();
+        writer.finish(&mut contents.code);
         // Nearly all processes have the same list.
         if writer.events == events {
             writer.events = Arc::clone(&events)
@@ -104,6 +106,20 @@ pub fn read(file: &Path) -> Result<Contents> {
     Ok(Contents { writers, ..contents })
 }
 
+impl Names for (&mut Writer, &mut Code) {
+    fn stack(&mut self, id: u32) -> StackId {
+        self.0.stack(id, self.1)
+    }
+
+    fn gap(&mut self) -> StackId {
+        self.1.add_stack(None, Place::Mark(records::Mark::Paused))
+    }
+
+    fn region(&mut self, id: u32) -> Arc<str> {
+        self.0.regions.get(id).map_or("(lost)".into(), |region| region.path.clone())
+    }
+}
+
 impl Writer {
     /// `None` if the record nests too deeply.
     fn take(&mut self, record: Record, contents: &mut Contents) -> Option<()> {
@@ -113,6 +129,14 @@ impl Writer {
             Record::Outcome(outcome) => self.outcome = Some(Box::new(outcome)),
             Record::Formulas(formulas) => contents.formulas = Some(formulas),
             Record::Symbols(found) => contents.symbols.push(found),
+            Record::Events(events) => {
+                let mut recorded = self.recorded.take().unwrap_or_default();
+                // After a loss, later messages would be matched wrongly.
+                if self.lost_chunks == 0 && recorded.add(&events, &mut (&mut *self, code)).is_none() {
+                    self.lost_chunks += 1;
+                }
+                self.recorded = Some(recorded);
+            }
             Record::Deaths(deaths) => self.deaths.extend(deaths),
             Record::Process(mut process) => {
                 process.sample_on.take().into_iter().for_each(|event| contents.weight = Weight::Event(event));
@@ -219,7 +243,11 @@ impl Writer {
     }
 
     /// Drops what was needed only for reading.
-    fn finish(&mut self) {
+    fn finish(&mut self, code: &mut Code) {
+        self.recorded = self.recorded.take().map(|mut recorded| {
+            recorded.finish(&mut (&mut *self, code));
+            recorded
+        });
         self.merge();
         self.calls = self.take_calls();
         (self.modules, self.stacks) = Default::default();
@@ -229,6 +257,7 @@ impl Writer {
 
     /// Changes the ids of the file's own `Code` to those of the profile's.
     pub fn renumber(&mut self, ids: &Renumbering) {
+        self.recorded.iter_mut().for_each(|recorded| recorded.renumber(ids));
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
         self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
         for tally in &mut self.calls {

@@ -105,7 +105,7 @@ pub fn load(files: &[PathBuf], executable: Option<&Path>, profile: &mut Profile)
         number,
         ..rank(code, contents, |address| Place::Code(module, address))
     };
-    profile.jobs.push(Job { mpi: None, ranks: (0..).zip(&files).map(rank).collect() });
+    profile.jobs.push(Job { mpi: None, ranks: (0..).zip(&files).map(rank).collect(), ..Job::default() });
     Ok(())
 }
 

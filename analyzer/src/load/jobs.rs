@@ -9,6 +9,7 @@ use rankscope_format::records::{self, Counts, End, Exit, World};
 use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::events::Recorded;
 use super::files::{Writer, Writers};
 use crate::counters::add_counts;
 use crate::profile::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Rank, Run, State};
@@ -24,6 +25,7 @@ struct Joined {
     rank: Rank,
     /// Its children that a signal ended.
     deaths: Vec<(u32, i32)>,
+    recorded: Option<Box<Recorded>>,
 }
 
 pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
@@ -90,14 +92,24 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             exit: process.rank.exit,
         }));
     }
+    let mut timelines: Vec<Vec<_>> = profile.jobs.iter().map(|_| Vec::new()).collect();
     // A parent comes before its children, so each rank is in place before they are added to it.
     for ((process, seat), owner) in processes.into_iter().zip(seats).zip(owners) {
         let Some((job, number)) = owner else { continue };
+        timelines[job as usize]
+            .extend(process.recorded.filter(|_| seat.is_some()).map(|recorded| (number, recorded)));
         let rank = &mut profile.jobs[job as usize].ranks[number as usize];
         match seat {
             Some(_) => *rank = Rank { job, number, ..process.rank },
             None => add_child(rank, process.rank),
         }
+    }
+    crate::progress::begin("matching messages", 0);
+    for (job, mut ranks) in profile.jobs.iter_mut().zip(timelines) {
+        ranks.sort_by_key(|rank| rank.0);
+        super::timelines::assemble(job, ranks, &profile.code).ok_or_else(|| {
+            Error::input(&profile.path, "traces over 4 billion calls, which is more than can be read")
+        })?;
     }
     Ok(())
 }
@@ -200,7 +212,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         cpus: std::mem::take(&mut identity.cpus),
         sample_rate: identity.sample_rate,
         mpi: status.mpi.map(|mpi| MpiTimes {
-            init: mpi.init,
+            init: Some(mpi.init),
             measured: mpi.measured,
             paused: mpi.paused,
             finalize: mpi.finalize,
@@ -231,7 +243,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         lost_chunks: writer.lost_chunks,
         ..Rank::default()
     };
-    Joined { identity, world: writer.world, rank, deaths: writer.deaths }
+    Joined { identity, world: writer.world, rank, deaths: writer.deaths, recorded: writer.recorded }
 }
 
 /// The kernel's accounting runs on across `exec`, while the collector's starts again.
@@ -285,7 +297,11 @@ fn add_child(rank: &mut Rank, child: Rank) {
 type Seats = Vec<Option<(u32, u32)>>;
 
 fn empty_job(job: usize, size: u32, mpi: Option<MpiLibrary>) -> Job {
-    Job { mpi, ranks: (0..size).map(|number| Rank { job: job as u32, number, ..Rank::default() }).collect() }
+    Job {
+        mpi,
+        ranks: (0..size).map(|number| Rank { job: job as u32, number, ..Rank::default() }).collect(),
+        ..Job::default()
+    }
 }
 
 fn seat_in_start_order(processes: &[Joined], profile: &mut Profile) -> Seats {
@@ -315,7 +331,7 @@ fn seat_in_mpi_jobs(processes: &[Joined], profile: &mut Profile) -> Result<Seats
         if job == profile.jobs.len() {
             profile.jobs.push(Job {
                 mpi: Some(MpiLibrary { version: library.clone(), abi: abi.clone() }),
-                ranks: Vec::new(),
+                ..Job::default()
             });
         }
         let ranks = &mut profile.jobs[job].ranks;

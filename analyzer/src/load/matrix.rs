@@ -25,6 +25,7 @@ fn job(number: usize, rows: impl Iterator<Item = Vec<Messages>>) -> Job {
     Job {
         mpi: Some(MpiLibrary { version: String::new(), abi: Some(String::new()) }),
         ranks: (0..).zip(rows).map(rank).collect(),
+        ..Job::default()
     }
 }
 

@@ -1,14 +1,19 @@
 //! Reads a profile from disk.
 //!
 //! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, ranks
-//! and jobs. `gmon` and `matrix` read other tools' files, and `sheet` any CSV.
+//! and jobs. `events`, `matching` and `timelines` do the same for what happened when.
+//! `gmon`, `matrix` and `paraver` read other tools' files, and `sheet` any CSV.
 
+mod events;
 mod files;
 mod gmon;
 mod ids;
 mod jobs;
+mod matching;
 mod matrix;
+mod paraver;
 pub(crate) mod sheet;
+mod timelines;
 mod totals;
 
 use std::fs;
@@ -31,12 +36,13 @@ pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile>
         (Some(_), [path]) if !path.is_file() || is_profile(path) => return open(path),
         (Some(_), [path]) => {
             match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+                "prv" | "gz" => paraver::load(path, &mut profile)?,
                 "matrix" => matrix::load_dense(path, &mut profile)?,
                 "csv" | "tsv" | "txt" => matrix::load_csv(path, &mut profile)?,
                 _ => {
                     return Err(Error::input(
                         path,
-                        "is not a rankscope profile, a gmon.out, or a file that ends in .matrix or .csv",
+                        "is not a rankscope profile, a gmon.out, or a file that ends in .prv, .prv.gz, .matrix or .csv",
                     ));
                 }
             }

@@ -25,6 +25,13 @@ macro_rules! ids {
 }
 ids!(TextId, ModuleId, FunctionId, StackId);
 
+impl StackId {
+    #[inline]
+    pub(super) fn at(index: usize) -> StackId {
+        StackId(index as u32)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     Code(ModuleId, u64),
@@ -202,6 +209,45 @@ impl Code {
 
     pub fn module_name(&self, function: FunctionId) -> &str {
         self.text(self.functions[function.index()].module)
+    }
+
+    pub fn stacks(&self) -> impl Iterator<Item = StackId> + use<> {
+        (0..self.stacks.len() as u32).map(StackId)
+    }
+
+    /// Where an MPI routine was called.
+    pub fn caller(&self, site: StackId) -> Option<Source> {
+        self.frames(site).nth(1)
+    }
+
+    /// The innermost frame's name, which for a call site is the routine's.
+    pub fn innermost(&self, stack: StackId) -> &str {
+        self.frames(stack).next().map_or("", |frame| self.name(frame.function))
+    }
+
+    /// The innermost frame that is the program's own to change. `None` inside MPI.
+    pub fn blame(&self, stack: StackId) -> Option<Source> {
+        const SYSTEM: [&str; 11] = [
+            "libc.",
+            "libc-",
+            "libm.",
+            "libm-",
+            "libmvec",
+            "ld-",
+            "[vdso]",
+            "libstdc++",
+            "libgomp",
+            "libomp",
+            "libgfortran",
+        ];
+        self.places(stack).all(|place| !matches!(place, Place::Routine(_))).then_some(())?;
+        let is_own = |frame: &Source| {
+            let (name, module) = (self.name(frame.function), self.module_name(frame.function));
+            !module.is_empty()
+                && !SYSTEM.iter().any(|system| module.starts_with(system))
+                && !["std::", "core::", "__gnu_cxx::", "(PLT)"].iter().any(|start| name.starts_with(start))
+        };
+        self.frames(stack).find(is_own).or_else(|| self.frames(stack).next())
     }
 
     /// Innermost first.

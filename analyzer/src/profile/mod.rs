@@ -2,6 +2,7 @@
 //! holds ranks. Times are nanoseconds, and whatever an input did not measure is `None`.
 
 mod code;
+pub mod timeline;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -43,6 +44,7 @@ pub struct Job {
     pub mpi: Option<MpiLibrary>,
     /// Indexed by rank.
     pub ranks: Vec<Rank>,
+    pub timeline: timeline::Timeline,
 }
 
 #[derive(Clone)]
@@ -121,7 +123,7 @@ pub struct Run {
 /// See [`rankscope_format::records::MpiStatus`].
 #[derive(Default)]
 pub struct MpiTimes {
-    pub init: u64,
+    pub init: Option<u64>,
     pub measured: u64,
     pub paused: u64,
     pub finalize: Option<u64>,

@@ -8,6 +8,7 @@ pub mod mpi;
 pub mod ranks;
 pub mod regions;
 mod summary;
+pub mod trace;
 pub mod traffic;
 
 use std::fmt::{self, Write};
@@ -38,6 +39,7 @@ pub struct Section {
 }
 
 const NO_SAMPLES: &str = "There are no samples: the run was too short, or had --rate 0, or the filters leave none.\n  Time in MPI's own libraries is under --library MPI, unless you add --mpi-internals.";
+const NO_TRACE: &str = "This needs a trace; make one with \"rankscope run --trace -- COMMAND\".";
 const NO_MPI: &str = "No MPI calls were measured.";
 
 const fn section(name: &'static str, title: &'static str, write: Writer, absent: &'static str) -> Section {
@@ -52,6 +54,7 @@ impl Section {
 
 pub const SECTIONS: &[Section] = &[
     section("overview", "Overview", summary::overview_section, ""),
+    section("efficiency", "Efficiency", trace::efficiency_section, NO_MPI),
     section("ranks", "Ranks", ranks::section, "No process was measured."),
     section("functions", "Functions", calls::functions_section, NO_SAMPLES),
     section("tree", "Call tree", calls::tree_section, NO_SAMPLES),
@@ -79,6 +82,8 @@ pub const SECTIONS: &[Section] = &[
         traffic::section,
         "No point-to-point messages were measured.",
     ),
+    section("waits", "Waits", trace::waits_section, NO_TRACE),
+    section("critical-path", "Critical path", trace::critical_path_section, NO_TRACE),
     section("health", "Health", summary::health_section, "Everything asked for was measured."),
 ];
 

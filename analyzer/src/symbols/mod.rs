@@ -14,6 +14,7 @@ use crate::profile::{Code, Place, Source};
 use crate::{Profile, text};
 pub use binary::Binary;
 pub use body::{Body, with_hottest_body};
+pub(crate) use demangle::readable;
 use functions::Functions;
 
 /// A function's name, and the line in it.

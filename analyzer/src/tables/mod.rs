@@ -5,6 +5,7 @@ mod calls;
 mod counters;
 mod mpi;
 mod ranks;
+mod trace;
 
 use std::borrow::Cow;
 
@@ -113,10 +114,21 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("mpi-sites", always!(mpi::sites)),
     ("matrix", always!(mpi::matrix)),
     ("links", always!(mpi::links)),
+    ("efficiency", always!(trace::efficiency)),
+    ("waits", trace::waits),
+    ("critical-path", trace::critical_path),
     ("processes", always!(ranks::processes)),
     ("health", always!(ranks::health)),
 ];
 
 pub fn named(name: &str) -> Option<Builder> {
     TABLES.iter().find(|(known, _)| *known == name).map(|&(_, builder)| builder)
+}
+
+pub fn prediction(prediction: &crate::trace::replay::Prediction) -> Table<'static> {
+    let machine = prediction.machine;
+    let bandwidth = Some(machine.bandwidth).filter(|bandwidth| bandwidth.is_finite());
+    let figures =
+        row![seconds(prediction.measured), seconds(prediction.predicted), machine.latency / 1e9, bandwidth];
+    Table::new("measured_s predicted_s latency_s bytes_per_s", [figures])
 }

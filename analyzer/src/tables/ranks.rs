@@ -14,7 +14,7 @@ pub fn ranks<'a>(scope: &'a Scope) -> Table<'a> {
             rank.host.as_deref(),
             run.map(|run| run.pid).filter(|&pid| pid != 0),
             seconds(run.map(|run| run.elapsed)),
-            seconds(times.map(|times| times.init)),
+            seconds(times.and_then(|times| times.init)),
             seconds(times.map(|times| times.measured)),
             seconds(times.and_then(|times| times.finalize)),
             seconds(usage.map(|usage| usage.user)),

@@ -104,6 +104,10 @@ impl Group {
         (Group { offset, size: events.len(), parts, pages: OnceCell::new() }, refusals)
     }
 
+    pub fn is_open(&self) -> bool {
+        !self.parts.is_empty()
+    }
+
     /// Lets `read_own` do without system calls, where the kernel allows. Runs on the counted thread.
     pub fn map_pages(&self) {
         let map =

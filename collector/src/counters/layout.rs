@@ -9,7 +9,7 @@ use rankscope_format::settings::{Accounted, Settings};
 
 pub struct Layout {
     pub accounted: Vec<Accounted>,
-    groups: Vec<Range<usize>>,
+    pub groups: Vec<Range<usize>>,
     pub width: usize,
     /// Which perf events the first thread could open.
     pub states: OnceLock<Vec<Vec<EventState>>>,

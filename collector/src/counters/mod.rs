@@ -25,6 +25,8 @@ pub use layout::Layout;
 
 /// Reading at MPI boundaries may take one part in this many of a thread's time.
 const BOUNDARY_SPACING: u64 = 800;
+/// A trace is worth more, where there are perf events to read for its bursts.
+const TRACE_SPACING: u64 = 50;
 /// A sampled thread publishes its counts every this many samples, for the checkpoints.
 const PUBLISH_EVERY: u32 = 25;
 
@@ -48,6 +50,8 @@ pub struct Counters {
 #[derive(Default)]
 struct Boundary {
     tick: u64,
+    /// Since the reading before, which is in `scratch`.
+    interval: u64,
     inside: u64,
     spacing: u64,
     counts: Vec<u64>,
@@ -130,6 +134,31 @@ impl Counters {
         }
     }
 
+    fn has_events(&self) -> bool {
+        self.groups.iter().any(Group::is_open)
+    }
+
+    /// Gives each event's count over the burst that ends now, if the last two readings enclose little else.
+    pub fn counts_over(&self, begin: u64, end: u64, mut each: impl FnMut(u64)) {
+        let Ok(last) = self.boundary.try_borrow() else { return };
+        let share = (end - begin) as f64 / last.interval as f64;
+        if last.tick == end
+            && (0.9..1.1).contains(&share)
+            && last.scratch.len() == last.counts.len()
+            && self.has_events()
+        {
+            for group in self.layout.groups.iter().cloned() {
+                let passed = |at: usize| last.counts[at].saturating_sub(last.scratch[at]) as f64;
+                let scale = if passed(group.start + 1) > 0.0 {
+                    passed(group.start) / passed(group.start + 1)
+                } else {
+                    1.0
+                };
+                group.skip(2).for_each(|at| each((passed(at) * scale * share) as u64));
+            }
+        }
+    }
+
     /// Shares the counts since the last reading between MPI and computation, by time.
     #[cold]
     #[inline(never)]
@@ -142,7 +171,12 @@ impl Counters {
         let before = clock::ticks();
         self.read(&mut last.scratch);
         // The cheapest reading so far sets the pace, so one slow one does not blind the next.
-        let spacing = clock::ticks().saturating_sub(before).max(1) * BOUNDARY_SPACING;
+        let spacing = clock::ticks().saturating_sub(before).max(1)
+            * if crate::timeline::is_tracing() && self.has_events() {
+                TRACE_SPACING
+            } else {
+                BOUNDARY_SPACING
+            };
         last.spacing = if last.spacing == 0 { spacing } else { last.spacing.min(spacing) };
 
         let interval = now.saturating_sub(last.tick).max(1);
@@ -154,7 +188,7 @@ impl Counters {
         // An even mix is all guesswork, and a sliver of one kind hardly any.
         self.mixed.add(2 * in_mpi.min(interval - in_mpi));
         std::mem::swap(&mut last.counts, &mut last.scratch);
-        (last.tick, last.inside) = (now, inside);
+        (last.tick, last.inside, last.interval) = (now, inside, interval);
         self.due.set(now + last.spacing);
     }
 }

@@ -113,6 +113,7 @@ impl Thread {
                 self.regions.last_edge.set(now);
             }
             node.begin(now, state.meter.totals());
+            self.trace_region(node, true, now);
         });
     }
 
@@ -134,6 +135,7 @@ impl Thread {
             };
             let now = state.edge(self, overhead);
             node.end(now, state.meter.totals());
+            self.trace_region(node, false, now);
             state.open.remove(at);
             if at < state.open.len() {
                 problems::note(Problem::RegionOverlapped);

@@ -109,13 +109,13 @@ impl Sampler {
         signal::dismiss()
     }
 
-    /// Gives each stack, outermost frame first, with its number of samples and its weight.
-    pub fn drain(&self, last_stack: &mut Vec<Word>, mut each: impl FnMut(&[Word], u64, u64)) {
-        self.buffers().ring.drain(last_stack, |stack, weight| each(stack, 1, weight));
+    /// Gives each stack, outermost frame first, with its weight and the tick of its sample, if it has one.
+    pub fn drain(&self, last_stack: &mut Vec<Word>, mut each: impl FnMut(&[Word], u64, Option<u64>)) {
+        self.buffers().ring.drain(last_stack, |stack, weight, tick| each(stack, weight, Some(tick)));
         for (mark, weight) in [(Mark::Dropped, &self.dropped), (Mark::System, &self.system)] {
             match weight.swap(0, Relaxed) {
                 0 => {}
-                weight => each(&[Word::mark(mark)], 0, weight),
+                weight => each(&[Word::mark(mark)], weight, None),
             }
         }
     }
@@ -160,7 +160,7 @@ impl Sampler {
         let kept =
             stack.iter().zip(&previous[..self.previous_depth.get()]).take_while(|(a, b)| a == b).count();
 
-        if ring.push(weight, kept, &stack[kept..]) {
+        if ring.push(weight, clock::ticks(), kept, &stack[kept..]) {
             previous[kept..depth].copy_from_slice(&stack[kept..]);
             self.previous_depth.set(depth);
         } else {

@@ -1,6 +1,6 @@
 //! Carries stacks from one thread's signal handler to the recorder.
 //!
-//! A record is its weight, a word with two counts, and frames. Only the frames that differ from
+//! A record is its weight, its tick, a word with two counts, and frames. Only the frames that differ from
 //! the stack before are stored: after `main f g`, the stack `main f h k` is "keep 2, add 2: h k".
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -19,13 +19,13 @@ pub struct Ring {
 
 impl Ring {
     /// `added` runs outermost first. Returns false, storing nothing, if there is no room.
-    pub fn push(&self, weight: u64, kept: usize, added: &[Word]) -> bool {
+    pub fn push(&self, weight: u64, tick: u64, kept: usize, added: &[Word]) -> bool {
         let start = self.written.load(Relaxed);
-        let end = start + 2 + added.len();
+        let end = start + 3 + added.len();
         if end - self.read.load(Acquire) > CAPACITY {
             return false;
         }
-        let header = [weight, (kept as u64) << 32 | added.len() as u64];
+        let header = [weight, (kept as u64) << 32 | added.len() as u64, tick];
         for (at, word) in (start..).zip(header.into_iter().chain(added.iter().map(|word| word.0))) {
             self.words[at % CAPACITY].store(word, Relaxed);
         }
@@ -38,16 +38,16 @@ impl Ring {
     }
 
     /// `stack` holds the last stack of the previous drain.
-    pub fn drain(&self, stack: &mut Vec<Word>, mut sample: impl FnMut(&[Word], u64)) {
+    pub fn drain(&self, stack: &mut Vec<Word>, mut sample: impl FnMut(&[Word], u64, u64)) {
         let word = |at: usize| self.words[at % CAPACITY].load(Relaxed);
         let (mut at, end) = (self.read.load(Relaxed), self.written.load(Acquire));
         while at < end {
             let (weight, kept, added) =
                 (word(at), (word(at + 1) >> 32) as usize, word(at + 1) as u32 as usize);
             stack.truncate(kept);
-            stack.extend((at + 2..at + 2 + added).map(|at| Word(word(at))));
-            sample(stack, weight);
-            at += 2 + added;
+            stack.extend((at + 3..at + 3 + added).map(|at| Word(word(at))));
+            sample(stack, weight, word(at + 2));
+            at += 3 + added;
         }
         self.read.store(end, Release);
     }
@@ -62,13 +62,13 @@ mod tests {
         // SAFETY: a zeroed ring is valid.
         let ring: Box<Ring> = unsafe { Box::new_zeroed().assume_init() };
         let mut stack = Vec::new();
-        assert!(ring.push(0, 0, &[Word(7), Word(8)]));
-        ring.drain(&mut stack, |_, _| {});
+        assert!(ring.push(0, 0, 0, &[Word(7), Word(8)]));
+        ring.drain(&mut stack, |_, _, _| {});
         for round in 0..3 {
-            let pushed = (0..).take_while(|&n| ring.push(round, 1, &[Word(n)])).count();
-            assert_eq!(pushed, CAPACITY / 3);
+            let pushed = (0..).take_while(|&n| ring.push(round, 0, 1, &[Word(n)])).count();
+            assert_eq!(pushed, CAPACITY / 4);
             let mut seen = 0;
-            ring.drain(&mut stack, |stack, weight| {
+            ring.drain(&mut stack, |stack, weight, _| {
                 assert_eq!((stack, weight), (&[Word(7), Word(seen)][..], round));
                 seen += 1;
             });

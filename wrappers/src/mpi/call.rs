@@ -11,6 +11,7 @@ use super::arguments::Arguments;
 use super::caches::Caches;
 use super::library::Mpi;
 use super::requests::Awaited;
+use super::routine::Meaning;
 use super::volume::{Peer, Volume};
 
 /// While one of these exists the thread is marked as inside MPI, so tallies cannot interrupt each other.
@@ -75,8 +76,18 @@ impl Drop for Thrown {
 impl Call {
     #[inline(always)]
     pub fn forward(&self) -> Returned {
-        let thrown =
-            if self.counted { Some(Thrown(*self, self.thread.enter(self.caller, self.frame))) } else { None };
+        let thrown = if self.counted {
+            Some(Thrown(
+                *self,
+                self.thread.enter(
+                    self.caller,
+                    self.frame,
+                    self.arguments.symbol.routine.meaning == Meaning::Query,
+                ),
+            ))
+        } else {
+            None
+        };
         // SAFETY: the target is the same routine.
         let result = unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
         let entered = thrown.as_ref().map(|thrown| thrown.1);
@@ -131,7 +142,7 @@ impl Call {
             unsafe { if awaited.cancelling && mpi.was_cancelled(status) { 0 } else { mpi.bytes_in(status) } };
         let (calls, sizing) =
             if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
-        if received > 0 {
+        if received > 0 && awaited.counted {
             // SAFETY: see `Call`.
             unsafe {
                 self.thread.tally(

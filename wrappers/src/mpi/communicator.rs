@@ -2,6 +2,7 @@
 //! number of peers and not the size of the job.
 
 use std::ffi::c_int;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use rankscope_collector::KeepErrno;
 use rustc_hash::FxHashMap;
@@ -19,6 +20,8 @@ pub struct Communicator {
     pub peers: usize,
     world_ranks: FxHashMap<i32, Option<u32>>,
     neighbours: Option<Neighbours>,
+    /// Its index in a trace.
+    pub traced_as: Option<u32>,
 }
 
 /// For each block of a neighbour collective, whether a process is there to send or receive it.
@@ -63,6 +66,7 @@ impl Communicator {
                 peers: peers as usize,
                 world_ranks: FxHashMap::default(),
                 neighbours: None,
+                traced_as: None,
             })
         }
     }
@@ -92,6 +96,36 @@ impl Communicator {
             })?
         };
         *self.world_ranks.entry(peer).or_insert((translated != UNDEFINED).then_some(translated as u32))
+    }
+
+    /// A hash of its members' world ranks, which is the same in both groups of an inter-communicator.
+    pub fn members(&self, mpi: &Mpi) -> u64 {
+        let _errno = KeepErrno::save();
+        // SAFETY: the handles are valid, and both arrays have an int for each rank of the group.
+        let hash = |remote: bool, size: usize| unsafe {
+            let query = |group| {
+                if remote {
+                    mpi.ask.comm_remote_group(self.handle, group)
+                } else {
+                    mpi.ask.comm_group(self.handle, group)
+                }
+            };
+            let (group, world) = (Group::from(mpi, query)?, lifetime::world_group(mpi)?);
+            let (ranks, mut in_world): (Vec<c_int>, Vec<c_int>) =
+                ((0..size as c_int).collect(), vec![0; size]);
+            mpi.ask.group_translate(
+                group.handle,
+                size,
+                ranks.as_ptr() as usize,
+                world.handle,
+                in_world.as_mut_ptr() as usize,
+            )?;
+            Some(BuildHasherDefault::<DefaultHasher>::default().hash_one(in_world))
+        };
+        hash(false, self.size)
+            .into_iter()
+            .chain(self.is_inter.then(|| hash(true, self.peers)).flatten())
+            .fold(0, u64::wrapping_add)
     }
 
     pub fn neighbours(&mut self, mpi: &Mpi) -> &Neighbours {

@@ -6,12 +6,15 @@ use std::mem::take;
 use rankscope_collector::Problem;
 use rankscope_collector::calls::Traffic;
 use rankscope_collector::problems::{self, contain};
+use rankscope_collector::timeline::is_tracing;
+use rankscope_format::events::Operation;
 
 use super::abi::UNDEFINED;
 use super::call::{Call, Returned};
 use super::library::{Handle, Mpi, Status, answer, place};
 use super::requests::{self, Awaited, Request};
 use super::routine::Role;
+use super::trace;
 
 /// The request handles as they were before a call, which may overwrite them, and room for statuses.
 struct Before {
@@ -132,14 +135,29 @@ impl Completion<'_> {
         };
         // SAFETY: MPI has filled the status.
         unsafe {
-            match (requests::complete(handle, self.serial), status) {
+            let request = requests::complete(handle, self.serial);
+            let cancelled = match (request, status) {
+                (
+                    Some(Request::Receive(Awaited { cancelling: true, .. }) | Request::Cancelling),
+                    Some(status),
+                ) => self.mpi.was_cancelled(status),
+                _ => false,
+            };
+            match (request, status) {
                 (Some(Request::Receive(awaited)), Some(status)) => {
                     self.call.tally_received(self.mpi, awaited, status)
                 }
-                (Some(Request::Cancelling), Some(status)) if self.mpi.was_cancelled(status) => {
-                    problems::note(Problem::SendCancelled)
-                }
+                (Some(Request::Cancelling), _) if cancelled => problems::note(Problem::SendCancelled),
                 _ => {}
+            }
+            if is_tracing() {
+                match (request, status.filter(|_| !cancelled)) {
+                    (_, None) => self.call.thread.trace_operation(Operation::Dropped(handle as u64)),
+                    (Some(Request::Receive(_)), Some(status)) => {
+                        trace::received(&self.call, self.mpi, handle, status)
+                    }
+                    _ => self.call.thread.trace_operation(Operation::Done(handle as u64)),
+                }
             }
         }
     }
@@ -179,12 +197,14 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
             {
                 requests::insert(handle, request);
             }
+            before.handle(index).filter(|_| is_tracing()).inspect(|&old| trace::started(call, old, handle));
             requests::update(handle, |request| {
                 let Request::Persistent { volume, started } = request else { return };
-                *started = (volume.from_status && call.counted).then_some(Awaited {
+                *started = volume.from_status.then_some(Awaited {
                     poster: call.caller,
                     rebin: None,
                     cancelling: false,
+                    counted: call.counted,
                 });
                 total.sent += volume.traffic.sent;
                 total.received += volume.traffic.received;
@@ -216,7 +236,8 @@ pub fn cancel(call: &Call, mpi: &Mpi) -> usize {
 
 /// A freed receive never gives a status, unless it has completed already.
 pub fn free(call: &Call, mpi: &Mpi) -> usize {
-    if let Some(handle) = only_request(call, mpi)
+    let handle = only_request(call, mpi);
+    if let Some(handle) = handle
         && let Some(Request::Receive(awaited) | Request::Persistent { started: Some(awaited), .. }) =
             requests::remove(handle)
     {
@@ -229,5 +250,7 @@ pub fn free(call: &Call, mpi: &Mpi) -> usize {
             }
         });
     }
-    call.plain().result
+    let returned = call.plain();
+    handle.filter(|_| is_tracing()).inspect(|&handle| _ = contain(|| trace::freed(call, handle)));
+    returned.result
 }

@@ -5,6 +5,7 @@
 //! - `lookup`: the definition to forward to. `abi`, `library`: the MPI behind it.
 //! - `depth`, `callbacks`, `fortran`: whose call it is.
 //! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`: each kind of routine.
+//! - `trace`: what a trace needs besides.
 //! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` as its memory.
 
 mod abi;
@@ -21,11 +22,13 @@ mod lifetime;
 mod lookup;
 mod requests;
 mod routine;
+mod trace;
 mod transfer;
 mod volume;
 
 use rankscope_collector::calls::{Caller, Site, Traffic};
 use rankscope_collector::problems::contain;
+use rankscope_collector::timeline::is_tracing;
 use rankscope_collector::{End, process, thread};
 
 use crate::frame::Frame;
@@ -96,7 +99,10 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
     let caller = Caller { site, routine: symbol.routine.id };
     let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
     let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(call, loaded) };
-    match symbol.routine.meaning {
+    let result = match symbol.routine.meaning {
+        Meaning::MakeComm => trace::make_communicator(&call, mpi),
+        Meaning::Probe if is_tracing() => trace::probe(&call, mpi),
+        Meaning::Probe => call.plain().result,
         Meaning::Complete => completion::complete::<COPY>(&call, mpi),
         Meaning::Start => completion::start(&call, mpi),
         Meaning::Cancel => completion::cancel(&call, mpi),
@@ -112,9 +118,13 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
         | Meaning::Inquiry
         | Meaning::FreeType
         | Meaning::FreeComm
-        | Meaning::Register => general(call, loaded),
+        | Meaning::Register => return general(call, loaded),
         _ => transfer::transfer::<COPY>(&call, mpi),
+    };
+    if is_tracing() {
+        trace::commit(&call, result);
     }
+    result
 }
 
 /// The frame in which the program made this call, or `None` if the call is not the program's.
@@ -153,10 +163,16 @@ fn general(call: Call, loaded: Option<&Loaded>) -> usize {
         (Meaning::Register, _) => callbacks::substitute(arguments),
         (Meaning::Inquiry | Meaning::FreeType, _) | (_, None) => {}
         (Meaning::Abort, _) => {
-            call.thread.enter(call.caller, call.frame);
+            call.thread.enter(call.caller, call.frame, false);
             contain(|| call.tally(Traffic::NONE, 0));
         }
-        _ => return keeping_caches_true(arguments, loaded, || call.plain().result),
+        _ => {
+            let result = keeping_caches_true(arguments, loaded, || call.plain().result);
+            if is_tracing() {
+                trace::commit(&call, result);
+            }
+            return result;
+        }
     }
     uncounted(arguments, call.target, loaded)
 }
@@ -186,6 +202,7 @@ fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl
     forget();
     let result = call();
     forget();
+    comm.into_iter().for_each(trace::forget_communicator);
     result
 }
 

@@ -25,6 +25,8 @@ pub struct Awaited {
     pub rebin: Option<u64>,
     /// `MPI_Cancel` was called on it.
     pub cancelling: bool,
+    /// False if it was posted while paused, and is awaited only for a trace.
+    pub counted: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -18,6 +18,8 @@ pub enum Meaning {
     Inquiry,
     FreeType,
     FreeComm,
+    MakeComm,
+    Probe,
     /// Takes functions of the program's.
     Register,
 
@@ -68,8 +70,11 @@ pub enum Role {
     Partitions,
     Destination,
     Source,
+    Tag,
+    ReceiveTag,
     Root,
     Comm,
+    NewComm,
     Message,
     Operation,
     File,

@@ -3,11 +3,14 @@
 use rankscope_collector::Sizing;
 use rankscope_collector::calls::Traffic;
 use rankscope_collector::problems::contain;
+use rankscope_collector::timeline::is_tracing;
+use rankscope_format::records::Peer;
 
 use super::call::{Call, Returned};
 use super::library::{Handle, Mpi, Status, place};
 use super::requests::{self, Awaited, Request};
 use super::routine::Role;
+use super::trace;
 use super::volume::{self, Volume};
 
 /// A split collective read is tracked like a request, under a key that no request can have.
@@ -17,7 +20,7 @@ fn split_key(file: usize) -> Handle {
 
 /// Returns where the status will be, having put `spare` in place of `MPI_STATUS_IGNORE`.
 #[inline(always)]
-fn ensure_status(call: &Call, mpi: &Mpi, spare: &mut Status) -> Option<usize> {
+pub fn ensure_status(call: &Call, mpi: &Mpi, spare: &mut Status) -> Option<usize> {
     if call.arguments.word(Role::Status)? == mpi.abi.status_ignore {
         call.arguments.replace(Role::Status, place(spare));
     }
@@ -31,9 +34,35 @@ pub fn transfer<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
         .unwrap_or(Volume::NONE);
     let mut spare = Status::default();
     let status = if volume.from_status { ensure_status(call, mpi, &mut spare) } else { None };
+    // SAFETY: the argument is null or points to one handle.
+    let message = unsafe { call.arguments.handle_at(mpi, Role::Message, 0) };
+    let peer = contain(|| blocked_on(call, mpi, &volume)).flatten();
+    peer.inspect(|_| call.thread.set_peer(peer));
     let returned = call.forward();
-    contain(|| account(call, mpi, volume, status, returned));
+    peer.inspect(|_| call.thread.set_peer(None));
+    contain(|| {
+        account(call, mpi, volume, status, returned);
+        if is_tracing() && returned.succeeded() {
+            trace::transfer(call, mpi, &volume, status, message);
+        }
+    });
     returned.result
+}
+
+/// Whom a blocking send or receive waits for, in case it never returns.
+#[inline(always)]
+fn blocked_on(call: &Call, mpi: &Mpi, volume: &Volume) -> Option<Peer> {
+    (!call.arguments.has(Role::Request)).then_some(())?;
+    match (call.arguments.int(Role::Source).filter(|_| volume.from_status), volume.message) {
+        (Some(..0), _) => Some(Peer::FromAny),
+        (Some(source), _) => match call.arguments.handle(mpi, Role::Comm)? {
+            comm if comm == mpi.comm_world => Some(source as u32),
+            comm => call.with_caches(|caches| caches.communicators.get(mpi, comm)?.world_rank(mpi, source)),
+        }
+        .map(Peer::From),
+        (None, Some(volume::Peer::World(rank))) => Some(Peer::To(rank)),
+        _ => None,
+    }
 }
 
 #[inline(always)]
@@ -51,11 +80,19 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     if let Some(status) = status {
         // SAFETY: the call has succeeded, so MPI has filled the status.
         volume.traffic.received = unsafe { mpi.bytes_in(status) };
-    } else if volume.from_status && call.counted {
+    } else if volume.from_status && (call.counted || is_tracing()) {
         let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.ticks);
         let key = request().or_else(|| arguments.word(Role::File).map(split_key));
         key.inspect(|&key| {
-            requests::insert(key, Request::Receive(Awaited { poster: call.caller, rebin, cancelling: false }))
+            requests::insert(
+                key,
+                Request::Receive(Awaited {
+                    poster: call.caller,
+                    rebin,
+                    cancelling: false,
+                    counted: call.counted,
+                }),
+            )
         });
     } else {
         requests::insert_other(request);

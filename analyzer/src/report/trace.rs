@@ -1,0 +1,73 @@
+//! Efficiency, waits and the critical path.
+
+use std::fmt::{self, Write};
+
+use super::{Grid, share, write_if_any};
+use crate::efficiency::efficiency;
+use crate::trace::{critical_path, waits};
+use crate::{Scope, text};
+
+pub fn efficiency_grid(scope: &Scope) -> Grid {
+    let factors = scope.jobs().flat_map(|(job, _)| {
+        efficiency(&scope.of_job(job))
+            .into_iter()
+            .flat_map(|model| model.factors())
+            .map(move |factor| (job, factor))
+    });
+    let grid = Grid::new(&["job", "<factor", "", "<which is"]).with(
+        factors.filter(|(_, factor)| factor.value.is_some()),
+        usize::MAX,
+        |(job, factor)| {
+            vec![
+                job.to_string(),
+                "  ".repeat(factor.depth) + &factor.name.replace('_', " "),
+                text::or_dash(factor.value, text::percent),
+                factor.meaning.into(),
+            ]
+        },
+    );
+    if scope.jobs().count() > 1 { grid } else { grid.without(&["job"]) }
+}
+
+pub(super) fn efficiency_section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
+    write_if_any(efficiency_grid(scope), out)
+}
+
+pub fn waits_grid(scope: &Scope, waits: &[waits::WaitRow], most: usize) -> Grid {
+    let code = scope.code();
+    Grid::new(&["time", "calls", "<kind", "rank", "<routine", "<called in", "for rank", "<which was in"])
+        .with(waits, most, |wait| {
+            vec![
+                text::time(wait.time),
+                text::integer(wait.count),
+                wait.kind.name().replace('_', " "),
+                scope.label(wait.rank),
+                code.innermost(wait.site).into(),
+                text::or_dash(code.caller(wait.site), |caller| code.describe(caller)),
+                wait.cause_rank.to_string(),
+                text::or_dash(wait.cause, |cause| code.name(cause.function).into()),
+            ]
+        })
+}
+
+pub(super) fn waits_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
+    match waits::waits(scope) {
+        Ok(waits) if waits.is_empty() => writeln!(out, "  No rank waited for another."),
+        Ok(waits) => write!(out, "{}", waits_grid(scope, &waits, most)),
+        Err(_) => Ok(()),
+    }
+}
+
+pub(super) fn critical_path_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
+    let path = critical_path::critical_path(scope).unwrap_or_default();
+    let length = path.iter().map(|part| part.time).sum();
+    let grid = Grid::new(&["share", "time", "mostly on rank", "<function"]).with(path, most, |part| {
+        vec![
+            share(part.time, length),
+            text::time(part.time),
+            part.rank.to_string(),
+            text::or_dash(part.function, |function| scope.code().name(function).into()),
+        ]
+    });
+    write_if_any(grid, out)
+}

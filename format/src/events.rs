@@ -1,0 +1,181 @@
+//! What happened when: all of it in a trace, and a sample of the long bursts in any other run.
+//!
+//! Events are stored in two streams. Their moments are noise, and take a byte or three each as
+//! differences. The rest repeats from one iteration to the next, and so compresses to almost nothing.
+
+use serde::{Deserialize, Serialize};
+
+/// Shorter computation between two calls is no burst.
+pub const SHORTEST_BURST: u64 = 20_000;
+/// A burst this long is never left out.
+pub const LONG_BURST: u64 = 50_000_000;
+
+/// With no trace, at most 128 ranks of a job record bursts. An odd step keeps out of step with grids.
+pub fn records_bursts(rank: u32, size: u32) -> bool {
+    rank.is_multiple_of(size.div_ceil(128) | 1)
+}
+
+/// An `Event::Operation` belongs to its thread's next `Call` or `Hidden`. Communicators are given by
+/// their index. A request is its handle, or 0 for an operation that ends within its call.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Operation {
+    /// `to` is a rank in `MPI_COMM_WORLD`.
+    Send {
+        comm: u32,
+        to: u32,
+        tag: i32,
+        bytes: u64,
+        request: u64,
+    },
+    /// A receive is posted. `source` is a rank in the communicator, and negative values are wildcards.
+    Post {
+        comm: u32,
+        source: i32,
+        tag: i32,
+        request: u64,
+    },
+    Received {
+        source: i32,
+        tag: i32,
+        request: u64,
+    },
+    /// A probe found this message and left it.
+    Peek {
+        comm: u32,
+        source: i32,
+        tag: i32,
+    },
+    Collective {
+        comm: u32,
+        is_root: bool,
+        bytes: u64,
+        request: u64,
+    },
+    /// A request has completed, with nothing more to tell.
+    Done(u64),
+    /// A request was freed while it was active.
+    Freed(u64),
+    /// A request was cancelled, or failed.
+    Dropped(u64),
+    /// A matched message has become a request.
+    Renamed(u64, u64),
+}
+
+/// Stacks and regions are ids of the same writer.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The events that follow are this thread's.
+    Thread(u32),
+    /// From begin to end. Failed polls in a row are one call, which ends with the last of them and
+    /// lasts as long as they all did.
+    Call {
+        site: u32,
+        failed_polls: u32,
+    },
+    /// A call made while tracing was off. Its operations keep the later ones matched.
+    Hidden,
+    Operation(Operation),
+    /// Tracing, or the measured part of a run with no trace, begins or ends.
+    Open,
+    Close,
+    /// The computation between two calls, in a run with no trace. `skipped` is the time in bursts
+    /// that were left out since the last.
+    Burst {
+        from: u32,
+        to: u32,
+        skipped: u64,
+    },
+    /// One for each event of the process, before the end of the burst that they were counted in.
+    Count(u64),
+    Sample {
+        stack: u32,
+        weight: u64,
+    },
+    Begin(u32),
+    End(u32),
+}
+
+impl Event {
+    fn moments(&self) -> usize {
+        match self {
+            Event::Call { .. } | Event::Burst { .. } => 2,
+            Event::Open | Event::Close | Event::Sample { .. } | Event::Begin(_) | Event::End(_) => 1,
+            Event::Thread(_) | Event::Hidden | Event::Operation(_) | Event::Count(_) => 0,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Communicator {
+    /// Equal on all its members.
+    pub id: u64,
+    pub rank: u32,
+    /// Both groups together, for an inter-communicator.
+    pub size: u32,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Events {
+    /// On the host's monotonic clock. Moments count from here.
+    pub origin: u64,
+    /// Every call is recorded, and not only a sample of the bursts.
+    pub traced: bool,
+    /// Those first used since the last record.
+    pub communicators: Vec<Communicator>,
+    details: Vec<u8>,
+    moments: Vec<u8>,
+    #[serde(skip)]
+    last: u64,
+}
+
+/// Lets postcard append to a buffer.
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+impl Events {
+    pub fn is_empty(&self) -> bool {
+        self.details.is_empty()
+    }
+
+    /// An event with one moment takes the first, and one with none ignores both.
+    #[inline]
+    pub fn push(&mut self, event: Event, moments: [u64; 2]) {
+        let _ = postcard::serialize_with_flavor(&event, Append(&mut self.details));
+        for &moment in &moments[..event.moments()] {
+            let step = moment.wrapping_sub(std::mem::replace(&mut self.last, moment)) as i64;
+            let _ = postcard::serialize_with_flavor(&step, Append(&mut self.moments));
+        }
+    }
+
+    /// Ends with `None` if the streams are malformed.
+    pub fn iter(&self) -> impl Iterator<Item = Option<(Event, [u64; 2])>> {
+        let (mut details, mut steps, mut last) = (&self.details[..], &self.moments[..], 0u64);
+        std::iter::from_fn(move || {
+            let bytes = Some(std::mem::take(&mut details)).filter(|bytes| !bytes.is_empty())?;
+            Some(postcard::take_from_bytes::<Event>(bytes).ok().and_then(|(event, rest)| {
+                let mut moments = [0; 2];
+                for moment in &mut moments[..event.moments()] {
+                    let step: i64;
+                    (step, steps) = postcard::take_from_bytes(steps).ok()?;
+                    last = last.wrapping_add_signed(step);
+                    *moment = last;
+                }
+                details = rest;
+                Some((event, moments))
+            }))
+        })
+    }
+}
