@@ -4,16 +4,20 @@
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries. [`progress`]: how far.
 //! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`efficiency`],
-//!   [`trace`], [`health`]: the analyses.
+//!   [`trace`], [`phases`], [`groups`], [`health`]: the analyses.
+//! - [`findings`]: what they say is worth changing. [`compare`]: what differs between runs.
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
 //! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
 
 pub mod calls;
+pub mod compare;
 pub mod counters;
 pub mod efficiency;
 mod error;
 pub mod export;
+pub mod findings;
+pub mod groups;
 pub mod health;
 pub mod load;
 pub mod mapping;
@@ -21,6 +25,7 @@ pub mod mpi;
 pub mod network;
 pub mod overview;
 mod paraver;
+pub mod phases;
 pub mod profile;
 pub mod progress;
 pub mod regions;

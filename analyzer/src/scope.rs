@@ -31,6 +31,10 @@ impl NumberSet {
         NumberSet(joined.collect())
     }
 
+    pub(crate) fn len(&self) -> u64 {
+        self.0.iter().map(|range| u64::from(range.end() - range.start()) + 1).sum()
+    }
+
     pub fn ranges(&self) -> &[RangeInclusive<u32>] {
         &self.0
     }

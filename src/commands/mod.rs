@@ -1,6 +1,7 @@
 //! The subcommands, and the options that several of them share.
 
 pub mod analysis;
+mod compare;
 mod doctor;
 mod export;
 mod flags;
@@ -24,6 +25,7 @@ pub enum Command {
     Export(export::Export),
     Map(map::Map),
     Replay(replay::Replay),
+    Compare(compare::Compare),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
 }
@@ -38,6 +40,7 @@ impl Command {
             Command::Export(export) => export.execute()?,
             Command::Map(map) => map.execute()?,
             Command::Replay(replay) => replay.execute()?,
+            Command::Compare(compare) => return compare.execute(),
             Command::Doctor(doctor) => doctor.execute()?,
             Command::Flags(flags) => flags.execute()?,
         }

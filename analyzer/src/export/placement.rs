@@ -28,13 +28,7 @@ pub fn table(network: &Network) -> Table<'_> {
 
 /// The most threads that any rank kept busy.
 pub fn cores_per_rank(scope: &Scope) -> u32 {
-    let busy = scope.ranks.iter().map(|rank| {
-        let times =
-            rank.samples.iter().map(|sample| (sample.thread, sample.weight)).into_grouping_map().sum();
-        let busiest = times.values().copied().max().unwrap_or(0);
-        times.values().filter(|&&time| time >= busiest / 4).count() as u32
-    });
-    busy.max().unwrap_or(1).max(1)
+    scope.ranks.iter().map(|rank| rank.busy_threads()).max().unwrap_or(1)
 }
 
 /// For Open MPI. A node with no name is that one of the allocation, as `+n3`.

@@ -297,7 +297,13 @@ impl Thread {
         if self.skipped > 0 && end - begin < LONG_BURST {
             self.weigh();
         }
-        self.lane.bursts.push(Burst { begin, end, sites, weight: 1.0 });
+        self.lane.bursts.extend((begin < end).then_some(Burst {
+            begin,
+            end,
+            sites,
+            weight: 1.0,
+            after_gap: skipped > 0,
+        }));
         self.take_counts(end);
     }
 

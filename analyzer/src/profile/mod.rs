@@ -219,6 +219,16 @@ impl Rank {
         self.run.as_ref()?.usage
     }
 
+    /// The threads with at least a quarter of the samples of the busiest, and at least 1.
+    pub fn busy_threads(&self) -> u32 {
+        let weights = itertools::Itertools::into_grouping_map(
+            self.samples.iter().map(|sample| (sample.thread, sample.weight)),
+        )
+        .sum();
+        let busiest = weights.values().copied().max().unwrap_or(0);
+        weights.values().filter(|&&weight| weight >= busiest / 4).count().max(1) as u32
+    }
+
     pub fn bytes_sent(&self) -> Option<u64> {
         Some(self.messages.as_ref()?.iter().map(|messages| messages.bytes).sum())
     }

@@ -84,6 +84,11 @@ impl Kind {
             }
             _ if is(&["barrier"]) => Kind::Barrier,
             _ if is(&["scan", "exscan", "alltoallv", "alltoallw", "allgatherv"]) => Kind::Partial,
+            "init" | "init_thread" | "finalize" | "cart_create" | "cart_sub" | "graph_create"
+            | "intercomm_merge" => Kind::Partial,
+            _ if is(&["comm_dup", "comm_split", "comm_create", "comm_free", "dist_graph_create"]) => {
+                Kind::Partial
+            }
             _ if is(&["all", "reduce_scatter"]) => Kind::Everyone,
             _ if is(&["bcast", "scatter"]) => Kind::FromRoot,
             _ if is(&["reduce", "gather"]) => Kind::ToRoot,
@@ -96,10 +101,12 @@ impl Kind {
 pub struct Burst {
     pub begin: u64,
     pub end: u64,
-    /// The calls before and after it. A slice of a program with no MPI has its first sample's stack.
+    /// The calls before and after it.
     pub sites: (StackId, StackId),
     /// How many bursts it stands for, where some were left out.
     pub weight: f32,
+    /// Some were left out just before it.
+    pub after_gap: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -258,6 +265,7 @@ impl Timeline {
             end: after.begin(),
             sites: (before.site(), after.site()),
             weight: 1.0,
+            after_gap: false,
         });
         traced.chain(lane.bursts.iter().copied())
     }

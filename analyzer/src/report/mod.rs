@@ -1,12 +1,14 @@
 //! Results as text for people: the one-screen summary, and the report in sections.
 
 pub mod calls;
+pub mod compare;
 pub mod counters;
 mod grid;
 pub mod listings;
 pub mod mpi;
 pub mod ranks;
 pub mod regions;
+pub mod structure;
 mod summary;
 pub mod trace;
 pub mod traffic;
@@ -53,9 +55,17 @@ impl Section {
 }
 
 pub const SECTIONS: &[Section] = &[
+    section("findings", "Findings", structure::findings_section, "Nothing was timed."),
     section("overview", "Overview", summary::overview_section, ""),
     section("efficiency", "Efficiency", trace::efficiency_section, NO_MPI),
     section("ranks", "Ranks", ranks::section, "No process was measured."),
+    section("groups", "Groups of ranks", structure::groups_section, "There are too few ranks to group."),
+    section(
+        "phases",
+        "Phases",
+        structure::phases_section,
+        "No computation between MPI calls, and no sample, was recorded with its time.",
+    ),
     section("functions", "Functions", calls::functions_section, NO_SAMPLES),
     section("tree", "Call tree", calls::tree_section, NO_SAMPLES),
     section("bottom-up", "Callers of the hottest functions", calls::bottom_up_section, NO_SAMPLES)

@@ -1,9 +1,9 @@
 use std::fmt::{self, Write};
 
-use super::{WIDTH, paragraph, share};
+use super::{WIDTH, paragraph, share, structure};
 use crate::overview::overview;
 use crate::profile::Weight;
-use crate::{Scope, calls, health, text};
+use crate::{Scope, calls, findings, health, text};
 
 /// One screen, leaving a line for the prompt.
 const HEIGHT: usize = 23;
@@ -30,11 +30,26 @@ fn write_summary(scope: &Scope, next: &str, out: &mut String) -> fmt::Result {
     writeln!(out, "rankscope: {}", text::clip(&overview.command, WIDTH - 11))?;
     overview.facts.iter().try_for_each(|(label, fact)| paragraph(out, &format!("  {label:10}"), fact))?;
 
+    let findings = findings::findings(scope);
+    if findings.is_empty() && scope.ranks.iter().any(|rank| rank.run.is_some()) {
+        writeln!(out, "  Findings  {}", structure::NO_FINDINGS)?;
+    }
+    for (index, finding) in findings.iter().enumerate() {
+        if index > 0 && out.lines().count() > HEIGHT - 12 {
+            writeln!(out, "            and {} more, in the report", findings.len() - index)?;
+            break;
+        }
+        paragraph(
+            out,
+            if index == 0 { "  Findings  " } else { "            " },
+            &structure::finding(finding),
+        )?;
+    }
     let mut notes = String::new();
     let serious: Vec<_> =
         health::notes(scope).into_iter().filter(|note| !health::MINOR.contains(&note.problem)).collect();
     let mut shown = 0;
-    while shown < serious.len() && out.lines().count() + notes.lines().count() < HEIGHT - 9 {
+    while shown < serious.len() && out.lines().count() + notes.lines().count() < HEIGHT - 5 {
         paragraph(&mut notes, "  Note      ", &serious[shown].text)?;
         shown += 1;
     }

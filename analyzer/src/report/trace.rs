@@ -33,6 +33,12 @@ pub(super) fn efficiency_section(scope: &Scope, _: usize, out: &mut String) -> f
     write_if_any(efficiency_grid(scope), out)
 }
 
+fn function_cell(scope: &Scope, function: Option<crate::profile::FunctionId>, guessed: bool) -> String {
+    text::or_dash(function, |function| {
+        format!("{}{}", if guessed { "code before a call in " } else { "" }, scope.code().name(function))
+    })
+}
+
 pub fn waits_grid(scope: &Scope, waits: &[waits::WaitRow], most: usize) -> Grid {
     let code = scope.code();
     Grid::new(&["time", "calls", "<kind", "rank", "<routine", "<called in", "for rank", "<which was in"])
@@ -45,7 +51,7 @@ pub fn waits_grid(scope: &Scope, waits: &[waits::WaitRow], most: usize) -> Grid 
                 code.innermost(wait.site).into(),
                 text::or_dash(code.caller(wait.site), |caller| code.describe(caller)),
                 wait.cause_rank.to_string(),
-                text::or_dash(wait.cause, |cause| code.name(cause.function).into()),
+                function_cell(scope, wait.cause.map(|cause| cause.function), wait.cause_guessed),
             ]
         })
 }
@@ -66,7 +72,7 @@ pub(super) fn critical_path_section(scope: &Scope, most: usize, out: &mut String
             share(part.time, length),
             text::time(part.time),
             part.rank.to_string(),
-            text::or_dash(part.function, |function| scope.code().name(function).into()),
+            function_cell(scope, part.function, part.guessed),
         ]
     });
     write_if_any(grid, out)

@@ -2,9 +2,11 @@
 //! Seconds end in `_s`, fractions run from 0 to 1, and counts are exact.
 
 mod calls;
+pub mod compare;
 mod counters;
 mod mpi;
 mod ranks;
+mod structure;
 mod trace;
 
 use std::borrow::Cow;
@@ -117,6 +119,10 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("efficiency", always!(trace::efficiency)),
     ("waits", trace::waits),
     ("critical-path", trace::critical_path),
+    ("phases", always!(structure::phases)),
+    ("iterations", always!(structure::iterations)),
+    ("groups", always!(structure::groups)),
+    ("findings", always!(structure::findings)),
     ("processes", always!(ranks::processes)),
     ("health", always!(ranks::health)),
 ];

@@ -40,10 +40,14 @@ pub fn waits<'a>(scope: &'a Scope) -> Result<Table<'a>> {
             cause,
             wait.count,
             file,
-            caller.and_then(|caller| caller.line)
+            caller.and_then(|caller| caller.line),
+            wait.cause_guessed
         ]
     });
-    Ok(Table::new("kind job rank routine function time_s cause_rank cause_function calls file line", rows))
+    Ok(Table::new(
+        "kind job rank routine function time_s cause_rank cause_function calls file line cause_estimated",
+        rows,
+    ))
 }
 
 pub fn critical_path<'a>(scope: &'a Scope) -> Result<Table<'a>> {
@@ -52,8 +56,9 @@ pub fn critical_path<'a>(scope: &'a Scope) -> Result<Table<'a>> {
             part.function.map(|function| scope.code().name(function)),
             seconds(part.time),
             part.job,
-            part.rank
+            part.rank,
+            part.guessed
         ]
     });
-    Ok(Table::new("function time_s job rank", rows))
+    Ok(Table::new("function time_s job rank estimate", rows))
 }

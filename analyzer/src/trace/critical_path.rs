@@ -14,6 +14,8 @@ pub struct PathRow {
     pub job: u32,
     /// `None` for computation with no samples and no known caller.
     pub function: Option<FunctionId>,
+    /// With no samples to tell, it is the function that called MPI next.
+    pub guessed: bool,
     pub time: u64,
     /// The rank on which most of that time lies.
     pub rank: u32,
@@ -58,20 +60,20 @@ fn walk(scope: &Scope, timeline: &Timeline) -> FxHashMap<(u32, Option<StackId>),
 pub fn critical_path(scope: &Scope) -> Result<Vec<PathRow>> {
     let (code, mut rows) = (scope.code(), Vec::new());
     for (job, timeline) in super::traced(scope, "the critical path")? {
-        let mut parts: Vec<((Option<FunctionId>, u32), u64)> = Vec::new();
+        let mut parts: Vec<_> = Vec::new();
         for ((rank, site), stretch) in walk(scope, timeline) {
             let frame =
                 |depth| site.and_then(|site| code.frames(site).nth(depth)).map(|frame| frame.function);
-            parts.push(((frame(0), rank), stretch.in_call));
+            parts.push((((frame(0), false), rank), stretch.in_call));
             match stretch.samples.values().map(|sum| sum.0 as f64).sum::<f64>() {
-                0.0 => parts.push(((frame(1), rank), stretch.before)),
+                0.0 => parts.push((((frame(1), true), rank), stretch.before)),
                 sampled => parts.extend(stretch.samples.iter().map(|(&function, sum)| {
-                    ((Some(function), rank), (stretch.before as f64 * sum.0 as f64 / sampled) as u64)
+                    (((Some(function), false), rank), (stretch.before as f64 * sum.0 as f64 / sampled) as u64)
                 })),
             }
         }
         let sums = parts.into_iter().filter(|part| part.1 > 0).into_grouping_map().sum();
-        for (function, ranks) in sums
+        for ((function, guessed), ranks) in sums
             .into_iter()
             .map(|((function, rank), time)| (function, (time, Reverse(rank))))
             .into_group_map()
@@ -79,6 +81,7 @@ pub fn critical_path(scope: &Scope) -> Result<Vec<PathRow>> {
             rows.push(PathRow {
                 job,
                 function,
+                guessed,
                 time: ranks.iter().map(|part| part.0).sum(),
                 rank: ranks.iter().max().map_or(0, |part| part.1.0),
             });

@@ -164,6 +164,7 @@ pub struct WaitRow<'a> {
     pub cause_rank: u32,
     /// The function that ran longer there, or with no samples to tell, the one that called MPI next.
     pub cause: Option<Source>,
+    pub cause_guessed: bool,
 }
 
 /// Adds the samples of a stretch to each function's sum, with a sign.
@@ -219,8 +220,16 @@ fn rows_of<'a>(scope: &Scope<'a>, job: u32, timeline: &Timeline) -> Vec<WaitRow<
             cause_rank,
             cause.map(|cause| cause.function),
         );
-        let row =
-            rows.entry(key).or_insert(WaitRow { kind, rank, site, count: 0, time: 0, cause_rank, cause });
+        let row = rows.entry(key).or_insert(WaitRow {
+            kind,
+            rank,
+            site,
+            count: 0,
+            time: 0,
+            cause_rank,
+            cause,
+            cause_guessed: longest.is_none(),
+        });
         (row.count, row.time) = (row.count + count, row.time.saturating_add(time));
     }
     rows.into_values().filter(|row| scope.has(row.rank)).collect()

@@ -191,6 +191,11 @@ impl Thread {
             && (is_tracing() || self.timeline.shortest.get() != u64::MAX)
         {
             let now = clock::ticks();
+            if let (Some(last), skipped @ 1..) = (self.timeline.after.get(), self.timeline.skipped.take()) {
+                // An empty burst carries the time in those left out since the last.
+                self.push(Raw::From(last, skipped));
+                self.push(Raw::Burst(last, [now, now]));
+            }
             self.timeline.since.set(now);
             self.commit(Raw::Window(open, now));
         }

@@ -1,0 +1,105 @@
+//! What is worth changing, by the time that each change would gain.
+//!
+//! Each rule looks at one job: `balance` at uneven work, `messages` at MPI, `machine` at cores, memory and the kernel.
+
+mod balance;
+mod machine;
+mod messages;
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
+use crate::efficiency::{Efficiency, efficiency};
+use crate::profile::{Job, Rank, Source};
+use crate::{Scope, text};
+
+const MOST: usize = 5;
+/// A smaller gain, as a share of the run or in nanoseconds, is within what a busy machine causes.
+const LEAST_SHARE: f64 = 0.08;
+const LEAST: u64 = 30_000_000;
+
+/// Where the figures behind a finding are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    Ranks,
+    Functions,
+    Mpi,
+    Waits,
+    Matrix,
+    Counters,
+}
+
+pub struct Finding<'a> {
+    pub kind: &'static str,
+    /// An estimate. Gains overlap, and do not add up.
+    pub gain: u64,
+    pub rank: Option<&'a Rank>,
+    pub place: Option<Source>,
+    pub what: String,
+    pub advice: &'static str,
+    pub evidence: Evidence,
+}
+
+impl Finding<'_> {
+    pub fn message(&self) -> String {
+        format!("{}. {}.", self.what, self.advice)
+    }
+}
+
+/// What the rules look at.
+struct Case<'a, 's> {
+    scope: &'s Scope<'a>,
+    job: &'a Job,
+    /// `None` with no MPI.
+    efficiency: Option<Efficiency<'a>>,
+    runtime: u64,
+}
+
+impl Case<'_, '_> {
+    fn matters(&self, gain: u64) -> bool {
+        gain >= LEAST && gain as f64 >= LEAST_SHARE * self.runtime as f64
+    }
+
+    /// ` in solve (solver.c:88)`, or nothing.
+    fn at(&self, place: Option<Source>) -> String {
+        place.map(|place| format!(" in {}", self.scope.code().describe(place))).unwrap_or_default()
+    }
+
+    fn share(&self, time: u64) -> String {
+        text::percent(time as f64 / self.runtime as f64)
+    }
+}
+
+type Rule = for<'a> fn(&Case<'a, '_>) -> Option<Finding<'a>>;
+
+const RULES: &[Rule] = &[
+    balance::uneven_work,
+    messages::late_sender,
+    messages::tiny_messages,
+    messages::polling,
+    messages::placement,
+    machine::shared_cores,
+    machine::memory_bound,
+    machine::system_time,
+];
+
+fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
+    let efficiency = efficiency(scope);
+    let elapsed =
+        scope.ranks.iter().filter_map(|rank| rank.run.as_ref()).map(|run| run.elapsed).max().unwrap_or(0);
+    let case =
+        Case { scope, job, runtime: efficiency.as_ref().map_or(elapsed, |model| model.runtime), efficiency };
+    RULES
+        .iter()
+        .filter_map(|rule| rule(&case))
+        .map(|finding| Finding { gain: finding.gain.min(case.runtime), ..finding })
+        .filter(|finding| case.matters(finding.gain))
+        .collect()
+}
+
+/// By falling gain.
+pub fn findings<'a>(scope: &Scope<'a>) -> Vec<Finding<'a>> {
+    let all = scope.jobs().flat_map(|(number, job)| of_job(&scope.of_job(number), job));
+    all.sorted_by_key(|finding| Reverse(finding.gain)).take(MOST).collect()
+}

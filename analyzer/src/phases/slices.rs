@@ -1,0 +1,93 @@
+//! Phases of a program with no MPI, from its samples alone.
+//!
+//! Functions are one phase if samples go from one to the other about as often as chance would have it.
+//! Between two phases they do so only at the edges.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+
+use super::{Blamer, Piece, Row};
+use crate::profile::timeline::Lane;
+
+const MOST_FUNCTIONS: usize = 64;
+/// Of the changes that chance would give.
+const INTERLEAVED: f64 = 0.4;
+
+/// For each kind of sample, the kind that leads its phase.
+fn leaders(sequences: &[Vec<Option<usize>>], kinds: usize) -> Vec<usize> {
+    let (mut counts, mut changes, mut leaders) =
+        (vec![0.0; kinds], vec![vec![0.0; kinds]; kinds], (0..kinds).collect_vec());
+    for sequence in sequences {
+        sequence.iter().flatten().for_each(|&kind| counts[kind] += 1.0);
+        for (&a, &b) in sequence.iter().flatten().tuple_windows() {
+            changes[a][b] += 1.0;
+            changes[b][a] += 1.0;
+        }
+    }
+    loop {
+        let lift = |&(a, b): &(usize, usize)| {
+            changes[a][b] * (counts[a] + counts[b]) / (2.0 * counts[a] * counts[b])
+        };
+        let pairs = (0..kinds).filter(|&kind| leaders[kind] == kind).tuple_combinations();
+        let Some((kept, joined)) =
+            pairs.filter(|pair| lift(pair) >= INTERLEAVED).max_by(|a, b| f64::total_cmp(&lift(a), &lift(b)))
+        else {
+            return leaders;
+        };
+        counts[kept] += counts[joined];
+        (0..kinds).for_each(|other| {
+            changes[kept][other] += changes[joined][other];
+            changes[other][kept] = changes[kept][other];
+        });
+        leaders.iter_mut().filter(|leader| **leader == joined).for_each(|leader| *leader = kept);
+    }
+}
+
+pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
+    let lanes = lanes.iter().copied().filter(|lane| !lane.samples.is_empty()).collect_vec();
+    let functions = lanes
+        .iter()
+        .map(|lane| lane.samples.iter().map(|sample| blamer.function(sample.stack)).collect_vec())
+        .collect_vec();
+    let common = functions
+        .iter()
+        .flatten()
+        .flatten()
+        .copied()
+        .counts()
+        .into_iter()
+        .sorted_by_key(|&(function, count)| (Reverse(count), function));
+    let common: IndexSet<_> = common.take(MOST_FUNCTIONS).map(|(function, _)| function).collect();
+    let sequences = functions
+        .iter()
+        .map(|lane| lane.iter().map(|function| common.get_index_of(function.as_ref()?)).collect_vec())
+        .collect_vec();
+    let leaders = leaders(&sequences, common.len());
+    let row = |(lane, sequence): (&'a Lane, &Vec<Option<usize>>)| {
+        let mut pieces: Vec<Piece> = Vec::new();
+        for (sample, kind) in lane.samples.iter().zip(sequence) {
+            let (begin, last) = (sample.at.saturating_sub(sample.weight), pieces.last().copied());
+            let phase = kind.map(|kind| leaders[kind] as u32).or(last.map(|last| last.phase)).unwrap_or(0);
+            match pieces.last_mut() {
+                // A longer gap between samples is time off the CPU, which is in no phase.
+                Some(last) if last.phase == phase && begin <= last.end + sample.weight / 2 => {
+                    last.end = sample.at
+                }
+                _ => pieces.push(Piece {
+                    begin: begin.max(last.map_or(0, |last| last.end + 1)).min(sample.at),
+                    end: sample.at,
+                    weight: 1.0,
+                    after_gap: false,
+                    sites: None,
+                    counts: None,
+                    phase,
+                    turn: 0,
+                }),
+            }
+        }
+        Row { lane, pieces }
+    };
+    lanes.into_iter().zip(&sequences).map(row).collect()
+}

@@ -1,0 +1,119 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use rankscope_analyzer::compare::{Change, Comparison};
+use rankscope_analyzer::{report, tables, text};
+
+use super::analysis::{self, Analysis};
+use super::output::{self, TableFormat, with_progress};
+
+/// Show what changed between two runs, or how a series of runs scales
+#[derive(clap::Args)]
+pub struct Compare {
+    /// Runs on different numbers of ranks are put in that order
+    #[arg(required = true, num_args = 2.., value_name = "PROFILE")]
+    profiles: Vec<PathBuf>,
+    /// Only this table [default: all, or with --format, scaling]
+    #[arg(long, value_enum, ignore_case = true)]
+    table: Option<Which>,
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<TableFormat>,
+    /// The problem grows with the ranks
+    #[arg(long)]
+    weak: bool,
+    /// End with status 3 if the last run takes longer than the first by more than this, such as 5%
+    #[arg(long, value_name = "SHARE", value_parser = text::parse_share)]
+    fail_above: Option<f64>,
+    /// The most rows in each table of text; 0 prints all
+    #[arg(long, value_name = "N", default_value_t = 12)]
+    top: usize,
+    #[command(flatten)]
+    analysis: Analysis,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Which {
+    Scaling,
+    Functions,
+    Mpi,
+    Phases,
+}
+
+impl Which {
+    fn changes(self, comparison: &Comparison) -> Option<(&'static str, Vec<Change>)> {
+        match self {
+            Which::Scaling => None,
+            Which::Functions => Some(("function", comparison.functions())),
+            Which::Mpi => Some(("routine", comparison.mpi())),
+            Which::Phases => Some(("phase", comparison.phases())),
+        }
+    }
+}
+
+impl Compare {
+    pub fn execute(self) -> Result<ExitCode> {
+        let profiles = self
+            .profiles
+            .iter()
+            .map(|path| self.analysis.open(std::slice::from_ref(path)))
+            .collect::<Result<Vec<_>>>()?;
+        let scopes =
+            profiles.iter().map(|profile| self.analysis.scope(profile)).collect::<Result<Vec<_>>>()?;
+        scopes.iter().for_each(analysis::warn_of_damage);
+        let comparison = with_progress("analysing", || Comparison::new(&scopes, self.weak))?;
+        match self.format {
+            Some(format) => format.write(self.table(&comparison), None)?,
+            None => output::print(&with_progress("analysing", || self.text(&comparison)))?,
+        }
+        let Some(limit) = self.fail_above else { return Ok(ExitCode::SUCCESS) };
+        if let Some(profile) = profiles.iter().find(|profile| {
+            profile.ranks().any(|rank| rank.state != rankscope_analyzer::profile::State::Finished)
+        }) {
+            bail!("{} did not finish, so its time cannot be judged", profile.path.display());
+        }
+        let runtime = |at: usize| {
+            comparison
+                .scopes
+                .iter()
+                .position(|scope| std::ptr::eq(*scope, &scopes[at]))
+                .map_or(0.0, |place| comparison.points[place].runtime as f64)
+        };
+        let growth = runtime(scopes.len() - 1) / runtime(0) - 1.0;
+        if growth > limit {
+            crate::say(format_args!(
+                "the run time grew by {}, which is over {}",
+                text::percent(growth),
+                text::percent(limit)
+            ));
+        }
+        Ok(ExitCode::from(if growth > limit { 3 } else { 0 }))
+    }
+
+    fn table<'a>(&self, comparison: &'a Comparison) -> tables::Table<'a> {
+        match self.table.and_then(|which| which.changes(comparison)) {
+            Some((first, changes)) => tables::compare::changes(first, changes),
+            None => tables::compare::scaling(comparison),
+        }
+    }
+
+    fn text(&self, comparison: &Comparison) -> String {
+        let (wanted, most) = (
+            |which| self.table.is_none_or(|only| only == which),
+            if self.top == 0 { usize::MAX } else { self.top },
+        );
+        let changes = [Which::Functions, Which::Mpi, Which::Phases]
+            .into_iter()
+            .filter(|&which| wanted(which))
+            .filter_map(|which| which.changes(comparison));
+        let tables: Vec<String> = changes
+            .filter(|(_, changes)| !changes.is_empty())
+            .map(|(heading, changes)| report::compare::changes(heading, &changes, most).to_string())
+            .collect();
+        let scaling = wanted(Which::Scaling).then(|| report::compare::scaling(comparison).to_string());
+        let basis = (!tables.is_empty()).then(|| format!("  {}\n", report::compare::basis(comparison)));
+        Some(itertools::join(scaling.into_iter().chain(basis).chain(tables), "\n"))
+            .filter(|text| !text.is_empty())
+            .unwrap_or("These runs have no such data.\n".into())
+    }
+}
