@@ -179,22 +179,18 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// Phases are matched by their main function.
+    /// Phases are matched by their main function. Minor ones count too, or a phase that shrank would read as gone.
     pub fn phases(&self) -> Vec<Change> {
         self.changes(false, |scope| {
-            let phases = phases::phases(scope).into_iter().flat_map(|found| found.phases);
-            phases
-                .map(|phase| {
-                    (
-                        phase
-                            .function(scope.code())
-                            .map_or("(unknown)", |function| scope.code().name(function))
-                            .into(),
-                        phase.total,
-                        phase.bursts,
-                    )
-                })
-                .collect()
+            let (code, phases) =
+                (scope.code(), phases::down_to(scope, 1e-4).into_iter().flat_map(|found| found.phases));
+            let name = |phase: &phases::Phase| match phase.function(code) {
+                Some(function) => code.name(function).into(),
+                None => {
+                    format!("(before {})", phase.sites.map_or("the end", |sites| code.innermost(sites.1)))
+                }
+            };
+            phases.map(|phase| (name(&phase), phase.total, phase.bursts)).collect()
         })
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 #[path = "../../tests/end_to_end/emulated.rs"]
 mod emulated;
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/generator.rs"]
 mod generator;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -15,6 +16,7 @@ mod matrices;
 mod measure;
 mod regions;
 mod scale;
+mod traces;
 
 const COMPARISONS: &[(&str, fn())] = &[
     ("calls", calls::compare),
@@ -22,6 +24,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("lammps", lammps::compare),
     ("mapping", mapping::compare),
     ("scale", scale::compare),
+    ("traces", traces::compare),
 ];
 
 fn main() {

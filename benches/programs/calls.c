@@ -1,6 +1,7 @@
 /* Prints the nanoseconds that one MPI call takes, on one rank that sends to itself.
  *
- * "calls tight" gives the best of many batches. "calls spaced" puts computation between the
+ * "calls tight" gives the best of many batches, and "calls mean" their mean.
+ * "calls spaced" puts computation between the
  * exchanges, which leaves caches cold, and gives the median. */
 #include <mpi.h>
 #include <stdio.h>
@@ -37,6 +38,8 @@ int main(int argc, char **argv) {
         times[batch] = (now() - start) / (3 * rounds);
     }
     qsort(times, BATCHES, sizeof *times, rising);
-    printf("result %f\n", times[spaced ? BATCHES / 2 : 0]);
+    double mean = 0;
+    for (int batch = 0; batch < BATCHES; batch++) mean += times[batch] / BATCHES;
+    printf("result %f\n", argc > 1 && !strcmp(argv[1], "mean") ? mean : times[spaced ? BATCHES / 2 : 0]);
     return MPI_Finalize();
 }

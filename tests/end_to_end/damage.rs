@@ -83,7 +83,7 @@ fn mutated(record: &Record, random: &mut fastrand::Rng) -> Option<Record> {
 fn records_with_any_contents_never_panic() {
     let scratch = Scratch::new();
     OPEN_MPI.build(&scratch, "$SAMPLES/align.c", "$(rankscope flags)");
-    scratch.run(&format!("rankscope run -o p -- {} ./program; rm program", OPEN_MPI.launcher(2)));
+    scratch.run(&format!("rankscope run -o p --trace -- {} ./program; rm program", OPEN_MPI.launcher(2)));
     let (writers, file) = (records(&scratch.path("p")), scratch.path("made-up.rks"));
     for seed in 0..rounds(300) {
         let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());

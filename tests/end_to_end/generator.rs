@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use rankscope_format::chunk::{self, Piece};
 use rankscope_format::directory;
+use rankscope_format::events::records_bursts;
 use rankscope_format::records::Record;
 
 const RANKS_PER_HOST: u32 = 128;
@@ -64,8 +65,30 @@ pub fn generate(model: &Path, size: u32, profile: &Path) {
                 }
                 record
             };
-            encode(rank.into(), models[rank as usize % models.len()].iter().cloned().map(adapt), &mut bytes);
+            encode(
+                rank.into(),
+                models[rank as usize % models.len()]
+                    .iter()
+                    .filter(|record| records_bursts(rank, size) || !matches!(record, Record::Events(_)))
+                    .cloned()
+                    .map(adapt),
+                &mut bytes,
+            );
         }
         directory::append(&directory::host_file(profile, &host), &std::mem::take(&mut bytes)).unwrap();
     }
+}
+
+/// Copies a profile with each writer's records changed. `change` is given the writer's rank, if it has one.
+pub fn rewrite(from: &Path, to: &Path, mut change: impl FnMut(Option<u32>, &mut Record)) {
+    let mut bytes = Vec::new();
+    for (id, mut records) in (0..).zip(records(from)) {
+        let rank = records
+            .iter()
+            .find_map(|record| if let Record::World(world) = record { world.rank } else { None });
+        records.iter_mut().for_each(|record| change(rank, record));
+        encode(id, records, &mut bytes);
+    }
+    std::fs::create_dir_all(to).unwrap();
+    std::fs::write(to.join("all.rks"), bytes).unwrap();
 }

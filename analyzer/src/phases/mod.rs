@@ -67,7 +67,7 @@ pub struct Phase {
     pub ipc: Option<f64>,
     pub cache_mpki: Option<f64>,
     pub load_balance: f64,
-    /// By falling share of the phase. Empty with no samples.
+    /// By falling share of the phase. Empty with no samples, or only one.
     pub functions: Vec<(FunctionId, f64)>,
     /// The calls around most of its time.
     pub sites: Option<(StackId, StackId)>,
@@ -175,11 +175,17 @@ struct Sums {
     /// Misses, and the instructions of the pieces that have them.
     misses: (f64, f64),
     functions: Mix,
+    samples: usize,
     sites: FxHashMap<(StackId, StackId), f64>,
 }
 
 /// `None` where the job has no bursts and no samples with times. The scope is of one job.
 pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
+    down_to(scope, SMALLEST)
+}
+
+/// As `phases`, with those of at least this share.
+pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>> {
     let (number, job) = scope.only_job().ok()?;
     let (lanes, mut blamer) = (
         scope.lanes(number).filter(|lane| lane.is_main).collect_vec(),
@@ -212,14 +218,15 @@ pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
             });
             *sum.by_row.entry(index).or_default() += piece.time();
             piece.sites.inspect(|&sites| *sum.sites.entry(sites).or_default() += piece.time());
-            blamer
-                .samples(row.lane, piece)
-                .for_each(|(function, weight)| *sum.functions.entry(function).or_default() += weight);
+            blamer.samples(row.lane, piece).for_each(|(function, weight)| {
+                *sum.functions.entry(function).or_default() += weight;
+                sum.samples += 1;
+            });
         }
     }
     let major = sums
         .into_iter()
-        .filter(|(_, sum)| sum.time >= SMALLEST * whole)
+        .filter(|(_, sum)| sum.time >= smallest * whole)
         .sorted_by_key(|(label, sum)| (Reverse(sum.time as u64), *label))
         .collect_vec();
     let indices: FxHashMap<u32, u32> = major.iter().map(|major| major.0).zip(0..).collect();
@@ -241,6 +248,7 @@ pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
             functions: sum
                 .functions
                 .into_iter()
+                .filter(|_| sum.samples > 1)
                 .sorted_by_key(|&(function, weight)| (Reverse(weight as u64), function))
                 .map(|(function, weight)| (function, weight / sampled.max(1.0)))
                 .collect(),

@@ -227,7 +227,10 @@ impl Code {
 
     /// The innermost frame that is the program's own to change. `None` inside MPI.
     pub fn blame(&self, stack: StackId) -> Option<Source> {
-        const SYSTEM: [&str; 11] = [
+        const SYSTEM: [&str; 14] = [
+            "libmpi",
+            "libopen-",
+            "mca_",
             "libc.",
             "libc-",
             "libm.",

@@ -1,0 +1,117 @@
+//! What a trace costs to take and to analyse, and what clustering costs.
+
+use std::path::Path;
+
+use rankscope_format::directory;
+use rankscope_format::events::{Communicator, Event, Events, Operation};
+use rankscope_format::records::{Defined, End, Frame, MpiStatus, Place, Process, Record, Status, World};
+
+use crate::calls::MPIRUN;
+use crate::generator::encode;
+use crate::harness::Scratch;
+use crate::measure::{best, build, result, show, show_ratio, time_and_memory};
+
+const RANKS: u32 = 64;
+const ROUTINES: [&str; 4] = ["MPI_Irecv", "MPI_Isend", "MPI_Waitall", "MPI_Allreduce"];
+
+/// Steps of a halo exchange round a ring: a burst of one of three lengths, two receives, two sends and a wait.
+/// Every tenth has a reduction in place of the exchange.
+fn steps(rank: u32, steps: std::ops::Range<u64>, random: &mut fastrand::Rng) -> Events {
+    const STEP: u64 = 400_000;
+    let mut events = Events::default();
+    events.traced = true;
+    events.push(Event::Thread(0), [0; 2]);
+    if steps.start == 0 {
+        events.communicators.push(Communicator { id: 1, rank, size: RANKS });
+        events.push(Event::Open, [0; 2]);
+    }
+    let neighbours = [(rank + 1) % RANKS, (rank + RANKS - 1) % RANKS];
+    for step in steps {
+        let mut now = step * STEP + (40_000 << (step % 3)) + random.u64(..10_000);
+        let mut call = |site: u32, operations: &[Operation]| {
+            let end = if site >= 2 { (step + 1) * STEP } else { now + 100 + random.u64(..100) };
+            operations.iter().for_each(|&operation| events.push(Event::Operation(operation), [0; 2]));
+            events.push(Event::Call { site, failed_polls: 0 }, [std::mem::replace(&mut now, end + 20), end]);
+        };
+        if step % 10 == 9 {
+            call(3, &[Operation::Collective { comm: 0, is_root: false, bytes: 8, request: 0 }]);
+            continue;
+        }
+        (1..).zip(neighbours).for_each(|(request, source)| {
+            call(0, &[Operation::Post { comm: 0, source: source as i32, tag: 0, request }])
+        });
+        (3..).zip(neighbours).for_each(|(request, to)| {
+            call(1, &[Operation::Send { comm: 0, to, tag: 0, bytes: 4096, request }])
+        });
+        call(2, &[1, 2, 3, 4].map(Operation::Done));
+    }
+    events
+}
+
+/// A trace of about this many calls, through the real writer.
+pub fn generate(calls: u64, profile: &Path) {
+    let count = calls * 10 / 46 / u64::from(RANKS);
+    std::fs::create_dir(profile).unwrap();
+    for rank in 0..RANKS {
+        let (host, mut random, mut bytes) =
+            (format!("node{}", rank / 8), fastrand::Rng::with_seed(rank.into()), Vec::new());
+        let start = [
+            Record::Process(Process { host: host.clone(), pid: rank + 1, ..Process::default() }),
+            Record::World(World {
+                job: None,
+                rank: Some(rank),
+                size: Some(RANKS),
+                abi: Some("MPICH".into()),
+                library: String::new(),
+            }),
+            Record::Frames(Defined {
+                first: 0,
+                items: ROUTINES.map(|name| Frame { caller: 0, place: Place::Routine(name.into()) }).into(),
+            }),
+        ];
+        let mpi = MpiStatus {
+            measured: count * 400_000,
+            inside: count * 301_000,
+            finalize: Some(1),
+            ..MpiStatus::default()
+        };
+        let end = Record::Status(Box::new(Status {
+            elapsed: mpi.measured,
+            mpi: Some(mpi),
+            end: Some(End::Exit(0)),
+            ..Status::default()
+        }));
+        let events = (0..count)
+            .step_by(5000)
+            .map(|first| Record::Events(steps(rank, first..count.min(first + 5000), &mut random)));
+        encode(rank.into(), start.into_iter().chain(events).chain([end]), &mut bytes);
+        directory::append(&directory::host_file(profile, &host), &bytes).unwrap();
+    }
+}
+
+pub fn compare() {
+    let scratch = Scratch::new();
+    let bytes =
+        |path: &str| scratch.run(&format!("du -sb {path} | cut -f1")).out.trim().parse::<f64>().unwrap();
+    build(&scratch, "mpicc.openmpi", "calls", "");
+    // The mean counts the time of the writer's thread, which the best batch would leave out.
+    let tools = [("", ""), ("p", "rankscope run -o p --trace --"), ("calls_trace", "eztrace -t openmpi")];
+    let [bare, ours, eztrace] = best(7, tools, |(output, tool)| {
+        result(&scratch, &format!("rm -rf {output}; {MPIRUN} -np 1 {tool} ./calls mean"))
+    });
+    show_ratio("added to a traced call", "ns", ours - bare, "EZTrace", eztrace - bare);
+    show_ratio("on disk for each", "bytes", bytes("p") / 9e5, "EZTrace", bytes("calls_trace") / 9e5);
+    scratch.run(&format!("cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt; rankscope run -o hpcc --trace -- {MPIRUN} --oversubscribe -np 4 hpcc"));
+    show("the trace of HPC Challenge on 4 ranks", format!("{:.1} MB", bytes("hpcc") / 1e6));
+
+    let analyse = |calls: u64, sections: &str| {
+        scratch.run("rm -rf made");
+        generate(calls, &scratch.path("made"));
+        time_and_memory(&scratch, &format!("rankscope report made {sections}"))
+    };
+    let [small, large] = [460_000, 4_600_000].map(|calls| analyse(calls, "phases"));
+    show_ratio("phases of a million bursts", "s", large.0, "100,000", small.0);
+    let [small, large] = [10_000_000, 100_000_000].map(|calls| analyse(calls, ""));
+    show_ratio("report on 100 million calls", "s", large.0, "10 million", small.0);
+    show("its memory", format!("{:.0} MB", large.1));
+}

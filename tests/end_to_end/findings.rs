@@ -1,0 +1,105 @@
+//! Each kind of finding, its healthy twin, and `compare`.
+
+use rankscope_format::records::{GroupCount, Record};
+
+use crate::generator::{generate, rewrite};
+use crate::harness::{Scratch, Table, assert_near};
+use crate::mpis::OPEN_MPI;
+
+fn built() -> Scratch {
+    let scratch = Scratch::new();
+    OPEN_MPI.build(&scratch, "$P/structure/findings.c", "");
+    scratch
+}
+
+fn findings(scratch: &Scratch, options: &str, program: &str) -> Table {
+    scratch.run(&format!("rm -rf p; rankscope run -o p {options} -- {} {program}", OPEN_MPI.launcher(2)));
+    scratch.table("p findings")
+}
+
+#[test]
+fn each_fault_is_found_with_its_function_and_its_twin_is_not() {
+    let scratch = built();
+    let cases = [
+        ("imbalance", "", "extra"),
+        ("serial_section", "", "extra"),
+        ("late_sender", "", "main"),
+        ("late_sender", "--trace", "work"),
+        ("tiny_messages", "", "main"),
+        ("polling", "", "main"),
+        ("system_time", "", "copy_zeros"),
+    ];
+    for (kind, options, function) in cases {
+        assert_eq!(
+            findings(&scratch, options, &format!("./program {kind}")).one("kind", kind).text("function"),
+            function
+        );
+        // A busy machine really does unbalance a healthy run now and then, but not three in a row.
+        assert!(
+            (0..3).any(|_| findings(&scratch, options, &format!("./program {kind} healthy")).0.is_empty()),
+            "{kind}"
+        );
+    }
+    assert!(scratch.run("rankscope report p").out.starts_with("Findings\n========\n  Nothing stands out."));
+    assert_eq!(findings(&scratch, "", "taskset -c 0 ./program any").with("kind", "shared_cores").0.len(), 1);
+}
+
+#[test]
+fn the_gain_that_imbalance_predicts_is_what_its_fix_gains_and_compare_shows_it() {
+    let scratch = built();
+    let predicted =
+        findings(&scratch, "", "./program imbalance").one("kind rank", "imbalance 1").number("gain_s");
+    scratch.run("mv p before");
+    findings(&scratch, "", "./program imbalance healthy");
+    let compare = |table: &str| {
+        Table::parse(&scratch.run(&format!("rankscope compare before p --table {table} --format csv")).out)
+    };
+    let runs = compare("scaling");
+    let gained = runs.0[0].number("measured_s") - runs.0[1].number("measured_s");
+    assert_near(predicted, gained, 0.2 * gained);
+    let functions = compare("functions");
+    assert_eq!(
+        ["work", "MPI_Barrier"].map(|name| functions.one("function", name).text("within_noise").to_owned()),
+        ["1", "0"]
+    );
+    assert_near(compare("mpi").0[0].number("change_s"), -0.4, 0.1);
+    scratch.run("rankscope compare before p --fail-above 5%");
+    assert_eq!(scratch.attempt("rankscope compare p before --fail-above 5%").status.code(), Some(3));
+}
+
+/// These need hardware or hosts that a test cannot count on, so measured profiles are changed.
+#[test]
+fn low_ipc_a_slow_host_and_a_poor_placement_are_found_in_changed_profiles() {
+    let scratch = built();
+    let kinds = |arguments: &str| scratch.table(&format!("{arguments} findings")).lines("kind");
+    findings(&scratch, "", "./program any");
+    for (cycles, expected) in [(4_000_000, true), (500_000, false)] {
+        rewrite(&scratch.path("p"), &scratch.path("counted"), |_, record| match record {
+            Record::Process(process) => {
+                process.events.iter_mut().flatten().for_each(|event| event.refused = None)
+            }
+            Record::Status(status) => status.mpi.iter_mut().for_each(|mpi| {
+                mpi.compute[1] =
+                    GroupCount { enabled: 1, running: 1, values: vec![cycles, 1_000_000, 30_000, 0, 0] }
+            }),
+            _ => {}
+        });
+        assert_eq!(kinds("counted").contains(&"memory_bound".into()), expected);
+    }
+
+    generate(&scratch.path("p"), 1024, &scratch.path("even"));
+    assert!(!kinds("even").contains(&"slow_host".into()));
+    rewrite(&scratch.path("even"), &scratch.path("slow"), |rank, record| {
+        if let (Some(rank), Record::Status(status)) = (rank, record) {
+            status.mpi.iter_mut().for_each(|mpi| {
+                (mpi.measured, mpi.inside) = (2_000_000_000, if rank / 128 == 3 { 0 } else { 1_000_000_000 })
+            });
+        }
+    });
+    assert!(scratch.table("slow findings").one("kind", "slow_host").text("message").contains("node0003"));
+    assert_eq!(scratch.table("slow groups").one("outlier", "1").text("ranks"), "384-511");
+
+    findings(&scratch, "", "./program placement");
+    scratch.write("far.csv", "rank,node\n0,0\n1,7\n");
+    assert_eq!(["--placement far.csv", ""].map(|placement| kinds(&format!("--topology mesh:8 {placement} p")).contains(&"placement".into())), [true, false]);
+}
