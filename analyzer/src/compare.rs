@@ -43,6 +43,7 @@ pub struct Comparison<'a> {
     pub weak: bool,
 }
 
+#[derive(Clone)]
 pub struct Change {
     pub name: String,
     /// Summed over ranks; in a weak series, the second is scaled to as many ranks as the first.

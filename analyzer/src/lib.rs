@@ -4,7 +4,7 @@
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries. [`progress`]: how far.
 //! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`efficiency`],
-//!   [`trace`], [`phases`], [`groups`], [`health`]: the analyses.
+//!   [`trace`], [`phases`], [`groups`], [`whereabouts`], [`health`]: the analyses.
 //! - [`findings`]: what they say is worth changing. [`compare`]: what differs between runs.
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
@@ -38,6 +38,7 @@ pub mod text;
 pub mod trace;
 pub mod traffic;
 pub mod usage;
+pub mod whereabouts;
 
 pub use error::{Error, Result};
 pub use profile::Profile;

@@ -94,6 +94,7 @@ pub struct Options {
     pub source_paths: Vec<std::path::PathBuf>,
 }
 
+#[derive(Clone)]
 pub struct Scope<'a> {
     pub profile: &'a Profile,
     pub options: Options,

@@ -41,7 +41,7 @@ pub struct Analysis {
     source_path: Vec<PathBuf>,
     /// The program that wrote a gmon.out
     #[arg(long, value_name = "FILE")]
-    executable: Option<PathBuf>,
+    pub executable: Option<PathBuf>,
     /// The network to count hops in: torus:4x4x2, mesh:4x4x2, fat-tree:16x8, dragonfly:4x8x9 or
     /// slurm:topology.conf [default: all hosts on one switch]
     #[arg(long, value_name = "T")]

@@ -1,26 +1,42 @@
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use rankscope_analyzer::{Profile, Scope, load};
 
 use super::analysis::Analysis;
 
-/// Browse a profile in the terminal
+/// Browse a profile in the terminal, also while its job runs
 #[derive(clap::Args)]
 pub struct View {
-    /// [default: the newest profile here]
-    profile: Vec<PathBuf>,
+    /// With two, it shows their differences [default: the newest profile here]
+    #[arg(value_name = "PROFILE")]
+    profiles: Vec<PathBuf>,
     #[command(flatten)]
     analysis: Analysis,
 }
 
 impl View {
-    pub fn execute(self) -> Result<()> {
-        let profile = self.analysis.open(&self.profile)?;
-        let scope = self.analysis.scope(&profile)?;
-        if !std::io::stdout().is_terminal() {
+    pub fn execute(mut self) -> Result<()> {
+        let profiles = match self.profiles.len() > 1 && self.analysis.executable.is_none() {
+            true => self.profiles.chunks(1).map(|path| self.analysis.open(path)).collect::<Result<_>>()?,
+            false => vec![self.analysis.open(&self.profiles)?],
+        };
+        profiles.iter().try_for_each(|profile| self.analysis.scope(profile).map(drop))?;
+        if !io::stdout().is_terminal() {
             bail!("\"view\" needs a terminal; \"rankscope report\" prints the same as text");
         }
-        rankscope_tui::browse(&scope).context("cannot use the terminal")
+        self.profiles = profiles.iter().map(|profile| profile.path.clone()).collect();
+        rankscope_tui::browse(profiles, self).context("cannot go on browsing")
+    }
+}
+
+impl rankscope_tui::Source for View {
+    fn read_again(&self) -> Option<Vec<Profile>> {
+        self.profiles.chunks(1).map(|path| load::open_any(path, None).ok()).collect()
+    }
+
+    fn scope<'a>(&self, profile: &'a Profile) -> io::Result<Scope<'a>> {
+        self.analysis.scope(profile).map_err(io::Error::other)
     }
 }

@@ -79,7 +79,7 @@ fn the_ranks_align_and_the_same_main_phases_appear_at_every_size() {
             phases.0[0].cells("function bursts"),
             format!("partlist::partlist_sendrecv {}", 10 * ranks)
         );
-        assert_eq!(phases.one("function", "set_plasma_frequency_dt").number("bursts"), ranks.into());
+        assert_eq!(phases.one("function", "set_plasma_frequency_dt").number("bursts"), f64::from(ranks));
         assert!(phases.0[0].number("spmd_score") > 0.99);
         assert_eq!(scratch.table(&format!("epoch_{ranks}proc.prv.gz iterations")).0.len(), 10);
     }

@@ -1,55 +1,231 @@
-//! The browser's state, and the frame around its screens.
+//! The browser's state: which screen and which ranks, and the screens that have been worked out.
 
-use rankscope_analyzer::Scope;
-use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout};
-use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind};
+use std::sync::Arc;
 
-use crate::command::Command;
-use crate::screens::{self, Screen};
+use rankscope_analyzer::profile::Rank;
+use rankscope_analyzer::{NumberSet, Scope, text};
+use ratatui::crossterm::event::{Event, KeyCode};
+
+use crate::command::{self, Command};
+use crate::screens::{self, Action, Maker, Screen};
+
+/// The commands of a screen that are kept.
+const MAX_HISTORY: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Question {
+    Search,
+    Ranks,
+}
+
+/// What outlives a profile, when a running job's is read again.
+#[derive(Default)]
+pub struct Memory {
+    pub current: usize,
+    /// Jobs and ranks, sorted. `None` for all.
+    chosen: Option<Vec<(u32, u32)>>,
+    /// By screen. One that is made again is given them again, which puts it back as it was.
+    histories: Vec<Vec<Command>>,
+    pub help: bool,
+    pub prompt: Option<(Question, String)>,
+    pub notice: Option<String>,
+    search: Option<String>,
+}
 
 pub struct App<'a> {
-    screens: Vec<Box<dyn Screen + 'a>>,
-    current: usize,
+    all: &'a [Scope<'a>],
+    /// Of the chosen ranks, in each profile.
+    pub(crate) scopes: Arc<[Scope<'a>]>,
+    pub(crate) makers: &'static [(&'static str, Maker)],
+    pub(crate) screens: Vec<Option<Box<dyn Screen + 'a>>>,
+    pub(crate) memory: Memory,
+    /// Where each tab ends, as last drawn.
+    pub(crate) tab_ends: std::cell::RefCell<Vec<u16>>,
     pub finished: bool,
 }
 
+/// A screen to work out, which may take long.
+pub struct Order<'a>(Arc<[Scope<'a>]>, usize, Maker);
+
+pub struct Made<'a>(Arc<[Scope<'a>]>, usize, Box<dyn Screen + 'a>);
+
+impl<'a> Order<'a> {
+    pub fn make(self) -> Made<'a> {
+        let screen = self.2(&self.0);
+        Made(self.0, self.1, screen)
+    }
+}
+
 impl<'a> App<'a> {
-    pub fn new(scope: &'a Scope<'a>) -> App<'a> {
-        App { screens: screens::all(scope), current: 0, finished: false }
+    /// With more than one profile, it shows their differences.
+    pub fn new(all: &'a [Scope<'a>]) -> App<'a> {
+        App::resume(all, Memory::default())
     }
 
-    pub fn apply(&mut self, command: Command) {
-        let count = self.screens.len();
-        match command {
-            Command::Quit => self.finished = true,
-            Command::Show(screen) if screen < count => self.current = screen,
-            Command::NextScreen => self.current = (self.current + 1) % count,
-            Command::PreviousScreen => self.current = (self.current + count - 1) % count,
-            command => self.screens[self.current].apply(command),
+    pub(crate) fn resume(all: &'a [Scope<'a>], mut memory: Memory) -> App<'a> {
+        let makers = if all.len() > 1 { screens::COMPARING } else { screens::ALL };
+        memory.histories.resize(makers.len(), Vec::new());
+        let mut app = App {
+            all,
+            scopes: Arc::new([]),
+            makers,
+            screens: Vec::new(),
+            memory,
+            tab_ends: Default::default(),
+            finished: false,
+        };
+        app.narrow();
+        app
+    }
+
+    fn narrow(&mut self) {
+        let is_chosen = |rank: &&Rank| {
+            self.memory
+                .chosen
+                .as_ref()
+                .is_none_or(|chosen| chosen.binary_search(&(rank.job, rank.number)).is_ok())
+        };
+        self.scopes = self
+            .all
+            .iter()
+            .map(|scope| scope.with_ranks(scope.ranks.iter().copied().filter(is_chosen).collect()))
+            .collect();
+        self.screens = self.makers.iter().map(|_| None).collect();
+    }
+
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.memory.chosen.is_some()
+    }
+
+    fn choose(&mut self, chosen: Option<Vec<(u32, u32)>>) {
+        self.memory.chosen = chosen;
+        self.memory
+            .histories
+            .iter_mut()
+            .for_each(|history| history.retain(|command| *command == Command::View));
+        self.memory.histories[screens::RANKS.min(self.makers.len() - 1)].clear();
+        self.narrow();
+    }
+
+    /// The screen in view, if that has yet to be worked out.
+    pub fn order(&self) -> Option<Order<'a>> {
+        let current = self.memory.current;
+        self.screens[current].is_none().then(|| Order(self.scopes.clone(), current, self.makers[current].1))
+    }
+
+    pub fn install(&mut self, Made(scopes, index, mut screen): Made<'a>) {
+        if Arc::ptr_eq(&scopes, &self.scopes) {
+            self.memory.histories[index].iter().for_each(|command| _ = screen.apply(command));
+            self.screens[index] = Some(screen);
         }
     }
 
-    pub fn draw(&self, frame: &mut Frame) {
-        let [tabs, body, footer] =
-            Layout::vertical([Constraint::Length(2), Constraint::Fill(1), Constraint::Length(1)])
-                .areas(frame.area());
-        let tab = |(index, screen): (usize, &dyn Screen)| {
-            let title = Span::from(format!(" {} {} ", index + 1, screen.title()));
-            if index == self.current { title.reversed().bold() } else { title }
+    pub fn handle(&mut self, event: &Event) {
+        let command = command::from_event(event);
+        let typed = event
+            .as_key_press_event()
+            .filter(|key| !(command == Some(Command::Quit) && key.code == KeyCode::Char('c')));
+        match (&mut self.memory.prompt, typed.map(|key| key.code)) {
+            (Some((_, answer)), Some(KeyCode::Char(letter))) => answer.push(letter),
+            (Some((_, answer)), Some(KeyCode::Backspace)) => _ = answer.pop(),
+            (Some(_), Some(KeyCode::Enter)) => self.answer(),
+            (Some(_), Some(_)) => self.memory.prompt = None,
+            _ => command.into_iter().for_each(|command| self.apply(command)),
+        }
+    }
+
+    fn answer(&mut self) {
+        match self.memory.prompt.take().filter(|(_, answer)| !answer.trim().is_empty()) {
+            Some((Question::Search, wanted)) => {
+                self.memory.search = Some(wanted);
+                self.apply(Command::SearchAgain);
+            }
+            Some((Question::Ranks, list)) => {
+                let among = |set: NumberSet| {
+                    self.all
+                        .iter()
+                        .flat_map(|scope| &scope.ranks)
+                        .filter(|rank| set.contains(rank.number))
+                        .map(|rank| (rank.job, rank.number))
+                        .collect::<std::collections::BTreeSet<_>>()
+                };
+                match list.parse().map(among) {
+                    Ok(ranks) if ranks.is_empty() => {
+                        self.memory.notice = Some("There are no such ranks.".into())
+                    }
+                    Ok(ranks) => self.choose(Some(ranks.into_iter().collect())),
+                    Err(problem) => self.memory.notice = Some(problem),
+                }
+            }
+            None => {}
+        }
+    }
+
+    pub(crate) fn apply(&mut self, command: Command) {
+        let (count, memory) = (self.makers.len(), &mut self.memory);
+        memory.notice = None;
+        if std::mem::take(&mut memory.help) && command != Command::Quit {
+            return;
+        }
+        match command {
+            Command::Quit => self.finished = true,
+            Command::Help => memory.help = true,
+            Command::Show(screen) => memory.current = if screen < count { screen } else { memory.current },
+            Command::Click(column, 0) => {
+                memory.current =
+                    self.tab_ends.borrow().iter().position(|&end| column < end).unwrap_or(memory.current)
+            }
+            Command::NextScreen => memory.current = (memory.current + 1) % count,
+            Command::PreviousScreen => memory.current = (memory.current + count - 1) % count,
+            Command::AskSearch => memory.prompt = Some((Question::Search, String::new())),
+            Command::AskRanks => memory.prompt = Some((Question::Ranks, String::new())),
+            Command::AllRanks if memory.chosen.is_some() => self.choose(None),
+            Command::Export => {
+                self.memory.notice =
+                    Some(self.export().unwrap_or_else(|error| format!("Cannot write the table: {error}")))
+            }
+            Command::SearchAgain => {
+                memory.search.clone().into_iter().for_each(|wanted| self.pass_on(Command::Search(wanted)))
+            }
+            command => self.pass_on(command),
+        }
+    }
+
+    fn pass_on(&mut self, command: Command) {
+        let current = self.memory.current;
+        match self.screens[current].as_mut().and_then(|screen| screen.apply(&command)) {
+            None if self.memory.histories[current].len() < MAX_HISTORY => {
+                self.memory.histories[current].push(command)
+            }
+            None => {}
+            Some(Action::NotFound) => self.memory.notice = Some("Nothing here matches.".into()),
+            Some(Action::Leave) => self.apply(Command::AllRanks),
+            Some(Action::Choose(ranks, screen)) => {
+                self.choose(Some(ranks));
+                self.memory.current = screen;
+            }
+            Some(Action::Open(screen, commands)) => {
+                (self.memory.current, self.screens[screen], self.memory.histories[screen]) =
+                    (screen, None, commands)
+            }
+        }
+    }
+
+    fn export(&self) -> io::Result<String> {
+        let Some((name, table)) =
+            self.screens[self.memory.current].as_ref().and_then(|screen| screen.table())
+        else {
+            return Ok("There is no table in view.".into());
         };
-        frame.render_widget(
-            self.screens.iter().map(|screen| &**screen).enumerate().map(tab).collect::<Line>(),
-            tabs,
-        );
-        let screen = &self.screens[self.current];
-        screen.draw(frame, body);
-        let keys = screen.keys().iter().chain(&[("Tab", "screen"), ("q", "quit")]);
-        frame.render_widget(
-            keys.flat_map(|(key, action)| [format!(" {key}").bold(), format!(" {action} ").into()])
-                .collect::<Line>(),
-            footer,
-        );
+        let names = (1..)
+            .map(|number| if number == 1 { format!("{name}.csv") } else { format!("{name}-{number}.csv") });
+        let mut attempts = names.map(|name| (File::create_new(&name), name));
+        let (file, name) = attempts
+            .find(|(file, _)| !file.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists))
+            .expect("names never run out");
+        rankscope_analyzer::export::csv(table, BufWriter::new(file?))?;
+        Ok(format!("Wrote {}.", text::plain(&name)))
     }
 }

@@ -3,16 +3,20 @@
 //! Keys become a `command`, a command changes the `app`, and drawing only reads it, so all but
 //! `terminal` is tested without one.
 //!
-//! - `screens`: a file for each screen.
-//! - `table`, `cursor`: the scrolling table that most screens are made of.
+//! - `screens`: a file for each screen. `frame`, `help`: what surrounds and covers them.
+//! - `table`, `cursor`: the scrolling table that most screens are made of. `style`: colours and shades.
 
 mod app;
 mod command;
 mod cursor;
+mod frame;
+mod help;
 mod screens;
+mod style;
 mod table;
 mod terminal;
 #[cfg(test)]
 mod tests;
 
-pub use terminal::browse;
+pub use app::App;
+pub use terminal::{Source, browse};

@@ -1,42 +1,134 @@
 //! The real terminal: taking it over, waiting for keys, and always giving it back.
+//!
+//! Screens are worked out on another thread, and a running job's profile is read again on a third,
+//! so a key is never kept waiting. With nothing to do, every thread sleeps.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
 
-use rankscope_analyzer::Scope;
-use ratatui::crossterm::event::{self, Event};
+use rankscope_analyzer::{Profile, Scope, progress};
+use ratatui::DefaultTerminal;
+use ratatui::crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, Event};
+use ratatui::crossterm::{cursor, execute};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::app::App;
-use crate::command;
+use crate::app::{App, Memory};
 
-pub fn browse(scope: &Scope) -> io::Result<()> {
-    let mut app = App::new(scope);
+/// A screen that is ready within this is shown with no "Working" before it.
+const BRIEF: Duration = Duration::from_millis(10);
+const BRIEF_AFTER_READING: Duration = Duration::from_millis(300);
+
+/// Where the profiles come from, and the user's options on them.
+pub trait Source: Send + Sync + 'static {
+    fn read_again(&self) -> Option<Vec<Profile>>;
+    fn scope<'a>(&self, profile: &'a Profile) -> io::Result<Scope<'a>>;
+}
+
+enum News {
+    Input(io::Result<Event>),
+    ScreenMade,
+    Read(Vec<Profile>),
+}
+
+pub fn browse(mut profiles: Vec<Profile>, source: impl Source) -> io::Result<()> {
     let mut signals = signal_hook::iterator::Signals::new([SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
+            // Holding the output keeps a last frame from landing on the restored screen.
+            let _output = io::stdout().lock();
             restore();
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
     });
-    // This also restores the terminal after a panic.
+    let report_panic = std::panic::take_hook();
     let mut terminal = ratatui::try_init()?;
-    let mut interact = || {
-        while !app.finished {
-            terminal.draw(|frame| app.draw(frame))?;
-            if let Event::Key(key) = event::read()?
-                && let Some(command) = command::from_key(key)
-            {
-                app.apply(command);
-            }
+    std::panic::set_hook(Box::new(move |panic| {
+        restore();
+        report_panic(panic);
+        std::process::exit(101);
+    }));
+    let ((post, news), source, mut memory) = (mpsc::channel(), Arc::new(source), Memory::default());
+    let input = post.clone();
+    std::thread::spawn(move || while input.send(News::Input(event::read())).is_ok() {});
+    if profiles.iter().any(Profile::is_live) {
+        let (source, post) = (source.clone(), post.clone());
+        std::thread::spawn(move || follow(&*source, &post));
+    }
+    let mut show = || -> io::Result<()> {
+        execute!(io::stdout(), EnableMouseCapture)?;
+        loop {
+            let scopes =
+                profiles.iter().map(|profile| source.scope(profile)).collect::<io::Result<Vec<_>>>()?;
+            let mut app = App::resume(&scopes, std::mem::take(&mut memory));
+            let fresh = interact(&mut app, &mut terminal, &post, &news)?;
+            memory = std::mem::take(&mut app.memory);
+            drop(app);
+            profiles = fresh;
         }
-        Ok(())
     };
-    let result = interact();
+    let result = show();
     restore();
     result
 }
 
+/// Reading takes at most a fifth of the time.
+fn follow(source: &impl Source, post: &Sender<News>) {
+    let mut took = Duration::ZERO;
+    loop {
+        std::thread::sleep(Duration::from_secs(1).max(4 * took));
+        let (started, read) = (Instant::now(), source.read_again());
+        took = started.elapsed();
+        let ended = read.as_ref().is_some_and(|profiles| !profiles.iter().any(Profile::is_live));
+        if read.is_some_and(|profiles| post.send(News::Read(profiles)).is_err()) || ended {
+            return;
+        }
+    }
+}
+
+/// Returns when there is newer data. On quitting it ends the process, so as not to wait for a screen.
+fn interact(
+    app: &mut App,
+    terminal: &mut DefaultTerminal,
+    post: &Sender<News>,
+    news: &Receiver<News>,
+) -> io::Result<Vec<Profile>> {
+    std::thread::scope(|threads| {
+        let ((deliver, made), mut working, mut patience, mut fresh) =
+            (mpsc::channel(), false, BRIEF_AFTER_READING, None);
+        loop {
+            if let Some(order) = app.order().filter(|_| !working) {
+                let (deliver, post) = (deliver.clone(), post.clone());
+                progress::begin("analysing", 0);
+                threads
+                    .spawn(move || deliver.send(order.make()).is_ok() && post.send(News::ScreenMade).is_ok());
+                working = made
+                    .recv_timeout(std::mem::replace(&mut patience, BRIEF))
+                    .map(|made| app.install(made))
+                    .is_err();
+            }
+            terminal.draw(|frame| app.draw(frame))?;
+            if let Some(profiles) = fresh.take_if(|_| !working) {
+                return Ok(profiles);
+            }
+            // Keys that came while drawing are all taken before the next frame.
+            for one in news.recv().into_iter().chain(news.try_iter()) {
+                match one {
+                    News::Input(event) => app.handle(&event?),
+                    News::ScreenMade => working &= made.try_recv().map(|made| app.install(made)).is_err(),
+                    News::Read(profiles) => fresh = Some(profiles),
+                }
+            }
+            if app.finished {
+                restore();
+                std::process::exit(0);
+            }
+        }
+    })
+}
+
 fn restore() {
+    let _ = execute!(io::stdout(), DisableMouseCapture, cursor::Show);
     let _ = ratatui::try_restore();
-    let _ = ratatui::crossterm::execute!(io::stdout(), ratatui::crossterm::cursor::Show);
 }

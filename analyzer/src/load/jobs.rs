@@ -205,6 +205,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
     };
     let run = writer.status.map(|status| Run {
         pid: identity.pid,
+        started: identity.started,
         elapsed: status.elapsed,
         usage: Some(status.usage),
         cut_short: state == State::Killed,

@@ -1,7 +1,7 @@
 //! The main loop: where it starts, its period, and the turns that are slow.
 //!
 //! A burst's symbol is the call that ends it, so a step that does extra work now and then is still a
-//! step. The period is the shortest lag at which one rank's symbols nearly all repeat.
+//! step; where that call ends a cycle of phases, it is the phase too. The period is the shortest lag at which one rank's symbols nearly all repeat.
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -64,12 +64,14 @@ impl Loop {
 
 type Symbol = (Option<StackId>, u32);
 
-fn symbol(piece: &Piece) -> Symbol {
-    piece.sites.map_or((None, piece.phase), |sites| (Some(sites.1), piece.turn.into()))
-}
-
 /// The pieces that start iterations, if they repeat.
 fn markers(row: &Row) -> Option<Vec<usize>> {
+    let cyclic: FxHashSet<StackId> =
+        row.pieces.iter().filter(|piece| piece.turn > 0).filter_map(|piece| Some(piece.sites?.1)).collect();
+    let symbol = |piece: &Piece| match piece.sites {
+        Some((_, site)) if !cyclic.contains(&site) => (Some(site), 0),
+        sites => (sites.map(|sites| sites.1), piece.phase),
+    };
     let mut major = row.pieces.iter().enumerate().filter(|(_, piece)| piece.phase != u32::MAX).collect_vec();
     major.dedup_by_key(|(at, piece)| piece.sites.map_or(Ok(piece.phase), |_| Err(*at)));
     let mut times: FxHashMap<Symbol, (usize, u64)> = FxHashMap::default();

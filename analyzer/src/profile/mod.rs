@@ -101,6 +101,8 @@ pub struct Rank {
 #[derive(Default)]
 pub struct Run {
     pub pid: u32,
+    /// Since the Unix epoch, or 0.
+    pub started: u64,
     pub elapsed: u64,
     pub usage: Option<Usage>,
     /// Its counts are those of a checkpoint before it was killed.
@@ -219,6 +221,15 @@ impl Rank {
         self.run.as_ref()?.usage
     }
 
+    /// How old the data of a running rank is, by this host's clock against its own.
+    pub fn age(&self) -> Option<u64> {
+        let run = self.run.as_ref().filter(|_| self.state == State::Running)?;
+        Some(
+            (std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos() as u64)
+                .saturating_sub(run.started.saturating_add(run.elapsed)),
+        )
+    }
+
     /// The threads with at least a quarter of the samples of the busiest, and at least 1.
     pub fn busy_threads(&self) -> u32 {
         let weights = itertools::Itertools::into_grouping_map(
@@ -247,6 +258,12 @@ impl Run {
 }
 
 impl Profile {
+    /// More may yet be written to it.
+    pub fn is_live(&self) -> bool {
+        self.ranks().any(|rank| rank.state == State::Running)
+            || self.launch.is_some() && self.commands_ended == 0 && self.jobs.is_empty()
+    }
+
     pub fn ranks(&self) -> impl Iterator<Item = &Rank> {
         self.jobs.iter().flat_map(|job| &job.ranks)
     }

@@ -57,6 +57,22 @@ pub fn grid(metrics: &Metrics, readings: &[(&str, Reading)]) -> Grid {
     grid
 }
 
+/// A row for each region, and a column for each metric and event.
+pub fn by_region(metrics: &Metrics, readings: &[(&str, Reading)]) -> Grid {
+    let across = grid(metrics, readings);
+    let names = across.rows.iter().rev().map(|row| row[0].as_str());
+    Grid::new(&std::iter::once("<region").chain(names).collect_vec()).with(
+        1..=readings.len(),
+        usize::MAX,
+        |column| {
+            std::iter::once(&across.headings)
+                .chain(across.rows.iter().rev())
+                .map(|row| row[column].clone())
+                .collect()
+        },
+    )
+}
+
 /// A line for each metric that looks bad.
 pub fn suggestions(metrics: &Metrics, reading: &Reading) -> Vec<String> {
     let line = |metric: Metric| {

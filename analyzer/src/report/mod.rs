@@ -41,7 +41,7 @@ pub struct Section {
 }
 
 const NO_SAMPLES: &str = "There are no samples: the run was too short, or had --rate 0, or the filters leave none.\n  Time in MPI's own libraries is under --library MPI, unless you add --mpi-internals.";
-const NO_TRACE: &str = "This needs a trace; make one with \"rankscope run --trace -- COMMAND\".";
+pub const NO_TRACE: &str = "This needs a trace; make one with \"rankscope run --trace -- COMMAND\".";
 const NO_MPI: &str = "No MPI calls were measured.";
 
 const fn section(name: &'static str, title: &'static str, write: Writer, absent: &'static str) -> Section {
@@ -55,6 +55,12 @@ impl Section {
 }
 
 pub const SECTIONS: &[Section] = &[
+    section(
+        "whereabouts",
+        "Where the ranks are",
+        summary::whereabouts_section,
+        "No rank is stuck in an MPI call.",
+    ),
     section("findings", "Findings", structure::findings_section, "Nothing was timed."),
     section("overview", "Overview", summary::overview_section, ""),
     section("efficiency", "Efficiency", trace::efficiency_section, NO_MPI),

@@ -31,7 +31,7 @@ enum Value<'a> {
     Hops(f64),
 }
 
-pub const COLUMNS: [Column; 12] = [
+pub const COLUMNS: [Column; 13] = [
     Column { heading: "rank", value: |_, rank| Some(Value::Seat(rank.job, rank.number)) },
     Column { heading: "<host", value: |_, rank| rank.host.as_deref().map(Value::Text) },
     Column { heading: "elapsed", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.elapsed)) },
@@ -50,6 +50,7 @@ pub const COLUMNS: [Column; 12] = [
     },
     Column { heading: "off CPU", value: |_, rank| Some(Value::Time(rank.run.as_ref()?.off_cpu?)) },
     Column { heading: "<state", value: |_, rank| Some(Value::Text(rank.state.name())) },
+    Column { heading: "age", value: |_, rank| rank.age().map(Value::Time) },
 ];
 
 /// The columns in which some rank has a value.
@@ -83,6 +84,40 @@ pub fn grid(scope: &Scope, columns: &[&Column], ranks: &[&Rank], most: usize) ->
         };
         columns.iter().map(|column| text::or_dash((column.value)(scope, rank), show)).collect()
     })
+}
+
+/// The mean rank's time in computation, in MPI, and in file I/O outside MPI.
+pub fn split(ranks: &[&Rank]) -> [u64; 3] {
+    let of = |rank: &&Rank| {
+        let (run, io) = (rank.run.as_ref()?, 0);
+        let (useful, inside) = run.mpi.as_ref().map_or((run.elapsed, 0), |mpi| (mpi.useful(), mpi.inside));
+        Some([useful.saturating_sub(io), inside, io.min(useful)])
+    };
+    let count = ranks.iter().filter_map(of).count().max(1) as u64;
+    [0, 1, 2].map(|part| ranks.iter().filter_map(of).map(|times| times[part]).sum::<u64>() / count)
+}
+
+/// A row for each host's ranks.
+pub fn hosts(hosts: &[Vec<&Rank>]) -> Grid {
+    let grid =
+        Grid::new(&["<host", "<which", "compute", "in MPI", "memory"]).with(hosts, usize::MAX, |ranks| {
+            let memory = ranks
+                .iter()
+                .filter_map(|rank| rank.usage())
+                .map(|usage| usage.max_rss_bytes)
+                .reduce(|a, b| a + b);
+            let [compute, mpi, _] = split(ranks).map(|time| {
+                text::or_dash(ranks.iter().find_map(|rank| rank.run.as_ref()), |_| text::time(time))
+            });
+            vec![
+                ranks[0].host.as_deref().unwrap_or("(unknown)").into(),
+                crate::NumberSet::of(ranks.iter().map(|rank| rank.number)).as_ranks(),
+                compute,
+                mpi,
+                text::or_dash(memory, text::bytes),
+            ]
+        });
+    grid.without_empty_columns()
 }
 
 pub(super) fn section(scope: &Scope, rows: usize, out: &mut String) -> fmt::Result {

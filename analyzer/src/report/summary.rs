@@ -2,7 +2,7 @@ use std::fmt::{self, Write};
 
 use super::{WIDTH, paragraph, share, structure};
 use crate::overview::overview;
-use crate::profile::Weight;
+use crate::profile::{State, Weight};
 use crate::{Scope, calls, findings, health, text};
 
 /// One screen, leaving a line for the prompt.
@@ -12,6 +12,14 @@ pub(super) fn overview_section(scope: &Scope, _: usize, out: &mut String) -> fmt
     let overview = overview(scope);
     paragraph(out, "  Command   ", &overview.command)?;
     overview.facts.iter().try_for_each(|(label, fact)| paragraph(out, &format!("  {label:10}"), fact))
+}
+
+pub(super) fn whereabouts_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
+    let places = crate::whereabouts::whereabouts(scope)
+        .into_iter()
+        .enumerate()
+        .filter(|(at, place)| *at < most || place.is_odd);
+    places.into_iter().try_for_each(|(_, place)| writeln!(out, "  {}", text::plain(&place.to_string())))
 }
 
 pub(super) fn health_section(scope: &Scope, _: usize, out: &mut String) -> fmt::Result {
@@ -31,7 +39,10 @@ fn write_summary(scope: &Scope, next: &str, out: &mut String) -> fmt::Result {
     overview.facts.iter().try_for_each(|(label, fact)| paragraph(out, &format!("  {label:10}"), fact))?;
 
     let findings = findings::findings(scope);
-    if findings.is_empty() && scope.ranks.iter().any(|rank| rank.run.is_some()) {
+    if findings.is_empty()
+        && !scope.ranks.is_empty()
+        && scope.ranks.iter().all(|rank| rank.state == State::Finished)
+    {
         writeln!(out, "  Findings  {}", structure::NO_FINDINGS)?;
     }
     for (index, finding) in findings.iter().enumerate() {

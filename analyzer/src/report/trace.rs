@@ -65,15 +65,18 @@ pub(super) fn waits_section(scope: &Scope, most: usize, out: &mut String) -> fmt
 }
 
 pub(super) fn critical_path_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
+    write_if_any(critical_path_grid(scope, most), out)
+}
+
+pub fn critical_path_grid(scope: &Scope, most: usize) -> Grid {
     let path = critical_path::critical_path(scope).unwrap_or_default();
     let length = path.iter().map(|part| part.time).sum();
-    let grid = Grid::new(&["share", "time", "mostly on rank", "<function"]).with(path, most, |part| {
+    Grid::new(&["share", "time", "mostly on rank", "<function"]).with(path, most, |part| {
         vec![
             share(part.time, length),
             text::time(part.time),
             part.rank.to_string(),
             function_cell(scope, part.function, part.guessed),
         ]
-    });
-    write_if_any(grid, out)
+    })
 }

@@ -3,12 +3,12 @@
 use super::{Cell, Table, row, seconds};
 use crate::compare::{Change, Comparison, SCALING};
 
-pub fn scaling<'a>(comparison: &'a Comparison) -> Table<'a> {
+pub fn scaling<'a>(comparison: &Comparison) -> Table<'a> {
     let rows = comparison.points.iter().map(|point| {
         let model = point.efficiency.as_ref();
         let factors = (0..5).map(|at| Cell::from(model.and_then(|model| model.factors()[at].value)));
         let figures = row![
-            point.name.as_str(),
+            point.name.clone(),
             point.ranks,
             seconds(point.elapsed),
             seconds(point.runtime),
@@ -22,7 +22,7 @@ pub fn scaling<'a>(comparison: &'a Comparison) -> Table<'a> {
             .collect()
     });
     let columns = "profile ranks elapsed_s measured_s speedup parallel_efficiency load_balance communication_efficiency serialization transfer ipc ghz";
-    SCALING.into_iter().fold(Table::new(columns, rows), Table::and)
+    SCALING.into_iter().fold(Table::new(columns, rows.collect::<Vec<_>>()), Table::and)
 }
 
 /// `first` names the first column.

@@ -9,7 +9,12 @@ pub enum Activity {
     Computing,
     /// In a call, whose site this is.
     Waiting(StackId),
-    Calling(Kind, StackId),
+    Calling(StackId),
+}
+
+/// Does now the work that the first call of `at` would.
+pub fn prepare(timeline: &Timeline) {
+    timeline.analysed();
 }
 
 /// What the lane was doing at one moment.
@@ -26,7 +31,7 @@ pub fn at(timeline: &Timeline, lane: &Lane, moment: u64) -> Activity {
             let wait = waits.binary_search_by_key(&(lane.first + index as u32), |wait| wait.call).ok();
             match wait.is_some_and(|wait| moment < timeline.call(waits[wait].awaited).begin()) {
                 true => Activity::Waiting(call.site()),
-                false => Activity::Calling(timeline.kind(call), call.site()),
+                false => Activity::Calling(call.site()),
             }
         }
         _ => Activity::Untraced,

@@ -1,79 +1,260 @@
-//! The run in a few lines, what was not measured, and the hottest functions.
+//! What to change first, the run in a few lines, and where its time goes.
 
-use rankscope_analyzer::report::{self, Grid};
-use rankscope_analyzer::{Scope, calls, health, overview, text};
+use rankscope_analyzer::findings::{self, Evidence};
+use rankscope_analyzer::tables::Table;
+use rankscope_analyzer::{Scope, calls, efficiency, health, overview, report, text, whereabouts};
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Rect;
 use ratatui::style::Stylize;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::Screen;
+use super::{Action, Keys, Screen, named, pages, top};
 use crate::command::Command;
-use crate::cursor::Cursor;
-use crate::table;
+use crate::style;
+use crate::table::List;
 
-const LABEL_WIDTH: usize = 11;
+const LABEL: usize = 12;
+/// The functions keep this many lines, however much there is to say above them.
+const FUNCTION_LINES: u16 = 5;
+const MOST_PLACES: usize = 6;
 
-pub struct Overview {
-    facts: Vec<(&'static str, String)>,
-    functions: Grid,
-    cursor: Cursor,
+/// Something to act on, and what Enter does there.
+struct Lead {
+    label: &'static str,
+    text: String,
+    ranks: Vec<(u32, u32)>,
+    screen: usize,
+    commands: Vec<Command>,
 }
 
-impl Overview {
-    pub fn new(scope: &Scope) -> Overview {
-        let overview = overview::overview(scope);
-        let notes = health::notes(scope)
+pub struct Overview<'a> {
+    scope: Scope<'a>,
+    leads: Vec<Lead>,
+    facts: Vec<(&'static str, String)>,
+    split: [u64; 3],
+    functions: List,
+    names: Vec<&'a str>,
+    /// The chosen lead, or `None` while a function is chosen.
+    lead: Option<usize>,
+    /// The lead on each line, as last drawn.
+    lines: std::cell::RefCell<Vec<Option<usize>>>,
+}
+
+fn show_function(name: &str) -> Vec<Command> {
+    vec![Command::View, Command::View, Command::Bottom, Command::Search(name.into())]
+}
+
+fn leads(scope: &Scope) -> Vec<Lead> {
+    let places = whereabouts::whereabouts(scope)
+        .into_iter()
+        .enumerate()
+        .filter(|(at, place)| *at < MOST_PLACES || place.is_odd)
+        .map(|(_, place)| Lead {
+            label: "Stuck",
+            text: place.to_string(),
+            ranks: place.ranks.iter().map(|rank| (rank.job, rank.number)).collect(),
+            screen: super::CALLS,
+            commands: Vec::new(),
+        });
+    let findings = findings::findings(scope).into_iter().map(|finding| {
+        let (screen, commands) = match finding.evidence {
+            Evidence::Ranks => (super::RANKS, Vec::new()),
+            Evidence::Functions => (
+                super::CALLS,
+                show_function(finding.place.map_or("", |place| scope.code().name(place.function))),
+            ),
+            Evidence::Mpi => (super::MPI, vec![Command::View; 2]),
+            Evidence::Waits => (super::MPI, vec![Command::View; pages::WAITS]),
+            Evidence::Matrix => (super::MATRIX, Vec::new()),
+            Evidence::Counters => (super::COUNTERS, Vec::new()),
+        };
+        Lead {
+            label: "Finding",
+            text: report::structure::finding(&finding),
+            ranks: Vec::new(),
+            screen,
+            commands,
+        }
+    });
+    places.chain(findings).collect()
+}
+
+impl<'a> Overview<'a> {
+    pub fn new(scope: Scope<'a>) -> Overview<'a> {
+        let (leads, flat) = (leads(&scope), calls::flat(&scope));
+        let factors = efficiency::efficiency(&scope).map(|model| {
+            let known = model.factors().into_iter().filter_map(|factor| {
+                Some(format!(
+                    "{} {}",
+                    text::percent(factor.value?),
+                    factor.name.trim_end_matches("_efficiency").replace('_', " ")
+                ))
+            });
+            ("Efficiency", itertools::join(known, ", "))
+        });
+        let notes = health::notes(&scope)
             .into_iter()
             .filter(|note| !health::MINOR.contains(&note.problem))
             .map(|note| ("Note", note.text));
+        let healthy = leads.is_empty().then(|| ("Findings", report::structure::NO_FINDINGS.into()));
         Overview {
-            facts: [("Command", overview.command)].into_iter().chain(overview.facts).chain(notes).collect(),
-            functions: report::calls::functions(scope, &calls::flat(scope), usize::MAX),
-            cursor: Cursor::default(),
+            facts: healthy
+                .into_iter()
+                .chain(factors)
+                .chain(overview::overview(&scope).facts)
+                .chain(notes)
+                .collect(),
+            split: report::ranks::split(&scope.ranks),
+            functions: List::new(if flat.sampled > 0 {
+                report::calls::functions(&scope, &flat, usize::MAX)
+            } else {
+                report::mpi::routines(&scope, usize::MAX)
+            }),
+            names: flat.rows.iter().filter(|row| row.id.is_some()).map(|row| row.name).collect(),
+            lead: (!leads.is_empty()).then_some(0),
+            lines: Default::default(),
+            leads,
+            scope,
         }
+    }
+
+    fn open(&self) -> Option<Action> {
+        Some(match self.lead.map(|lead| &self.leads[lead]) {
+            Some(lead) if lead.ranks.is_empty() => Action::Open(lead.screen, lead.commands.clone()),
+            Some(lead) => Action::Choose(lead.ranks.clone(), lead.screen),
+            None if self.names.is_empty() => Action::Open(super::MPI, Vec::new()),
+            None => Action::Open(super::CALLS, show_function(self.names.get(self.functions.cursor.row)?)),
+        })
     }
 }
 
-impl Screen for Overview {
-    fn title(&self) -> &'static str {
-        "Overview"
+fn labelled(label: &str, body: &str, width: u16) -> impl Iterator<Item = Line<'static>> {
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    let lines = labels.zip(text::wrap(body, usize::from(width).saturating_sub(LABEL + 1)));
+    lines
+        .map(|(label, line)| Line::from(vec![format!(" {label:0$}", LABEL - 1).bold(), line.into()]))
+        .collect::<Vec<_>>()
+        .into_iter()
+}
+
+impl Screen for Overview<'_> {
+    fn keys(&self) -> Keys {
+        &[("↑↓", "move"), ("Enter", "evidence"), ("Tab", "next screen"), ("c", "choose ranks")]
     }
 
-    fn keys(&self) -> &'static [(&'static str, &'static str)] {
-        &[("↑↓", "move")]
-    }
-
-    fn apply(&mut self, command: Command) {
-        self.cursor.apply(command, self.functions.rows.len());
+    fn apply(&mut self, command: &Command) -> Option<Action> {
+        let clicked = if let Command::Click(_, line) = *command {
+            self.lines.borrow().get(usize::from(line)).copied().flatten()
+        } else {
+            None
+        };
+        match (command, self.lead) {
+            (Command::Back, _) => return Some(Action::Leave),
+            (Command::Enter, _) => return self.open(),
+            (_, lead)
+                if clicked.is_some() && clicked == lead
+                    || lead.is_none() && self.functions.cursor.opens(command) =>
+            {
+                return self.open();
+            }
+            _ if clicked.is_some() => self.lead = clicked,
+            (Command::Up, Some(lead)) => self.lead = Some(lead.saturating_sub(1)),
+            (Command::Down, Some(lead)) => self.lead = Some(lead + 1).filter(|&next| next < self.leads.len()),
+            (Command::Up, None) if self.functions.cursor.row == 0 => {
+                self.lead = self.leads.len().checked_sub(1)
+            }
+            (Command::Left | Command::Right | Command::View, _) => {}
+            _ => {
+                self.lead = None;
+                return (!self.functions.apply(command)).then_some(Action::NotFound);
+            }
+        }
+        None
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
-        let room = usize::from(area.width).saturating_sub(LABEL_WIDTH + 1);
-        let lines = self.facts.iter().flat_map(|(label, fact)| {
-            let labels = std::iter::once(*label).chain(std::iter::repeat(""));
-            labels.zip(text::wrap(fact, room)).map(|(label, line)| {
-                Line::from(vec![format!(" {label:0$}", LABEL_WIDTH - 1).bold(), line.into()])
-            })
-        });
-        let lines: Vec<Line> = lines.collect();
-        let [facts, functions] =
-            Layout::vertical([Constraint::Max(lines.len() as u16 + 1), Constraint::Min(4)]).areas(area);
-        frame.render_widget(Paragraph::new(lines), facts);
-        if !self.functions.rows.is_empty() {
-            let window = self
-                .cursor
-                .window(self.functions.rows.len(), usize::from(functions.height).saturating_sub(1));
-            let chosen = self.cursor.row.checked_sub(window.start);
-            table::draw(
-                frame,
-                functions,
-                self.functions.part(window),
-                chosen,
-                "function",
-                &["mean", "min", "module", "slowest", "max"],
+        let (mut lines, mut owners) = (Vec::new(), Vec::new());
+        for (index, lead) in self.leads.iter().enumerate() {
+            lines.extend(
+                labelled(lead.label, &lead.text, area.width)
+                    .map(|line| if Some(index) == self.lead { line.reversed() } else { line }),
+            );
+            owners.resize(lines.len(), Some(index));
+        }
+        let whole: u64 = self.split.iter().sum();
+        if self.split[0] < whole {
+            let shares = [(style::COMPUTE, "compute"), (style::MPI, "MPI"), (style::IO, "I/O")]
+                .into_iter()
+                .zip(self.split)
+                .filter(|(_, time)| *time > 0);
+            let legend: Line = shares
+                .flat_map(|((ink, name), time)| {
+                    [
+                        Span::styled(
+                            format!("  {}", text::percent(time as f64 / whole as f64)),
+                            ink.style().bold(),
+                        ),
+                        format!(" {name}").into(),
+                    ]
+                })
+                .collect();
+            let bar = style::bar(
+                self.split,
+                whole,
+                usize::from(area.width).saturating_sub(LABEL + legend.width() + 1).min(100),
+            );
+            lines.push(
+                std::iter::once(format!(" {:1$}", "Mean rank", LABEL - 1).bold())
+                    .chain(bar)
+                    .chain(legend)
+                    .collect(),
             );
         }
+        lines.extend(self.facts.iter().flat_map(|(label, fact)| labelled(label, fact, area.width)));
+        let [above, below] = top(
+            area,
+            (lines.len() as u16 + 1).min(area.height.saturating_sub(if self.functions.len() > 0 {
+                FUNCTION_LINES
+            } else {
+                0
+            })),
+        );
+        let skipped = owners
+            .iter()
+            .rposition(|&owner| owner == self.lead)
+            .map_or(0, |last| (last + 2).saturating_sub(above.height.into()))
+            .min(owners.len());
+        frame.render_widget(
+            Paragraph::new(
+                lines
+                    .into_iter()
+                    .skip(skipped)
+                    .take(usize::from(above.height).saturating_sub(1))
+                    .collect::<Vec<_>>(),
+            ),
+            above,
+        );
+        self.lines.replace(
+            std::iter::repeat_n(None, above.y.into())
+                .chain(owners.into_iter().skip(skipped).take(above.height.into()))
+                .collect(),
+        );
+        if self.functions.len() > 0 {
+            self.functions.draw(frame, below, self.lead.is_none());
+        }
+    }
+
+    fn table(&self) -> Option<(&str, Table<'_>)> {
+        named(
+            &self.scope,
+            if self.lead.is_some() {
+                "findings"
+            } else if self.names.is_empty() {
+                "mpi"
+            } else {
+                "functions"
+            },
+        )
     }
 }

@@ -1,0 +1,69 @@
+//! A function's annotated source or assembly.
+
+use rankscope_analyzer::profile::FunctionId;
+use rankscope_analyzer::{Scope, calls, report, text};
+use ratatui::Frame;
+use ratatui::layout::Rect;
+use ratatui::style::Stylize;
+
+use super::{Action, top};
+use crate::command::Command;
+use crate::cursor::Cursor;
+use crate::table::{self, List};
+
+pub struct Listing {
+    pub function: FunctionId,
+    title: String,
+    note: Option<String>,
+    list: List,
+    hottest: usize,
+}
+
+impl Listing {
+    pub fn new(
+        scope: &Scope,
+        function: FunctionId,
+        listing: Result<calls::Listing, String>,
+        sampled: u64,
+    ) -> Listing {
+        let listing =
+            listing.unwrap_or_else(|reason| calls::Listing { warning: Some(reason), ..Default::default() });
+        let hottest = listing
+            .rows
+            .iter()
+            .enumerate()
+            .max_by_key(|(_, row)| (row.total, row.own))
+            .map_or(0, |(at, _)| at);
+        let mut list = List::new(
+            report::listings::grid(scope, listing.rows.iter().map(Some), sampled).without_empty_columns(),
+        );
+        list.cursor = Cursor::at(hottest);
+        Listing {
+            function,
+            title: format!("{}  {}", scope.code().name(function), text::file_name(&listing.title)),
+            note: listing.warning,
+            list,
+            hottest,
+        }
+    }
+
+    pub fn apply(&mut self, command: &Command) -> Option<Action> {
+        if *command == Command::HotPath {
+            self.list.cursor.row = self.hottest;
+        }
+        (!self.list.apply(command)).then_some(Action::NotFound)
+    }
+
+    pub fn draw(&self, frame: &mut Frame, area: Rect) {
+        let [title, rest] = top(area, 1);
+        frame.render_widget(
+            format!(" {}", text::shorten(&self.title, usize::from(area.width).saturating_sub(2))).bold(),
+            title,
+        );
+        let [note, list] = top(rest, if self.note.is_some() { 3 } else { 1 });
+        self.note.iter().for_each(|text| table::say(frame, note, &format!("Note: {text}.")));
+        if self.list.len() > 0 {
+            self.list.draw(frame, list, true);
+        }
+    }
+}

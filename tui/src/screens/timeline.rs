@@ -1,0 +1,251 @@
+//! Ranks against time, from a trace.
+
+use std::cell::Cell;
+
+use rankscope_analyzer::phases::{self, Phases};
+use rankscope_analyzer::profile::timeline::{self as model, Lane};
+use rankscope_analyzer::tables::Table;
+use rankscope_analyzer::trace::activity::{self, Activity};
+use rankscope_analyzer::{Scope, report, text, trace};
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Stylize;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Paragraph;
+
+use super::{Action, Keys, Screen, job_label, largest_job, named};
+use crate::command::Command;
+use crate::cursor::Cursor;
+use crate::{style, table};
+
+const VIEWS: [&str; 2] = ["State", "Phase"];
+const MARGIN: u16 = 9;
+const SHORTEST: u64 = 1000;
+
+pub struct Timeline<'a> {
+    scope: Scope<'a>,
+    trace: Option<&'a model::Timeline>,
+    lanes: Vec<&'a Lane>,
+    phases: Option<Phases<'a>>,
+    whole: (u64, u64),
+    /// The part in view, and the chosen moment in it.
+    begin: u64,
+    length: u64,
+    moment: u64,
+    cursor: Cursor,
+    view: usize,
+    /// As last drawn.
+    cells: Cell<u64>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(scope: &Scope<'a>) -> Timeline<'a> {
+        let scope = largest_job(scope);
+        let trace = trace::only_trace(&scope, "").ok().inspect(|trace| activity::prepare(trace));
+        let whole = trace.map_or((0, 0), |trace| trace.span());
+        let length = whole.1.saturating_sub(whole.0).max(SHORTEST);
+        Timeline {
+            lanes: scope
+                .jobs()
+                .flat_map(|(job, _)| scope.lanes(job))
+                .filter(|lane| lane.is_main || !lane.calls.is_empty())
+                .collect(),
+            phases: trace.and_then(|_| phases::phases(&scope)),
+            whole: (whole.0, whole.0 + length),
+            begin: whole.0,
+            moment: whole.0 + length / 2,
+            cursor: Cursor::default(),
+            view: 0,
+            cells: Cell::new(70),
+            length,
+            trace,
+            scope,
+        }
+    }
+
+    fn phase_row(&self, lane: &Lane) -> Option<(&Phases<'a>, &phases::Row<'a>)> {
+        let phases = self.phases.as_ref().filter(|_| lane.is_main)?;
+        Some((phases, &phases.rows[phases.rows.binary_search_by_key(&lane.rank, |row| row.lane.rank).ok()?]))
+    }
+
+    /// What the chosen rank is doing at the chosen moment.
+    fn caption(&self, trace: &model::Timeline, lane: &Lane) -> String {
+        let code = self.scope.code();
+        let call = |site| {
+            format!(
+                "{}{}",
+                code.innermost(site),
+                code.caller(site)
+                    .map(|caller| format!(", from {}", code.describe(caller)))
+                    .unwrap_or_default()
+            )
+        };
+        let doing = match activity::at(trace, lane, self.moment) {
+            Activity::Untraced => "is not traced".into(),
+            Activity::Waiting(site) => format!("waits in {}", call(site)),
+            Activity::Calling(site) => format!("is in {}", call(site)),
+            Activity::Computing => {
+                let phase = self.phase_row(lane).and_then(|(phases, row)| {
+                    phases.at(row, self.moment).map(|at| (at, phases.phases[at].functions.first()))
+                });
+                phase.map_or("computes".into(), |(at, function)| {
+                    format!(
+                        "computes phase {}{}",
+                        phases::letter(at),
+                        function.map(|function| format!(", {}", code.name(function.0))).unwrap_or_default()
+                    )
+                })
+            }
+        };
+        let region = lane.regions[..lane.regions.partition_point(|span| span.begin <= self.moment)]
+            .iter()
+            .rev()
+            .take(1000)
+            .find(|span| span.end > self.moment);
+        format!(
+            " At {}, rank {} {doing}{}.{}",
+            self.seconds(self.moment),
+            lane.rank,
+            region.map(|span| format!(", in the region {}", span.region)).unwrap_or_default(),
+            job_label(&self.scope)
+        )
+    }
+
+    /// With as many decimals as the zoom needs.
+    fn seconds(&self, moment: u64) -> String {
+        format!(
+            "{:.1$} s",
+            (moment - self.whole.0) as f64 / 1e9,
+            11usize.saturating_sub(self.length.ilog10() as usize).min(9)
+        )
+    }
+}
+
+impl Screen for Timeline<'_> {
+    fn keys(&self) -> Keys {
+        &[("+-", "zoom"), ("←→", "pan"), ("↑↓", "rank"), ("v", "state or phase"), ("Enter", "open rank")]
+    }
+
+    fn apply(&mut self, command: &Command) -> Option<Action> {
+        let (cell, before) = ((self.length / self.cells.get().max(1)).max(1), self.length);
+        match *command {
+            Command::View => self.view = (self.view + 1) % VIEWS.len(),
+            Command::Click(column, 2) => self.view = style::choice_at(VIEWS, column).unwrap_or(self.view),
+            Command::Enter => {
+                return Some(Action::Choose(
+                    vec![(self.scope.ranks.first()?.job, self.lanes.get(self.cursor.row)?.rank)],
+                    super::OVERVIEW,
+                ));
+            }
+            Command::Left => self.moment = self.moment.saturating_sub(2 * cell),
+            Command::Right => self.moment += 2 * cell,
+            Command::Click(column, _) => {
+                self.moment = self.begin + u64::from(column.saturating_sub(MARGIN)) * cell + cell / 2
+            }
+            Command::ZoomIn => self.length = (self.length / 2).max(SHORTEST),
+            Command::ZoomOut => self.length = (self.length * 2).min(self.whole.1 - self.whole.0),
+            Command::Back if self.length == self.whole.1 - self.whole.0 => return Some(Action::Leave),
+            Command::Back => self.length = self.whole.1 - self.whole.0,
+            _ => {}
+        }
+        self.cursor.apply(command, self.lanes.len());
+        self.moment = self.moment.clamp(self.whole.0, self.whole.1 - 1);
+        if self.length != before || !(self.begin..self.begin + self.length).contains(&self.moment) {
+            self.begin =
+                self.moment.saturating_sub(self.length / 2).clamp(self.whole.0, self.whole.1 - self.length);
+        }
+        None
+    }
+
+    fn draw(&self, frame: &mut Frame, area: Rect) {
+        let Some((trace, chosen)) = self.trace.zip(self.lanes.get(self.cursor.row)) else {
+            return table::say(frame, area, report::NO_TRACE);
+        };
+        let [heading, caption, axis, rest] = Layout::vertical([
+            Constraint::Length(1),
+            Constraint::Length(2),
+            Constraint::Length(1),
+            Constraint::Fill(1),
+        ])
+        .areas(area);
+        let mut choices = style::choices(VIEWS, self.view);
+        let states =
+            [(style::COMPUTE, "compute"), (style::MPI, "MPI"), (style::WAIT, "waiting for another rank")];
+        choices.extend(std::iter::once("    ".into()).chain(if self.view == 0 {
+            style::legend(&states)
+        } else {
+            vec!["the letters are those of the Phases screen".into()]
+        }));
+        frame.render_widget(choices, heading);
+        frame.render_widget(text::clip(&self.caption(trace, chosen), area.width.into()), caption);
+        let cells = u64::from(area.width.saturating_sub(MARGIN + 1)).max(1);
+        self.cells.set(cells);
+        let (from, to) = (self.seconds(self.begin), self.seconds(self.begin + self.length));
+        frame.render_widget(
+            format!(
+                "{:1$}{from}{to:>2$}",
+                "",
+                usize::from(MARGIN),
+                (cells as usize).saturating_sub(from.len())
+            ),
+            axis,
+        );
+        let column = MARGIN
+            + (u128::from(self.moment - self.begin) * u128::from(cells) / u128::from(self.length)) as u16;
+        frame.render_widget(
+            "▼".bold(),
+            Rect::new(area.x + column, axis.y.saturating_sub(1), 1, 1).intersection(caption),
+        );
+        let (window, height) = (
+            self.cursor.window(self.lanes.len(), rest),
+            (usize::from(rest.height) / self.lanes.len()).clamp(1, 4),
+        );
+        let mut lines = Vec::new();
+        for (index, lane) in window.clone().zip(&self.lanes[window]) {
+            let row = self.phase_row(lane);
+            let cell = |cell: u64| {
+                let (begin, end) = [cell, cell + 1]
+                    .map(|edge| (u128::from(self.length) * u128::from(edge) / u128::from(cells)) as u64)
+                    .into();
+                let moment = if cell == u64::from(column - MARGIN) {
+                    self.moment
+                } else {
+                    activity::moment_in(self.begin + begin, end - begin, cell)
+                };
+                match (self.view, activity::at(trace, lane, moment)) {
+                    (1, _) => style::phase(row.and_then(|(phases, row)| phases.at(row, moment))),
+                    (_, Activity::Untraced) => style::NOTHING.cells(1),
+                    (_, Activity::Computing) => style::COMPUTE.cells(1),
+                    (_, Activity::Waiting(_)) => style::WAIT.cells(1),
+                    (_, Activity::Calling(_)) => style::MPI.cells(1),
+                }
+            };
+            let (name, cells) = (
+                Span::from(format!(
+                    "{:>8}",
+                    if lane.is_main {
+                        lane.rank.to_string()
+                    } else {
+                        format!("{}.{}", lane.rank, lane.thread)
+                    }
+                )),
+                (0..cells).map(cell).collect::<Vec<_>>(),
+            );
+            lines.push(
+                [if index == self.cursor.row { name.reversed() } else { name }, " ".into()]
+                    .into_iter()
+                    .chain(cells.iter().cloned())
+                    .collect::<Line>(),
+            );
+            let more = std::iter::once(Span::from(" ".repeat(MARGIN.into()))).chain(cells).collect::<Line>();
+            lines.extend(
+                std::iter::repeat_n(more, height.saturating_sub(2)).chain((height > 1).then(Line::default)),
+            );
+        }
+        frame.render_widget(Paragraph::new(lines), rest);
+    }
+
+    fn table(&self) -> Option<(&str, Table<'_>)> {
+        named(&self.scope, "waits")
+    }
+}
