@@ -52,5 +52,6 @@ dist: build
 	rm -rf dist/$(PACKAGE)
 	install -D target/release/rankscope dist/$(PACKAGE)/bin/rankscope
 	install -D -m 644 -t dist/$(PACKAGE)/share/doc/rankscope README.md CHANGELOG.md LICENSE-*
-	cp -r docs samples sets dist/$(PACKAGE)/share/doc/rankscope/
+	dist/$(PACKAGE)/bin/rankscope manuals dist/$(PACKAGE)/share
+	cp -r api docs samples sets dist/$(PACKAGE)/share/doc/rankscope/
 	tar -C dist --owner=0 --group=0 -czf dist/$(PACKAGE).tar.gz $(PACKAGE)

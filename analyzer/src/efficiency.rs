@@ -37,6 +37,15 @@ pub fn efficiency<'a>(scope: &Scope<'a>) -> Option<Efficiency<'a>> {
     })
 }
 
+/// Those of MPI, and then of OpenMP. The scope is of one job.
+pub fn all_factors(scope: &Scope) -> Vec<Factor> {
+    efficiency(scope)
+        .into_iter()
+        .flat_map(|model| model.factors())
+        .chain(crate::openmp::factors(scope))
+        .collect()
+}
+
 impl Efficiency<'_> {
     pub fn parallel(&self) -> f64 {
         self.useful.mean() / self.runtime as f64

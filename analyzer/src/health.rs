@@ -205,6 +205,16 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
     {
         add("unsampled", 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; short processes and shared cores cause that, and a higher --rate mends it".into());
     }
+    if rank.files.iter().any(|tally| tally.name.as_ref().is_some_and(|name| name.0.is_empty())) {
+        add(
+            "many_files",
+            1,
+            format!(
+                "a process used over 8,191 files, and the later ones are added up as {}",
+                crate::io::OTHERS
+            ),
+        );
+    }
     if run.gpu {
         add("gpu_not_measured", 1, "CUDA or HIP is loaded, and time on the GPU is not measured".into());
     }
@@ -309,6 +319,14 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         Problem::TraceLimit => (
             "trace_limit",
             "the trace reached its size limit and ends there, while the tallies went on; raise --trace-limit, or narrow the trace",
+        ),
+        Problem::ConstructUnseen => (
+            "construct_unseen",
+            "the program has over 4,096 OpenMP constructs, and the later ones count as serial",
+        ),
+        Problem::StdioUnseen => (
+            "stdio_unseen",
+            "this C library's stdio cannot be followed, so files that are used through it are left out",
         ),
         Problem::SampleDropped => (
             "sample_dropped",

@@ -4,7 +4,8 @@
 //!
 //! - [`profile`]: the model. [`load`]: filling it. [`symbols`]: names and lines from binaries. [`progress`]: how far.
 //! - [`overview`], [`calls`], [`mpi`], [`counters`], [`regions`], [`usage`], [`traffic`], [`efficiency`],
-//!   [`trace`], [`phases`], [`groups`], [`whereabouts`], [`health`]: the analyses.
+//!   [`trace`], [`phases`], [`groups`], [`whereabouts`], [`openmp`], [`io`],
+//!   [`ensemble`], [`health`]: the analyses.
 //! - [`findings`]: what they say is worth changing. [`compare`]: what differs between runs.
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
@@ -14,15 +15,18 @@ pub mod calls;
 pub mod compare;
 pub mod counters;
 pub mod efficiency;
+pub mod ensemble;
 mod error;
 pub mod export;
 pub mod findings;
 pub mod groups;
 pub mod health;
+pub mod io;
 pub mod load;
 pub mod mapping;
 pub mod mpi;
 pub mod network;
+pub mod openmp;
 pub mod overview;
 mod paraver;
 pub mod phases;

@@ -35,6 +35,8 @@ pub fn overview(scope: &Scope) -> Overview {
         ("Memory", memory(scope)),
         ("MPI", mpi_time(scope)),
         ("Messages", messages(scope)),
+        ("Files", files(scope)),
+        ("Ensemble", crate::ensemble::ensemble(scope).as_ref().map(crate::report::resources::describe)),
         ("Counters", headline_metrics(scope)),
     ];
     Overview {
@@ -178,6 +180,21 @@ fn messages(scope: &Scope) -> Option<String> {
         None => String::new(),
     };
     Some(total.describe(text::bytes) + &distance)
+}
+
+/// Only if they took a hundredth of the time.
+fn files(scope: &Scope) -> Option<String> {
+    let tallies = || scope.ranks.iter().flat_map(|rank| &rank.files);
+    let time: u64 = tallies().map(crate::io::time).sum();
+    let share = ratio(time, over_runs(scope, |run| run.elapsed)?.sum).filter(|&share| share >= 0.01)?;
+    let (read, written) =
+        tallies().fold((0, 0), |sum, tally| (sum.0 + tally.reads.bytes, sum.1 + tally.writes.bytes));
+    Some(format!(
+        "{} read and {} written, in {} of the time",
+        text::bytes(read),
+        text::bytes(written),
+        text::percent(share)
+    ))
 }
 
 /// For the computation alone where that was measured, since spinning in MPI flatters IPC.

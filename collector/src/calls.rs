@@ -18,11 +18,13 @@ use crate::{KeepErrno, arch, clock};
 pub struct Site(u64);
 
 const DEEP: u64 = 1 << 63;
+const MAX_DEEP_WORDS: usize = 200_000;
 
 #[derive(Default)]
 struct DeepSites {
     index: FxHashMap<Vec<Word>, u64>,
     stacks: Vec<Vec<Word>>,
+    words: usize,
 }
 
 static DEEP_SITES: Mutex<Option<DeepSites>> = Mutex::new(None);
@@ -52,12 +54,28 @@ impl Site {
         let mut stack: Vec<Word> = callers.take(depth).map(|frame| frame.word).collect();
         stack.reverse();
         let mut sites = DEEP_SITES.lock().unwrap_or_else(PoisonError::into_inner);
-        let DeepSites { index, stacks } = sites.get_or_insert_default();
+        let DeepSites { index, stacks, words } = sites.get_or_insert_default();
+        // Where every stack is new, as in deep recursion, memory is bounded by keeping only the innermost frame.
+        if *words > MAX_DEEP_WORDS && !index.contains_key(&stack) {
+            stack.drain(..stack.len().saturating_sub(1));
+        }
         let id = *index.entry(stack).or_insert_with_key(|stack| {
+            *words += stack.len() + 8;
             stacks.push(stack.clone());
             stacks.len() as u64 - 1
         });
         Site(DEEP | id)
+    }
+
+    /// Only for a site with callers.
+    pub(crate) fn as_opener(self) -> Word {
+        Word::opener(self.0 & !DEEP)
+    }
+
+    /// The stack with this index, outermost frame first.
+    pub(crate) fn callers(index: u64) -> Vec<Word> {
+        let sites = DEEP_SITES.lock().unwrap_or_else(PoisonError::into_inner);
+        sites.as_ref().map(|sites| sites.stacks[index as usize].clone()).unwrap_or_default()
     }
 
     /// Outermost frame first, ending with the routine.
@@ -65,8 +83,7 @@ impl Site {
         let mut stack = if self.0 & DEEP == 0 {
             vec![unwind::call_site(self.0 as usize)]
         } else {
-            let sites = DEEP_SITES.lock().unwrap_or_else(PoisonError::into_inner);
-            sites.as_ref().map(|sites| sites.stacks[(self.0 & !DEEP) as usize].clone()).unwrap_or_default()
+            Site::callers(self.0 & !DEEP)
         };
         stack.push(Word::routine(routine));
         stack

@@ -4,6 +4,7 @@
 //! - [`process`], [`thread`]: the state of each, from start to exit. [`deaths`]: how children ended.
 //! - [`calls`]: times and tallies MPI calls. [`window`]: the part of a run between init and finalize.
 //! - `regions`: the regions that the program marks. [`timeline`]: traces, and the sample of bursts.
+//! - [`openmp`]: parallel regions and tasks. [`files`]: I/O by file.
 //! - `sampler`: takes stacks on a signal, which [`signal`] shares with the program.
 //! - `unwind`, `modules`, `memory`: walk a stack safely inside a signal handler.
 //! - `counters`: perf events and the kernel's accounting, with [`descriptors`] kept out of the way.
@@ -16,9 +17,11 @@ mod clock;
 mod counters;
 pub mod deaths;
 pub mod descriptors;
+pub mod files;
 mod memory;
 mod modules;
 pub mod next;
+pub mod openmp;
 pub mod problems;
 pub mod process;
 mod recorder;

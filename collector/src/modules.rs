@@ -105,6 +105,15 @@ pub fn span_around(address: usize) -> Option<Range<u64>> {
     containing(address as u64, &mut Memory::new()).map(|module| module.span.clone())
 }
 
+/// Whether the dynamic linker has made this address read-only, as it does whole pages after relocating.
+pub fn is_relocated_read_only(address: usize, page: usize) -> Option<bool> {
+    let (module, page) = (containing(address as u64, &mut Memory::new())?, page as u64);
+    Some(
+        segments(module.bias, module.headers, libc::PT_GNU_RELRO)
+            .any(|range| (range.start / page..range.end / page).contains(&(address as u64 / page))),
+    )
+}
+
 /// Maps every page of the preloaded library's code.
 pub fn touch_collector() {
     let mut memory = Memory::new();

@@ -17,7 +17,7 @@ use crate::status::Identity;
 use crate::writer::Writer;
 use crate::{KeepErrno, deaths, modules, next, problems, thread, timeline};
 
-pub use crate::modules::{note_main, span_around};
+pub use crate::modules::{is_relocated_read_only, note_main, span_around};
 
 pub struct Process {
     pub settings: Settings,
@@ -26,6 +26,7 @@ pub struct Process {
     pub(crate) origin: Moment,
     pub(crate) layout: Layout,
     pub(crate) writer: Writer,
+    pub(crate) files: crate::files::Files,
     pub timeline: timeline::Shared,
     pub(crate) limit_lock: LimitLock,
     recorder: Mutex<Recorder>,
@@ -112,6 +113,7 @@ fn begin(settings: Settings, routines: &'static [&'static str], origin: Moment, 
         layout: Layout::new(&settings),
         identity: Identity::of_this_process(),
         writer: Writer::default(),
+        files: crate::files::Files::new(),
         timeline: timeline::Shared::new(settings.trace.as_ref().is_none_or(|trace| !trace.marked)),
         limit_lock: LimitLock::default(),
         recorder: Mutex::default(),
@@ -195,6 +197,11 @@ fn pack(end: End) -> u64 {
 pub(crate) static FAULT: OnceLock<String> = OnceLock::new();
 
 impl Process {
+    #[inline]
+    pub(crate) fn is_exiting(&self) -> bool {
+        self.end.load(Relaxed) >> 32 == 1
+    }
+
     pub(crate) fn end(&self) -> Option<End> {
         let packed = self.end.load(Acquire);
         match packed >> 32 {

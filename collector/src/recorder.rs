@@ -6,20 +6,21 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rankscope_format::chunk;
 use rankscope_format::records::{
-    CallKind, Calls, Defined, Frame, Messages, Place, Record, RegionKind, RegionTotals, Sample, World,
+    CallKind, Calls, ConstructTally, Defined, Frame, Mark, Messages, Place, Record, RegionKind, RegionTotals,
+    Sample, World,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::calls::Caller;
+use crate::calls::{Caller, Site};
 use crate::clock::{self, Scale};
 use crate::counters::{self, Scope};
-use crate::modules;
 use crate::process::Process;
 use crate::stack::Word;
 use crate::status::{self, MainThread};
 use crate::thread::{Shared, Thread};
 use crate::timeline::{Encoder, Waiting};
 use crate::window::Window;
+use crate::{modules, openmp};
 
 /// Past this many frames the dictionary starts afresh and defines stacks again, which bounds
 /// memory however long the run is.
@@ -52,6 +53,7 @@ struct Pending {
     messages: BTreeMap<u32, [u64; 2]>,
     region_kinds: Definitions<RegionKind>,
     regions: Vec<RegionTotals>,
+    constructs: Vec<ConstructTally>,
 }
 
 struct Definitions<T> {
@@ -106,7 +108,13 @@ impl Pending {
         let routines = thread.process.routines;
         if let Some(sampler) = &thread.sampler {
             sampler.drain(last_stack, |stack, weight, tick| {
-                let stack = self.stack_id(stack, routines);
+                let stack = match stack[0].as_opener() {
+                    Some(opener) => self.stack_id(
+                        &[&Site::callers(opener)[..], &[Word::mark(Mark::Team)], &stack[1..]].concat(),
+                        routines,
+                    ),
+                    None => self.stack_id(stack, routines),
+                };
                 add(&mut self.samples, (thread.index, stack), [tick.is_some().into(), weight]);
                 tick.inspect(|&tick| encoder.sample(thread, tick, stack, weight, scale));
             });
@@ -126,6 +134,21 @@ impl Pending {
             );
         });
         thread.calls.peers.drain(|&destination, amounts| add(&mut self.messages, destination, amounts));
+        thread.openmp.tallies.drain(|&openmp::Label { site, is_task, measured }, [calls, ticks @ ..]| {
+            let ([wall, team_wall, busy, at_locks], site) =
+                (ticks.map(|ticks| scale.nanoseconds(ticks)), self.stack_id(&[site], routines));
+            self.constructs.push(ConstructTally {
+                site,
+                is_task,
+                thread: thread.index,
+                measured,
+                calls,
+                wall,
+                team_wall,
+                busy,
+                at_locks,
+            });
+        });
         for node in thread.regions.nodes.oldest_first() {
             if node.id.load(Relaxed) == 0 {
                 let parent = node.parent().map(|parent| parent.id.load(Relaxed) - 1);
@@ -168,6 +191,7 @@ impl Pending {
             some(messages.collect()).map(Record::Messages),
             self.region_kinds.take().map(Record::RegionKinds),
             some(take(&mut self.regions)).map(Record::Regions),
+            some(take(&mut self.constructs)).map(Record::Constructs),
         ];
         records.into_iter().flatten()
     }
@@ -253,6 +277,7 @@ impl Recorder {
         } else {
             1000
         }));
+        records.extend(some(process.files.drain(scale)).map(Record::Files));
         records.extend(some(crate::deaths::take().collect()).map(Record::Deaths));
 
         let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());

@@ -5,10 +5,11 @@ use rankscope_format::records::{Mark, Place};
 const ADDRESS_BITS: u32 = 44;
 const ROUTINE: u64 = (1 << (64 - ADDRESS_BITS)) - 1;
 const MARK: u64 = ROUTINE - 1;
+const OPENER: u64 = ROUTINE - 2;
 /// Module ids stay below this.
-pub const MODULE_LIMIT: u32 = MARK as u32;
-const MARKS: [Mark; 6] =
-    [Mark::Cut, Mark::Anonymous, Mark::Collector, Mark::Paused, Mark::Dropped, Mark::System];
+pub const MODULE_LIMIT: u32 = OPENER as u32;
+const MARKS: [Mark; 7] =
+    [Mark::Cut, Mark::Anonymous, Mark::Collector, Mark::Paused, Mark::Dropped, Mark::System, Mark::Team];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
@@ -25,6 +26,15 @@ impl Word {
 
     pub fn mark(mark: Mark) -> Word {
         Word(MARK << ADDRESS_BITS | mark as u64)
+    }
+
+    /// Stands for a whole stack, by its index, until the recorder spells that out.
+    pub fn opener(index: u64) -> Word {
+        Word(OPENER << ADDRESS_BITS | index)
+    }
+
+    pub fn as_opener(self) -> Option<u64> {
+        (self.0 >> ADDRESS_BITS == OPENER).then_some(self.0 & ((1 << ADDRESS_BITS) - 1))
     }
 
     pub fn place(self, routines: &[&str]) -> Place {

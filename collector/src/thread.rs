@@ -9,6 +9,7 @@ use rankscope_format::records::Problem;
 
 use crate::calls::Calls;
 use crate::counters::Counters;
+use crate::openmp::OpenMp;
 use crate::process::{self, Process};
 use crate::regions::Regions;
 use crate::sampler::{Sampler, signal};
@@ -21,6 +22,7 @@ pub struct Thread {
     pub(crate) counters: Counters,
     pub(crate) regions: Regions,
     pub(crate) timeline: Timeline,
+    pub(crate) openmp: OpenMp,
     pub(crate) sampler: Option<Sampler>,
     pub process: &'static Process,
     pub(crate) index: u32,
@@ -76,6 +78,7 @@ pub fn begin(inherited_block: bool) -> Option<&'static Thread> {
             calls: Calls::default(),
             regions: Regions::default(),
             timeline: Timeline::default(),
+            openmp: OpenMp::default(),
             counters: Counters::open(&process.settings, &process.layout),
             sampler,
             process,

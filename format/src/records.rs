@@ -71,6 +71,10 @@ kinds! {
 (16, 1) Deaths(Vec<(u32, i32)>),
 /// Events since the last checkpoint.
 (17, 1) Events(crate::events::Events),
+/// Time in OpenMP constructs since the last checkpoint.
+(18, 1) Constructs(Vec<ConstructTally>),
+/// File I/O since the last checkpoint.
+(19, 1) Files(Vec<FileTally>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -296,6 +300,8 @@ pub enum Mark {
     Dropped,
     /// Time in the kernel, which a user-only event cannot place.
     System,
+    /// The frames below are a worker's, and those above opened its OpenMP region.
+    Team,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -379,6 +385,49 @@ pub struct RegionTotals {
     pub span: (u64, u64),
     /// The work that it reported, and the unit.
     pub work: Option<(f64, String)>,
+}
+
+/// One thread's part in an OpenMP parallel region or task. Time in MPI calls is left out.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ConstructTally {
+    /// A stack of one frame, at the construct.
+    pub site: u32,
+    pub is_task: bool,
+    pub thread: u32,
+    /// It ran in the measured part of an MPI process.
+    pub measured: bool,
+    /// Regions that this thread opened, or tasks.
+    pub calls: u64,
+    /// How long those regions lasted; and that times the size of their teams.
+    pub wall: u64,
+    pub team_wall: u64,
+    pub busy: u64,
+    pub at_locks: u64,
+}
+
+/// The largest sizes in the bins of reads and writes. One more bin holds the rest.
+pub const IO_BINS: [u64; 4] = [256, 4 << 10, 64 << 10, 1 << 20];
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Transfers {
+    pub calls: [u64; IO_BINS.len() + 1],
+    pub bytes: u64,
+    pub time: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct FileTally {
+    pub id: u32,
+    /// With a file's first tally: its path, which is empty for all those past the limit, and whether
+    /// it is used through MPI-IO.
+    pub name: Option<(Vec<u8>, bool)>,
+    pub reads: Transfers,
+    pub writes: Transfers,
+    pub opens: u64,
+    pub seeks: u64,
+    pub syncs: u64,
+    /// In opens, seeks, syncs and closes.
+    pub other_time: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -467,6 +516,8 @@ problems! {
     WorkIgnored,
     EventNotSampled,
     TraceLimit,
+    ConstructUnseen,
+    StdioUnseen,
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ pub struct Analysis {
     /// Only samples from these threads; 0 is the main thread
     #[arg(long, value_name = "LIST")]
     threads: Option<NumberSet>,
-    /// Show the functions inside MPI routines
+    /// Show the functions inside MPI routines and OpenMP runtimes
     #[arg(long)]
     mpi_internals: bool,
     /// Only samples that landed in this library

@@ -5,6 +5,7 @@ mod compare;
 mod doctor;
 mod export;
 mod flags;
+mod manuals;
 mod map;
 mod output;
 mod replay;
@@ -28,6 +29,7 @@ pub enum Command {
     Compare(compare::Compare),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
+    Manuals(manuals::Manuals),
 }
 
 impl Command {
@@ -41,6 +43,7 @@ impl Command {
             Command::Map(map) => map.execute()?,
             Command::Replay(replay) => replay.execute()?,
             Command::Compare(compare) => return compare.execute(),
+            Command::Manuals(manuals) => manuals.execute()?,
             Command::Doctor(doctor) => doctor.execute()?,
             Command::Flags(flags) => flags.execute()?,
         }

@@ -128,6 +128,7 @@ fn type_of(role: &str, large: bool) -> String {
         "Flag" | "Index" | "Indices" | "Completed" => r"int\*".into(),
         "Comm" | "NewComm" => r"MPI_Comm\*?".into(),
         "Operation" => "MPI_Op".into(),
+        "FilePointer" => r"MPI_File\*".into(),
         "File" => "MPI_File".into(),
         "Message" | "Session" | "Request" | "Status" => format!(r"MPI_{role}\*"),
         "Requests" => r"MPI_Request\*".into(),

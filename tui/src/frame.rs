@@ -42,7 +42,7 @@ impl App<'_> {
     fn draw_tabs(&self, frame: &mut Frame, area: Rect) {
         let tabs = |letters: usize, padding: &str| {
             let tab = |(index, (title, _)): (usize, &(&str, _))| match index == self.memory.current {
-                true => Span::from(format!(" {} {title} ", index + 1)).reversed().bold(),
+                true => Span::from(format!(" {} {title}{padding}", index + 1)).reversed().bold(),
                 false => Span::from(format!(" {} {title:.letters$}{padding}", index + 1)),
             };
             self.makers.iter().enumerate().map(tab).collect::<Line>()

@@ -17,8 +17,14 @@ const GAP: usize = 2;
 /// A column of names is not squeezed below this while others could be dropped.
 const NAME_ROOM: usize = 32;
 /// The first to go first.
-const SPARE: [&str; 19] = [
+const SPARE: [&str; 25] = [
+    "syncs",
+    "seeks",
+    "opens",
+    "rate",
+    "pid",
     "callers",
+    "then",
     "mean",
     "min",
     "module",
@@ -27,7 +33,6 @@ const SPARE: [&str; 19] = [
     "received",
     "slowest",
     "max",
-    "until",
     "user",
     "hops",
     "sent",
@@ -36,6 +41,7 @@ const SPARE: [&str; 19] = [
     "calls",
     "at",
     "called in",
+    "until",
     "host",
 ];
 

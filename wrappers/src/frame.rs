@@ -86,6 +86,32 @@ macro_rules! jump_after {
     };
 }
 
+pub const TRAMPOLINE_SIZE: usize = 16;
+
+/// Defines `$count` trampolines in a row, each of which jumps to an `entry!` with its own index.
+macro_rules! trampolines {
+    ($name:ident, $count:expr, $entry:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc", ".set .Lslot, 0", ".rept {slots}",
+                // `mov r11d, slot` and `jmp entry`, spelt out so that each is 16 bytes with its padding.
+                ".byte 0x41, 0xBB", ".long .Lslot", ".byte 0xE9", ".long {entry} - . - 4", ".fill 5, 1, 0xCC",
+                ".set .Lslot, .Lslot + 1", ".endr", ".cfi_endproc",
+                slots = const $count, entry = sym $entry,
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                ".cfi_startproc", ".set .Lslot, 0", ".rept {slots}",
+                "mov w9, .Lslot", "b {entry}", "nop", "nop",
+                ".set .Lslot, .Lslot + 1", ".endr", ".cfi_endproc",
+                slots = const $count, entry = sym $entry,
+            );
+        }
+    };
+}
+
 /// On x86-64 the return address lies between the six stored registers and the stack's arguments.
 #[cfg(target_arch = "x86_64")]
 const RETURN_ADDRESS: isize = 6;

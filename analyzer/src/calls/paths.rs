@@ -1,6 +1,7 @@
 //! Turns stacks of addresses into paths of functions, as the user's filters would have them.
 
 use itertools::Itertools;
+use rankscope_format::records::Mark;
 use rustc_hash::FxHashMap;
 
 use super::Filter;
@@ -84,6 +85,11 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
     {
         places.truncate(routine + 1);
     }
+    // A worker's stack goes on from the code that opened its region, and not from the start of its thread.
+    if let Some(team) = places.iter().position(|&place| place == Place::Mark(Mark::Team)) {
+        let runtime = places[team..].iter().position(|&place| code.is_openmp(code.sources(place)[0]));
+        places.drain(team..team + runtime.unwrap_or(1));
+    }
     // The C library's frames above `main` are the same in every stack.
     let is_main = |&place: &Place| {
         matches!(place, Place::Code(module, _) if code.module(module).main.is_some())
@@ -97,5 +103,20 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
             && matches!(places[at - 1], Place::Routine(name) if code.text(name) == code.name(code.sources(place)[0].function));
         path.extend(&code.sources(place)[usize::from(repeats)..]);
     }
+    if !filter.mpi_internals {
+        fold_openmp(code, &mut path);
+    }
     path
+}
+
+/// Leaves the runtime's frames out, and gives one name to the time in it, which is mostly waiting.
+fn fold_openmp(code: &Code, path: &mut Vec<Source>) {
+    let inside = code.below_openmp(path.iter().rev().copied());
+    path.truncate(path.len() - inside.unwrap_or(0));
+    path.retain(|&frame| !code.is_openmp(frame));
+    path.extend(inside.and(code.openmp_runtime()).map(|function| Source {
+        function,
+        file: None,
+        line: None,
+    }));
 }

@@ -1,10 +1,12 @@
 //! What is worth changing, by the time that each change would gain.
 //!
-//! Each rule looks at one job: `balance` at uneven work, `messages` at MPI, `machine` at cores, memory and the kernel.
+//! Each rule looks at one job: `balance` at uneven work, `messages` at MPI, `machine` at cores, memory and the
+//! kernel, and `resources` at threads and files.
 
 mod balance;
 mod machine;
 mod messages;
+mod resources;
 
 use std::cmp::Reverse;
 
@@ -28,6 +30,9 @@ pub enum Evidence {
     Waits,
     Matrix,
     Counters,
+    OpenMp,
+    Files,
+    Processes,
 }
 
 pub struct Finding<'a> {
@@ -47,6 +52,10 @@ impl Finding<'_> {
     }
 }
 
+fn matters(gain: u64, runtime: u64) -> bool {
+    gain >= LEAST && gain as f64 >= LEAST_SHARE * runtime as f64
+}
+
 /// What the rules look at.
 struct Case<'a, 's> {
     scope: &'s Scope<'a>,
@@ -58,7 +67,7 @@ struct Case<'a, 's> {
 
 impl Case<'_, '_> {
     fn matters(&self, gain: u64) -> bool {
-        gain >= LEAST && gain as f64 >= LEAST_SHARE * self.runtime as f64
+        matters(gain, self.runtime)
     }
 
     /// ` in solve (solver.c:88)`, or nothing.
@@ -82,6 +91,10 @@ const RULES: &[Rule] = &[
     machine::shared_cores,
     machine::memory_bound,
     machine::system_time,
+    resources::thread_imbalance,
+    resources::serial_threads,
+    resources::tiny_writes,
+    resources::one_writer,
 ];
 
 fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
@@ -90,16 +103,29 @@ fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
         scope.ranks.iter().filter_map(|rank| rank.run.as_ref()).map(|run| run.elapsed).max().unwrap_or(0);
     let case =
         Case { scope, job, runtime: efficiency.as_ref().map_or(elapsed, |model| model.runtime), efficiency };
-    RULES
+    let found = RULES
         .iter()
         .filter_map(|rule| rule(&case))
-        .map(|finding| Finding { gain: finding.gain.min(case.runtime), ..finding })
-        .filter(|finding| case.matters(finding.gain))
-        .collect()
+        .map(|finding| Finding { gain: finding.gain.min(case.runtime), ..finding });
+    let mut found = found.filter(|finding| case.matters(finding.gain)).collect_vec();
+    // Where files explain most of a general finding, that one would only say the same less well.
+    let in_files = found
+        .iter()
+        .filter(|finding| finding.evidence == Evidence::Files)
+        .map(|finding| finding.gain)
+        .max()
+        .unwrap_or(0);
+    found.retain(|finding| {
+        !["imbalance", "serial_section", "system_time"].contains(&finding.kind) || finding.gain > 2 * in_files
+    });
+    found
 }
 
 /// By falling gain.
 pub fn findings<'a>(scope: &Scope<'a>) -> Vec<Finding<'a>> {
-    let all = scope.jobs().flat_map(|(number, job)| of_job(&scope.of_job(number), job));
+    let all = scope
+        .jobs()
+        .flat_map(|(number, job)| of_job(&scope.of_job(number), job))
+        .chain(resources::straggler(scope));
     all.sorted_by_key(|finding| Reverse(finding.gain)).take(MOST).collect()
 }

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{
-    self, Defined, EventState, Formula, Launch, Outcome, Record, Sizing, Status, Symbols, World,
+    self, ConstructTally, Defined, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing, Status,
+    Symbols, World,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -48,6 +49,8 @@ pub struct Writer {
     pub messages: Vec<records::Messages>,
     pub calls: Vec<CallTally>,
     pub recorded: Option<Box<Recorded>>,
+    pub constructs: IndexMap<(StackId, bool, u32, bool), ConstructTally>,
+    pub files: IndexMap<u32, FileTally>,
     pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
     pub regions: ById<Region>,
@@ -137,6 +140,13 @@ impl Writer {
                 }
                 self.recorded = Some(recorded);
             }
+            Record::Constructs(tallies) => tallies.into_iter().for_each(|tally| {
+                let key = (self.stack(tally.site, code), tally.is_task, tally.thread, tally.measured);
+                self.constructs.entry(key).and_modify(|sum| crate::openmp::add(sum, &tally)).or_insert(tally);
+            }),
+            Record::Files(tallies) => tallies.into_iter().for_each(|tally| {
+                _ = self.files.entry(tally.id).and_modify(|sum| crate::io::add(sum, &tally)).or_insert(tally)
+            }),
             Record::Deaths(deaths) => self.deaths.extend(deaths),
             Record::Process(mut process) => {
                 process.sample_on.take().into_iter().for_each(|event| contents.weight = Weight::Event(event));
@@ -258,6 +268,10 @@ impl Writer {
     /// Changes the ids of the file's own `Code` to those of the profile's.
     pub fn renumber(&mut self, ids: &Renumbering) {
         self.recorded.iter_mut().for_each(|recorded| recorded.renumber(ids));
+        self.constructs = std::mem::take(&mut self.constructs)
+            .into_iter()
+            .map(|(key, tally)| ((ids.stack(key.0), key.1, key.2, key.3), tally))
+            .collect();
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
         self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
         for tally in &mut self.calls {

@@ -89,6 +89,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             start: identity.started.saturating_sub(began.unwrap_or(0)),
             elapsed: run.map(|run| run.elapsed),
             cpu: run.and_then(|run| run.cpu()),
+            cpus: run.map(|run| run.cpus.clone()).unwrap_or_default(),
             exit: process.rank.exit,
         }));
     }
@@ -238,6 +239,8 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         run: run.map(Box::new),
         samples: writer.samples,
         calls: writer.calls,
+        constructs: writer.constructs.into_iter().map(|(key, tally)| (key.0, tally)).collect(),
+        files: writer.files.into_values().collect(),
         exit,
         regions: writer.regions.into_items().collect(),
         messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| writer.messages),
@@ -253,6 +256,8 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
     next.rank.samples.extend(earlier.samples);
     next.rank.calls.extend(earlier.calls);
     next.rank.regions.extend(earlier.regions);
+    next.rank.constructs.extend(earlier.constructs);
+    next.rank.files.extend(earlier.files);
     next.rank.messages = next.rank.messages.or(earlier.messages);
     next.rank.lost_chunks += earlier.lost_chunks;
     match (&mut next.rank.run, earlier.run) {
@@ -282,6 +287,7 @@ fn add_child(rank: &mut Rank, child: Rank) {
     };
     rank.samples.extend(child.samples.into_iter().map(renumbered));
     rank.regions.extend(child.regions);
+    rank.files.extend(child.files);
     rank.lost_chunks += child.lost_chunks;
     if let (Some(run), Some(child)) = (&mut rank.run, child.run) {
         run.usage = run.usage.zip(child.usage).map(|(own, child)| records::Usage {

@@ -9,7 +9,7 @@ use super::files::Writer;
 use crate::Error;
 use crate::profile::Weight;
 
-const FIGURES: usize = 8;
+const FIGURES: usize = 10;
 
 /// Each holds one kind of figure from the records that add up, or all of those that say how a process stands.
 #[derive(Default, Clone, Copy)]
@@ -41,6 +41,26 @@ impl Totals {
             }
             Record::Messages(messages) => {
                 self.put(3, messages.iter().flat_map(|sent| [sent.messages, sent.bytes]))
+            }
+            Record::Constructs(tallies) => self.put(
+                8,
+                tallies
+                    .iter()
+                    .flat_map(|tally| [tally.calls, tally.wall, tally.team_wall, tally.busy, tally.at_locks]),
+            ),
+            Record::Files(tallies) => {
+                let transfers = tallies
+                    .iter()
+                    .flat_map(|tally| [tally.reads, tally.writes])
+                    .flat_map(|sums| sums.calls.into_iter().chain([sums.bytes, sums.time]));
+                self.put(
+                    9,
+                    transfers.chain(
+                        tallies
+                            .iter()
+                            .flat_map(|tally| [tally.opens, tally.seeks, tally.syncs, tally.other_time]),
+                    ),
+                )
             }
             _ => Some(()),
         }

@@ -90,6 +90,7 @@ impl Code {
     pub const OFF_CPU: &str = "(off CPU)";
     pub const UNSAMPLED: &str = "(unsampled)";
     const MINOR: &str = "(minor functions)";
+    const OPENMP: &str = "(OpenMP runtime)";
 
     pub fn add_text(&mut self, text: &str) -> TextId {
         TextId(
@@ -152,6 +153,7 @@ impl Code {
     /// Gives a name to every place that still lacks one, so that `sources` always has an answer.
     pub fn name_the_rest(&mut self) {
         self.add_function(Code::MINOR, "");
+        self.add_function(Code::OPENMP, "");
         for index in 0..self.stacks.len() {
             let place = self.stacks[index].1;
             if !self.sources.contains_key(&place) {
@@ -176,6 +178,7 @@ impl Code {
             Place::Mark(Mark::Paused) => "(paused)",
             Place::Mark(Mark::Dropped) => "(dropped)",
             Place::Mark(Mark::System) => "(system)",
+            Place::Mark(Mark::Team) => "(worker thread)",
         };
         (name.into(), String::new())
     }
@@ -190,8 +193,43 @@ impl Code {
 
     /// What stands for the functions below `--min-share`.
     pub fn minor_functions(&self) -> Option<FunctionId> {
+        self.stand_in(Code::MINOR)
+    }
+
+    /// What stands for all the functions of an OpenMP runtime.
+    pub fn openmp_runtime(&self) -> Option<FunctionId> {
+        self.stand_in(Code::OPENMP)
+    }
+
+    pub fn is_openmp(&self, frame: Source) -> bool {
+        ["libgomp", "libomp", "libiomp"]
+            .iter()
+            .any(|runtime| self.module_name(frame.function).starts_with(runtime))
+    }
+
+    /// If a stack ends inside an OpenMP runtime, or in what that spins and sleeps with: how many frames lie below the runtime's.
+    pub fn below_openmp(&self, innermost_first: impl Iterator<Item = Source>) -> Option<usize> {
+        const WAITING: [&str; 8] = [
+            "syscall",
+            "sched_yield",
+            "futex",
+            "pthread_",
+            "[vdso]",
+            "clock_gettime",
+            "(rankscope)",
+            "(PLT)",
+        ];
+        let is_waiting = |frame: &Source| WAITING.iter().any(|name| self.name(frame.function).contains(name));
+        innermost_first
+            .enumerate()
+            .find(|(_, frame)| self.is_openmp(*frame) || !is_waiting(frame))
+            .filter(|(_, frame)| self.is_openmp(*frame))
+            .map(|(below, _)| below)
+    }
+
+    fn stand_in(&self, name: &str) -> Option<FunctionId> {
         let text = |text| self.texts.get_index_of(text).map(|index| TextId(index as u32));
-        let function = Function { name: text(Code::MINOR)?, module: text("")? };
+        let function = Function { name: text(name)?, module: text("")? };
         self.functions.get_index_of(&function).map(|index| FunctionId(index as u32))
     }
 
@@ -225,7 +263,7 @@ impl Code {
         self.frames(stack).next().map_or("", |frame| self.name(frame.function))
     }
 
-    /// The innermost frame that is the program's own to change. `None` inside MPI.
+    /// The innermost frame that is the program's own to change. `None` inside MPI or OpenMP.
     pub fn blame(&self, stack: StackId) -> Option<Source> {
         const SYSTEM: [&str; 14] = [
             "libmpi",
@@ -244,6 +282,7 @@ impl Code {
             "libgfortran",
         ];
         self.places(stack).all(|place| !matches!(place, Place::Routine(_))).then_some(())?;
+        self.below_openmp(self.frames(stack)).is_none().then_some(())?;
         let is_own = |frame: &Source| {
             let (name, module) = (self.name(frame.function), self.module_name(frame.function));
             !module.is_empty()

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 pub use code::{Code, Function, FunctionId, ModuleId, Place, Renumbering, Source, StackId, TextId};
 use rankscope_format::records::{
-    Counts, EventState, Exit, Formula, Launch, Messages, Outcome, Peer, Problem, RegionTotals, Usage,
+    ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Messages, Outcome, Peer, Problem,
+    RegionTotals, Usage,
 };
 
 /// The most ranks that a job may have.
@@ -91,6 +92,10 @@ pub struct Rank {
     pub calls: Vec<CallTally>,
     /// Each after the one that it is inside.
     pub regions: Vec<Region>,
+    /// Each with its site.
+    pub constructs: Vec<(StackId, ConstructTally)>,
+    /// Each has its name.
+    pub files: Vec<FileTally>,
     /// Sorted by destination. `None` if peers were not measured.
     pub messages: Option<Vec<Messages>>,
     /// How many of its chunks are known to be lost.
@@ -209,6 +214,8 @@ pub struct Process {
     pub start: u64,
     pub elapsed: Option<u64>,
     pub cpu: Option<u64>,
+    /// The CPUs that it may run on.
+    pub cpus: String,
     pub exit: Option<Exit>,
 }
 

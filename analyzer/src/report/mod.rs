@@ -8,6 +8,7 @@ pub mod listings;
 pub mod mpi;
 pub mod ranks;
 pub mod regions;
+pub mod resources;
 pub mod structure;
 mod summary;
 pub mod trace;
@@ -42,6 +43,8 @@ pub struct Section {
 
 const NO_SAMPLES: &str = "There are no samples: the run was too short, or had --rate 0, or the filters leave none.\n  Time in MPI's own libraries is under --library MPI, unless you add --mpi-internals.";
 pub const NO_TRACE: &str = "This needs a trace; make one with \"rankscope run --trace -- COMMAND\".";
+pub const NO_OPENMP: &str = "No OpenMP regions were seen. A runtime that is linked statically is not.";
+pub const NO_FILES: &str = "No files were read or written.";
 const NO_MPI: &str = "No MPI calls were measured.";
 
 const fn section(name: &'static str, title: &'static str, write: Writer, absent: &'static str) -> Section {
@@ -64,6 +67,8 @@ pub const SECTIONS: &[Section] = &[
     section("findings", "Findings", structure::findings_section, "Nothing was timed."),
     section("overview", "Overview", summary::overview_section, ""),
     section("efficiency", "Efficiency", trace::efficiency_section, NO_MPI),
+    section("ensemble", "Ensemble", resources::ensemble_section, "The run is one program or one MPI job."),
+    section("processes", "Processes", resources::processes_section, "No process was measured.").on_request(),
     section("ranks", "Ranks", ranks::section, "No process was measured."),
     section("groups", "Groups of ranks", structure::groups_section, "There are too few ranks to group."),
     section(
@@ -100,6 +105,8 @@ pub const SECTIONS: &[Section] = &[
     ),
     section("waits", "Waits", trace::waits_section, NO_TRACE),
     section("critical-path", "Critical path", trace::critical_path_section, NO_TRACE),
+    section("openmp", "OpenMP", resources::openmp_section, NO_OPENMP),
+    section("io", "Files", resources::files_section, NO_FILES),
     section("health", "Health", summary::health_section, "Everything asked for was measured."),
 ];
 

@@ -89,7 +89,7 @@ pub fn grid(scope: &Scope, columns: &[&Column], ranks: &[&Rank], most: usize) ->
 /// The mean rank's time in computation, in MPI, and in file I/O outside MPI.
 pub fn split(ranks: &[&Rank]) -> [u64; 3] {
     let of = |rank: &&Rank| {
-        let (run, io) = (rank.run.as_ref()?, 0);
+        let (run, io) = (rank.run.as_ref()?, crate::io::outside_mpi(rank));
         let (useful, inside) = run.mpi.as_ref().map_or((run.elapsed, 0), |mpi| (mpi.useful(), mpi.inside));
         Some([useful.saturating_sub(io), inside, io.min(useful)])
     };

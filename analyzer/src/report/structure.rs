@@ -28,35 +28,49 @@ pub(super) fn findings_section(scope: &Scope, _: usize, out: &mut String) -> fmt
 
 pub fn phases_grid(scope: &Scope, found: &Phases) -> Grid {
     let (code, about) = (scope.code(), if found.estimate { "~" } else { "" });
-    let grid =
-        Grid::new(&["<phase", "share", "time", "bursts", "mean", "IPC", "balance", "<functions", "<until"])
-            .with(found.phases.iter().enumerate(), usize::MAX, |(index, phase)| {
-                let functions = phase.functions.iter().take(2).filter(|function| function.1 >= 0.15).map(
-                    |&(function, share)| {
-                        format!("{} {:.0}%", text::shorten(code.name(function), 40), 100.0 * share)
-                    },
-                );
-                let until = phase.sites.map(|(_, site)| {
-                    format!(
-                        "{}{}",
-                        code.innermost(site),
-                        code.caller(site)
-                            .map(|caller| format!(" in {}", code.describe(caller)))
-                            .unwrap_or_default()
-                    )
-                });
-                vec![
-                    letter(index),
-                    text::percent(phase.share),
-                    format!("{about}{}", text::time(phase.total)),
-                    format!("{about}{}", text::integer(phase.bursts)),
-                    text::time(phase.total / phase.bursts.max(1)),
-                    text::or_dash(phase.ipc, text::real),
-                    text::or_dash(found.spmd.map(|_| phase.load_balance), text::percent),
-                    functions.format(", ").to_string(),
-                    until.unwrap_or_default(),
-                ]
-            });
+    let grid = Grid::new(&[
+        "<phase",
+        "share",
+        "time",
+        "bursts",
+        "mean",
+        "IPC",
+        "balance",
+        "<main function",
+        "of it",
+        "<then",
+        "<until",
+    ])
+    .with(found.phases.iter().enumerate(), usize::MAX, |(index, phase)| {
+        let name = |at: usize| {
+            phase
+                .functions
+                .get(at)
+                .filter(|function| at == 0 || function.1 >= 0.1)
+                .map(|function| code.name(function.0).to_owned())
+                .unwrap_or_default()
+        };
+        let until = phase.sites.map(|(_, site)| {
+            format!(
+                "{}{}",
+                code.innermost(site),
+                code.caller(site).map(|caller| format!(" in {}", code.describe(caller))).unwrap_or_default()
+            )
+        });
+        vec![
+            letter(index),
+            text::percent(phase.share),
+            format!("{about}{}", text::time(phase.total)),
+            format!("{about}{}", text::integer(phase.bursts)),
+            text::time(phase.total / phase.bursts.max(1)),
+            text::or_dash(phase.ipc, text::real),
+            text::or_dash(found.spmd.map(|_| phase.load_balance), text::percent),
+            name(0),
+            phase.functions.first().map(|function| format!("{:.0}%", 100.0 * function.1)).unwrap_or_default(),
+            name(1),
+            until.unwrap_or_default(),
+        ]
+    });
     grid.without_empty_columns()
 }
 

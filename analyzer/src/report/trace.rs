@@ -3,17 +3,14 @@
 use std::fmt::{self, Write};
 
 use super::{Grid, share, write_if_any};
-use crate::efficiency::efficiency;
+use crate::efficiency::all_factors;
 use crate::trace::{critical_path, waits};
 use crate::{Scope, text};
 
 pub fn efficiency_grid(scope: &Scope) -> Grid {
-    let factors = scope.jobs().flat_map(|(job, _)| {
-        efficiency(&scope.of_job(job))
-            .into_iter()
-            .flat_map(|model| model.factors())
-            .map(move |factor| (job, factor))
-    });
+    let factors = scope
+        .jobs()
+        .flat_map(|(job, _)| all_factors(&scope.of_job(job)).into_iter().map(move |factor| (job, factor)));
     let grid = Grid::new(&["job", "<factor", "", "<which is"]).with(
         factors.filter(|(_, factor)| factor.value.is_some()),
         usize::MAX,

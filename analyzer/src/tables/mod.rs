@@ -6,6 +6,7 @@ pub mod compare;
 mod counters;
 mod mpi;
 mod ranks;
+mod resources;
 mod structure;
 mod trace;
 
@@ -123,7 +124,10 @@ pub const TABLES: &[(&str, Builder)] = &[
     ("iterations", always!(structure::iterations)),
     ("groups", always!(structure::groups)),
     ("findings", always!(structure::findings)),
-    ("processes", always!(ranks::processes)),
+    ("openmp", always!(resources::openmp)),
+    ("io", always!(resources::io)),
+    ("processes", always!(resources::processes)),
+    ("jobs", always!(resources::jobs)),
     ("health", always!(ranks::health)),
 ];
 

@@ -1,7 +1,5 @@
-use rankscope_format::records::Exit;
-
 use super::{Table, row, seconds};
-use crate::{Scope, health, mpi, text, traffic};
+use crate::{Scope, health, mpi, traffic};
 
 pub fn ranks<'a>(scope: &'a Scope) -> Table<'a> {
     let columns =
@@ -30,39 +28,6 @@ pub fn ranks<'a>(scope: &'a Scope) -> Table<'a> {
             run.map(|run| run.cpus.as_str()),
         ]]
     })
-}
-
-pub fn processes<'a>(scope: &'a Scope) -> Table<'a> {
-    let options = &scope.options;
-    let chosen = |process: &&crate::profile::Process| {
-        options.job.is_none_or(|job| process.seat.is_some_and(|seat| seat.0 == job))
-            && options
-                .ranks
-                .as_ref()
-                .is_none_or(|ranks| process.seat.is_some_and(|seat| ranks.contains(seat.1)))
-    };
-    let rows = scope.profile.processes.iter().filter(chosen).map(|process| {
-        let (job, rank) = process.seat.unzip();
-        // A signal is written as a shell writes it.
-        let exit = process.exit.map(|exit| match exit {
-            Exit::Code(code) => code as u32,
-            Exit::Signal(signal) => (signal as u32).saturating_add(128),
-        });
-        let (start, elapsed, cpu) = (seconds(process.start), seconds(process.elapsed), seconds(process.cpu));
-        row![
-            process.pid,
-            process.parent,
-            &*process.host,
-            text::command(&process.command),
-            job,
-            rank,
-            start,
-            elapsed,
-            cpu,
-            exit
-        ]
-    });
-    Table::new("pid parent host command job rank start_s elapsed_s cpu_s exit_status", rows)
 }
 
 pub fn health<'a>(scope: &'a Scope) -> Table<'a> {

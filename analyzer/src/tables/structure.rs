@@ -72,7 +72,7 @@ pub fn findings<'a>(scope: &'a Scope) -> Table<'a> {
             seconds(finding.gain),
             job,
             rank,
-            place.map(|place| code.name(place.function)),
+            place.map(|place| crate::openmp::as_written(code.name(place.function))),
             file,
             place.and_then(|place| place.line),
             finding.message()

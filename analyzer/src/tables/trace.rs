@@ -3,12 +3,12 @@ use crate::trace::{critical_path, waits};
 use crate::{Result, Scope, efficiency};
 
 pub fn efficiency<'a>(scope: &'a Scope) -> Table<'a> {
-    let rows = scope
-        .jobs()
-        .filter_map(|(job, _)| Some((job, efficiency::efficiency(&scope.of_job(job))?)))
-        .flat_map(|(job, model)| {
-            let factors = model.factors().into_iter().map(|factor| row![factor.name, factor.value]);
-            let figures = [
+    let rows = scope.jobs().flat_map(|(job, _)| {
+        let scope = scope.of_job(job);
+        let factors =
+            efficiency::all_factors(&scope).into_iter().map(|factor| row![factor.name, factor.value]);
+        let figures = efficiency::efficiency(&scope).into_iter().flat_map(|model| {
+            [
                 row!["runtime_s", seconds(model.runtime)],
                 row!["ideal_runtime_s", seconds(model.ideal)],
                 row!["useful_s", seconds(model.useful.sum)],
@@ -16,9 +16,10 @@ pub fn efficiency<'a>(scope: &'a Scope) -> Table<'a> {
                 row!["useful_cycles", model.cycles],
                 row!["ipc", model.ipc()],
                 row!["ghz", model.gigahertz()],
-            ];
-            factors.chain(figures).map(move |row| [row, row![job]].concat())
+            ]
         });
+        factors.chain(figures).map(move |row| [row, row![job]].concat())
+    });
     Table::new("metric value job", rows)
 }
 

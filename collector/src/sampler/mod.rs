@@ -20,7 +20,7 @@ use trigger::Trigger;
 pub use trigger::thread_id;
 
 /// Deeper stacks keep their innermost frames and count as cut.
-const MAX_DEPTH: usize = 2048;
+pub const MAX_DEPTH: usize = 2048;
 /// The kernel puts the signal's frame here, so a thread's own stack may be nearly full. Any of the
 /// program's handlers that ask for an alternate stack without setting one run here too.
 const ALTERNATE_STACK: usize = 1 << 20;
@@ -185,7 +185,7 @@ fn capture(thread: &Thread, registers: Registers, stack: &mut [Word; MAX_DEPTH])
     let mut call = thread.calls.open_call();
     let mut walk = Walk::new(registers);
     let (mut pushed, mut below_wrapper) = (0, false);
-    while pushed < MAX_DEPTH - 3
+    while pushed < MAX_DEPTH - 4
         && let Some(frame) = walk.next()
     {
         if let Some(open) = call.take_if(|open| below_wrapper && frame.stack_pointer > open.frame as u64) {
@@ -206,6 +206,7 @@ fn capture(thread: &Thread, registers: Registers, stack: &mut [Word; MAX_DEPTH])
     if !walk.complete {
         push(Word::mark(Mark::Cut));
     }
+    thread.opener().map(push);
     depth
 }
 

@@ -41,12 +41,24 @@ pub struct Shared {
     pub(crate) marked: AtomicBool,
     /// Marked, and within the measured part of the run.
     open: AtomicBool,
+    measuring: AtomicBool,
     communicators: Mutex<Vec<Communicator>>,
 }
 
 impl Shared {
     pub(crate) fn new(marked: bool) -> Shared {
-        Shared { marked: marked.into(), open: false.into(), communicators: Mutex::default() }
+        Shared {
+            marked: marked.into(),
+            open: false.into(),
+            measuring: false.into(),
+            communicators: Mutex::default(),
+        }
+    }
+
+    /// Whether this is the measured part of an MPI process.
+    #[inline]
+    pub(crate) fn is_measuring(&self) -> bool {
+        self.measuring.load(Relaxed)
     }
 
     /// Returns the index that operations name it by.
@@ -186,6 +198,7 @@ impl Thread {
 
     pub(crate) fn set_timeline_open(&self, measuring: bool) {
         let shared = &self.process.timeline;
+        shared.measuring.store(measuring, Relaxed);
         let open = measuring && shared.marked.load(Relaxed);
         if shared.open.swap(open, Relaxed) != open
             && (is_tracing() || self.timeline.shortest.get() != u64::MAX)

@@ -46,6 +46,7 @@ const CALLS: usize = 2;
 const MPI: usize = 3;
 const MATRIX: usize = 4;
 const COUNTERS: usize = 5;
+const MORE: usize = 8;
 
 pub const ALL: &[(&str, Maker)] = &[
     ("Overview", |scopes| Box::new(overview::Overview::new(scopes[0].clone()))),

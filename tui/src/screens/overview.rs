@@ -67,6 +67,9 @@ fn leads(scope: &Scope) -> Vec<Lead> {
             Evidence::Mpi => (super::MPI, vec![Command::View; 2]),
             Evidence::Waits => (super::MPI, vec![Command::View; pages::WAITS]),
             Evidence::Matrix => (super::MATRIX, Vec::new()),
+            Evidence::OpenMp => (super::MORE, Vec::new()),
+            Evidence::Files => (super::MORE, vec![Command::View]),
+            Evidence::Processes => (super::MORE, vec![Command::View; 2]),
             Evidence::Counters => (super::COUNTERS, Vec::new()),
         };
         Lead {
@@ -83,16 +86,18 @@ fn leads(scope: &Scope) -> Vec<Lead> {
 impl<'a> Overview<'a> {
     pub fn new(scope: Scope<'a>) -> Overview<'a> {
         let (leads, flat) = (leads(&scope), calls::flat(&scope));
-        let factors = efficiency::efficiency(&scope).map(|model| {
-            let known = model.factors().into_iter().filter_map(|factor| {
-                Some(format!(
-                    "{} {}",
-                    text::percent(factor.value?),
-                    factor.name.trim_end_matches("_efficiency").replace('_', " ")
-                ))
-            });
-            ("Efficiency", itertools::join(known, ", "))
+        let known = efficiency::all_factors(&super::largest_job(&scope))
+            .into_iter()
+            .filter(|factor| factor.depth == 0 || !factor.name.starts_with("openmp"));
+        let known = known.filter_map(|factor| {
+            Some(format!(
+                "{} {}",
+                text::percent(factor.value?),
+                factor.name.trim_end_matches("_efficiency").replace('_', " ")
+            ))
         });
+        let factors =
+            Some(("Efficiency", itertools::join(known, ", "))).filter(|(_, factors)| !factors.is_empty());
         let notes = health::notes(&scope)
             .into_iter()
             .filter(|note| !health::MINOR.contains(&note.problem))

@@ -5,7 +5,7 @@ use rankscope_analyzer::counters::{self, Metrics};
 use rankscope_analyzer::report::{self, Grid};
 use rankscope_analyzer::tables::{self, Table};
 use rankscope_analyzer::trace::waits;
-use rankscope_analyzer::{Scope, health, regions};
+use rankscope_analyzer::{Scope, ensemble, health, regions};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
@@ -113,13 +113,32 @@ pub fn more(scope: Scope) -> Pages {
     let notes = health::notes(&scope)
         .into_iter()
         .flat_map(|note| (0..).zip(rankscope_analyzer::text::wrap(&note.text, 74)));
-    let pages = vec![page(
-        "Health",
-        "health",
-        Grid::new(&["<what was not measured, or not exactly"])
-            .with(notes, ALL, |(at, line)| vec![format!("{} {line}", if at == 0 { "-" } else { " " })]),
-        "Everything asked for was measured.",
-    )];
+    let mut processes = page(
+        "Processes",
+        "processes",
+        report::resources::processes("command", ensemble::processes(&scope), ALL),
+        "No process was measured.",
+    );
+    processes.note.extend(ensemble::ensemble(&scope).map(|found| {
+        format!(
+            "{}. Cores in use: {}",
+            report::resources::describe(&found),
+            report::resources::cores_over_time(&found).replace(' ', "\u{A0}")
+        )
+    }));
+    let pages = vec![
+        page("OpenMP", "openmp", report::resources::openmp(&scope, ALL), report::NO_OPENMP),
+        page("Files", "io", report::resources::files(&scope, ALL), report::NO_FILES),
+        processes,
+        page("Jobs", "jobs", report::resources::jobs(&scope, ALL), NO_MPI),
+        page(
+            "Health",
+            "health",
+            Grid::new(&["<what was not measured, or not exactly"])
+                .with(notes, ALL, |(at, line)| vec![format!("{} {line}", if at == 0 { "-" } else { " " })]),
+            "Everything asked for was measured.",
+        ),
+    ];
     Pages { scopes: vec![scope], pages, current: 0 }
 }
 

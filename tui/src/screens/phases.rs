@@ -159,7 +159,8 @@ impl Screen for Phases<'_> {
             },
         );
         table::say(frame, prose, &self.prose);
-        let strips = found.rows.len().min(usize::from(area.height / 4)).max(1);
+        let every = found.rows.len().div_ceil(usize::from(area.height / 3).max(1));
+        let strips = found.rows.len().div_ceil(every) + usize::from(self.by_ipc);
         let heights = [
             Constraint::Length((self.list.len() as u16 + 1).min(area.height / 3)),
             Constraint::Length(1),
@@ -178,9 +179,10 @@ impl Screen for Phases<'_> {
                 .chain(phases)
                 .collect::<Line>()
         };
+        let caption = self.by_ipc.then(|| Line::from(format!(" Phases over {}:", text::time(step * cells))));
         frame.render_widget(
             Paragraph::new(
-                found.rows.iter().step_by(found.rows.len().div_ceil(strips)).map(line).collect::<Vec<_>>(),
+                caption.into_iter().chain(found.rows.iter().step_by(every).map(line)).collect::<Vec<_>>(),
             ),
             strip,
         );

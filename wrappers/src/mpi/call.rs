@@ -142,6 +142,9 @@ impl Call {
             unsafe { if awaited.cancelling && mpi.was_cancelled(status) { 0 } else { mpi.bytes_in(status) } };
         let (calls, sizing) =
             if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
+        awaited.file.inspect(|file| {
+            file.tally(rankscope_collector::files::Operation::Read(received), awaited.rebin.unwrap_or(0))
+        });
         if received > 0 && awaited.counted {
             // SAFETY: see `Call`.
             unsafe {

@@ -7,11 +7,11 @@ use rankscope_collector::{Problem, problems};
 
 use super::arguments::Arguments;
 use super::depth::AsProgram;
-use crate::frame::Frame;
+use crate::frame::{Frame, TRAMPOLINE_SIZE};
 
 /// How many different functions can be given trampolines.
 const SLOTS: usize = 1024;
-const TRAMPOLINE_SIZE: usize = 16;
+
 /// Fortran's attribute copy function has seven arguments, which is the most.
 const ARITY: u8 = 7;
 
@@ -26,25 +26,7 @@ extern "C-unwind" fn call_program(slot: u32, frame: Frame) -> usize {
     unsafe { frame.forward(FUNCTIONS[slot as usize].load(Relaxed), ARITY) }
 }
 
-/// `SLOTS` trampolines in a row, each of which jumps to `entry` with its own index.
-#[unsafe(naked)]
-unsafe extern "C" fn trampolines() {
-    #[cfg(target_arch = "x86_64")]
-    std::arch::naked_asm!(
-        ".cfi_startproc", ".set .Lslot, 0", ".rept {slots}",
-        // `mov r11d, slot` and `jmp entry`, spelt out so that each is 16 bytes with its padding.
-        ".byte 0x41, 0xBB", ".long .Lslot", ".byte 0xE9", ".long {entry} - . - 4", ".fill 5, 1, 0xCC",
-        ".set .Lslot, .Lslot + 1", ".endr", ".cfi_endproc",
-        slots = const SLOTS, entry = sym entry,
-    );
-    #[cfg(target_arch = "aarch64")]
-    std::arch::naked_asm!(
-        ".cfi_startproc", ".set .Lslot, 0", ".rept {slots}",
-        "mov w9, .Lslot", "b {entry}", "nop", "nop",
-        ".set .Lslot, .Lslot + 1", ".endr", ".cfi_endproc",
-        slots = const SLOTS, entry = sym entry,
-    );
-}
+trampolines!(trampolines, SLOTS, entry);
 
 fn trampoline(function: usize) -> Option<usize> {
     let claim = |slot: &AtomicUsize| {

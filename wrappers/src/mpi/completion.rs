@@ -205,6 +205,7 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
                     rebin: None,
                     cancelling: false,
                     counted: call.counted,
+                    file: None,
                 });
                 total.sent += volume.traffic.sent;
                 total.received += volume.traffic.received;

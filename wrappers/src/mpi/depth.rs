@@ -13,9 +13,21 @@ pub struct Depth {
     pub inside: Cell<bool>,
     /// The call of a Fortran name that is in progress, or null.
     binding: Cell<*const Binding>,
+    /// MPI started this thread.
+    mpis_thread: Cell<bool>,
 }
 
 rankscope_collector::zeroed_thread_local!(pub fn depth() -> Depth, "rankscope_mpi_depth");
+
+/// Whether what this thread does now is MPI's doing.
+#[inline(always)]
+pub fn is_mpis_own() -> bool {
+    depth().inside.get() || depth().mpis_thread.get()
+}
+
+pub fn mark_mpis_thread(started_by_mpi: bool) {
+    depth().mpis_thread.set(started_by_mpi);
+}
 
 /// A Fortran call on its way to the C function, where it will be counted.
 pub struct Binding {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rankscope_collector::{next, process};
 
 use super::abi::{self, Abi, Predefined, StatusLayout};
-use super::lookup::Library;
+use crate::libraries::Library;
 
 /// A handle of either width, zero-extended.
 pub type Handle = usize;

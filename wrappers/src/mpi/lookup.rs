@@ -1,13 +1,13 @@
 //! Finds the definition that a call would have reached without this library.
 
-use std::ffi::{CStr, CString, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock};
 
-use rankscope_collector::{KeepErrno, calls, next, process};
+use rankscope_collector::{calls, next};
 use rustc_hash::FxHashMap;
 
 use super::routine::SYMBOLS;
+use crate::libraries::{Library, library_at, loaded_libraries};
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -69,65 +69,4 @@ fn search(symbol: usize, caller: usize) -> Option<Target> {
     let mut local = LOCAL.write().unwrap_or_else(PoisonError::into_inner);
     local.get_or_insert_default().insert((symbol, caller), (calls::unloads(), target));
     target
-}
-
-/// A loaded library and those it depends on.
-pub struct Library(*mut c_void);
-
-// SAFETY: a handle may be used from any thread.
-unsafe impl Send for Library {}
-// SAFETY: as above.
-unsafe impl Sync for Library {}
-
-impl Library {
-    pub fn containing(address: usize) -> Option<Library> {
-        Library::open(&library_at(address)?)
-    }
-
-    fn open(path: &CStr) -> Option<Library> {
-        let _errno = KeepErrno::save();
-        // SAFETY: with RTLD_NOLOAD, no new code runs.
-        unsafe {
-            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            libc::dlerror();
-            (!handle.is_null()).then(|| Library(handle))
-        }
-    }
-
-    fn is_stub(&self) -> bool {
-        self.symbol(c"MPI_Init").is_some() && self.symbol(c"PMPI_Init").is_none()
-    }
-
-    /// Never one of this library's own stubs.
-    pub fn symbol(&self, name: &CStr) -> Option<usize> {
-        let ours = process::span_around(library_at as *const () as usize)?;
-        next::symbol(self.0, name).filter(|&address| !ours.contains(&(address as u64)))
-    }
-}
-
-impl Drop for Library {
-    fn drop(&mut self) {
-        crate::system::release(self.0);
-    }
-}
-
-pub fn library_at(address: usize) -> Option<CString> {
-    // SAFETY: zeros are a valid `Dl_info`, and on success it holds a C string.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address as _, &mut info) != 0 && !info.dli_fname.is_null())
-            .then(|| CStr::from_ptr(info.dli_fname).into())
-    }
-}
-
-fn loaded_libraries() -> Vec<CString> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the dynamic linker passes a valid entry, and the pointer given below.
-        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };
-        0
-    }
-    let mut paths: Vec<CString> = Vec::new();
-    // SAFETY: the callback has the required signature.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
-    paths
 }

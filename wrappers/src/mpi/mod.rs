@@ -4,7 +4,7 @@
 //! - `routine`: the table. `arguments`: a call's arguments, by role.
 //! - `lookup`: the definition to forward to. `abi`, `library`: the MPI behind it.
 //! - `depth`, `callbacks`, `fortran`: whose call it is.
-//! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`: each kind of routine.
+//! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`, `files`: each kind of routine.
 //! - `trace`: what a trace needs besides.
 //! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` as its memory.
 
@@ -16,6 +16,7 @@ mod callbacks;
 mod communicator;
 mod completion;
 mod depth;
+mod files;
 mod fortran;
 mod library;
 mod lifetime;
@@ -35,8 +36,9 @@ use crate::frame::Frame;
 use arguments::Arguments;
 use call::Call;
 use depth::{Inside, depth};
+pub use depth::{is_mpis_own, mark_mpis_thread};
 use library::Loaded;
-pub use lookup::{library_at, look_up};
+pub use lookup::look_up;
 pub use routine::NAMES;
 use routine::{Meaning, Role, SYMBOLS, Symbol};
 
@@ -100,6 +102,9 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
     let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
     let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(call, loaded) };
     let result = match symbol.routine.meaning {
+        Meaning::OpenFile | Meaning::CloseFile | Meaning::SeekFile | Meaning::SyncFile => {
+            files::manage(&call)
+        }
         Meaning::MakeComm => trace::make_communicator(&call, mpi),
         Meaning::Probe if is_tracing() => trace::probe(&call, mpi),
         Meaning::Probe => call.plain().result,

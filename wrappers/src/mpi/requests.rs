@@ -27,6 +27,7 @@ pub struct Awaited {
     pub cancelling: bool,
     /// False if it was posted while paused, and is awaited only for a trace.
     pub counted: bool,
+    pub file: Option<rankscope_collector::files::File>,
 }
 
 #[derive(Clone, Copy)]

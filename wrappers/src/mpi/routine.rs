@@ -32,6 +32,10 @@ pub enum Meaning {
     Write,
     /// The end of a split collective read.
     EndRead,
+    OpenFile,
+    CloseFile,
+    SeekFile,
+    SyncFile,
     OneSided,
     Fetch,
     Swap,
@@ -78,6 +82,7 @@ pub enum Role {
     Message,
     Operation,
     File,
+    FilePointer,
     Session,
     /// The request that the routine makes.
     Request,

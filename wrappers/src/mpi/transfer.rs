@@ -2,6 +2,7 @@
 
 use rankscope_collector::Sizing;
 use rankscope_collector::calls::Traffic;
+use rankscope_collector::files::Operation;
 use rankscope_collector::problems::contain;
 use rankscope_collector::timeline::is_tracing;
 use rankscope_format::records::Peer;
@@ -10,8 +11,8 @@ use super::call::{Call, Returned};
 use super::library::{Handle, Mpi, Status, place};
 use super::requests::{self, Awaited, Request};
 use super::routine::Role;
-use super::trace;
 use super::volume::{self, Volume};
+use super::{files, trace};
 
 /// A split collective read is tracked like a request, under a key that no request can have.
 fn split_key(file: usize) -> Handle {
@@ -91,6 +92,7 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
                     rebin,
                     cancelling: false,
                     counted: call.counted,
+                    file: files::of(call),
                 }),
             )
         });
@@ -99,6 +101,13 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     }
     call.tally(volume.traffic, returned.ticks);
     call.tally_message(&volume);
+    match (files::of(call), volume.from_status) {
+        (Some(file), false) => file.tally(Operation::Write(volume.traffic.sent), returned.ticks),
+        (Some(file), true) if status.is_some() => {
+            file.tally(Operation::Read(volume.traffic.received), returned.ticks)
+        }
+        _ => {}
+    }
 }
 
 pub fn end_split_read(call: &Call, mpi: &Mpi) -> usize {

@@ -3,7 +3,9 @@
 
 use std::ffi::{c_int, c_uint};
 
-use rankscope_collector::{descriptors, next};
+use rankscope_collector::{descriptors, files, next};
+
+use crate::io::closing;
 
 next! {
     CLOSE = c"close" as fn(c_int) -> c_int;
@@ -19,22 +21,25 @@ pub fn look_up() {
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn close(number: c_int) -> c_int {
+    if descriptors::is_ours(number) {
+        return super::fail(libc::EBADF);
+    }
     // SAFETY: the program's own call.
-    if descriptors::is_ours(number) { super::fail(libc::EBADF) } else { unsafe { CLOSE.get()(number) } }
+    closing(number, || unsafe { CLOSE.get()(number) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
     descriptors::surrender(to);
     // SAFETY: the program's own call.
-    unsafe { DUP2.get()(from, to) }
+    closing(to, || unsafe { DUP2.get()(from, to) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
     descriptors::surrender(to);
     // SAFETY: the program's own call.
-    unsafe { DUP3.get()(from, to, flags) }
+    closing(to, || unsafe { DUP3.get()(from, to, flags) })
 }
 
 fn ours_from(first: c_uint) -> impl Iterator<Item = c_uint> {
@@ -47,6 +52,7 @@ fn ours_from(first: c_uint) -> impl Iterator<Item = c_uint> {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn close_range(mut first: c_uint, last: c_uint, flags: c_int) -> c_int {
     let Some(real) = CLOSE_RANGE.find() else { return super::not_implemented() };
+    files::forget(first..=last);
     for ours in ours_from(first).take_while(|&ours| ours <= last) {
         // SAFETY: a part of the program's own call.
         if first < ours && unsafe { real(first, ours - 1, flags) } != 0 {
@@ -64,6 +70,7 @@ unsafe extern "C" fn close_range(mut first: c_uint, last: c_uint, flags: c_int) 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn closefrom(first: c_int) {
     let first = first.max(0);
+    files::forget(first as u32..=u32::MAX);
     let rest = ours_from(first as c_uint).last().map_or(first, |highest| highest as c_int + 1);
     // SAFETY: the program's own call, in parts.
     unsafe {

@@ -51,7 +51,7 @@ pub unsafe fn keep_preloaded(words: &mut [*const c_char]) -> Option<()> {
     let word = |word: *const c_char| unsafe { CStr::from_ptr(word) }.to_bytes();
     let name = word(*words.first()?).rsplit(|&byte| byte == b'/').next()?;
     LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)).then_some(())?;
-    let ours = crate::mpi::library_at(keep_preloaded as *const () as usize)?.into_bytes();
+    let ours = crate::libraries::library_at(keep_preloaded as *const () as usize)?.into_bytes();
     for at in 2..words.len() {
         let (key, theirs) = match [words[at - 2], words[at - 1], words[at]].map(word) {
             [_, b"-x" | b"--x" | b"-genv" | b"-env", setting] if setting.starts_with(b"LD_PRELOAD=") => {

@@ -21,7 +21,10 @@ extern "C" fn on_load() {
     waits::look_up();
     descriptors::look_up();
     crate::mpi::look_up();
+    crate::openmp::look_up();
+    crate::io::look_up();
     start();
+    crate::io::follow_streams();
 }
 
 #[used]
@@ -29,7 +32,7 @@ extern "C" fn on_load() {
 static ON_LOAD: extern "C" fn() = on_load;
 
 /// Fails as a missing system call does, for functions that an older C library lacks.
-extern "C" fn not_implemented() -> std::ffi::c_int {
+pub extern "C" fn not_implemented() -> std::ffi::c_int {
     fail(libc::ENOSYS)
 }
 

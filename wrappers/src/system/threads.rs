@@ -9,13 +9,15 @@ struct Start {
     main: ThreadMain,
     argument: *mut c_void,
     signal_blocked: bool,
+    by_mpi: bool,
 }
 
 unsafe extern "C-unwind" fn measured_main(start: *mut c_void) -> *mut c_void {
     // SAFETY: `pthread_create` below made the box. It is gone before `main` runs, which may never return.
     unsafe {
-        let Start { main, argument, signal_blocked } = *Box::from_raw(start.cast::<Start>());
+        let Start { main, argument, signal_blocked, by_mpi } = *Box::from_raw(start.cast::<Start>());
         thread::begin(signal_blocked);
+        crate::mpi::mark_mpis_thread(by_mpi);
         main(argument)
     }
 }
@@ -33,8 +35,12 @@ unsafe extern "C" fn pthread_create(
         if !process::is_measuring() {
             return PTHREAD_CREATE.get()(thread, attributes, main, argument);
         }
-        let start =
-            Box::into_raw(Box::new(Start { main, argument, signal_blocked: signal::believed_blocked() }));
+        let start = Box::into_raw(Box::new(Start {
+            main,
+            argument,
+            signal_blocked: signal::believed_blocked(),
+            by_mpi: crate::mpi::is_mpis_own(),
+        }));
         let error = PTHREAD_CREATE.get()(thread, attributes, measured_main, start.cast());
         if error != 0 {
             drop(Box::from_raw(start));

@@ -1,0 +1,187 @@
+//! OpenMP's parallel regions and tasks, and the efficiency of the threads.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rankscope_format::records::ConstructTally;
+
+use crate::Scope;
+use crate::efficiency::Factor;
+use crate::profile::{Code, Rank, Source, StackId};
+use crate::spread::ratio;
+
+pub(crate) fn add(sum: &mut ConstructTally, other: &ConstructTally) {
+    (sum.calls, sum.wall, sum.team_wall) =
+        (sum.calls + other.calls, sum.wall + other.wall, sum.team_wall + other.team_wall);
+    (sum.busy, sum.at_locks) = (sum.busy + other.busy, sum.at_locks + other.at_locks);
+}
+
+/// The function that a construct is written in, from the name of the one that the compiler made of it.
+pub fn as_written(function: &str) -> &str {
+    function.split("._omp_fn").next().unwrap_or_default()
+}
+
+/// One region or task of one rank. Times leave out MPI calls.
+pub struct Construct<'a> {
+    pub rank: &'a Rank,
+    pub place: Source,
+    pub is_task: bool,
+    pub calls: u64,
+    /// A region's wall time, or the time in the tasks.
+    pub time: u64,
+    /// These three are summed over threads. `team` is all their time in the region.
+    pub team: u64,
+    pub busy: u64,
+    pub at_locks: u64,
+    /// The busiest thread's time.
+    pub most: u64,
+}
+
+impl Construct<'_> {
+    /// The mean size of its team.
+    pub fn threads(&self) -> Option<f64> {
+        ratio(self.team, self.time).filter(|_| !self.is_task).map(|threads| (threads * 100.0).round() / 100.0)
+    }
+
+    pub fn at_barriers(&self) -> Option<u64> {
+        (!self.is_task).then(|| self.team.saturating_sub(self.busy + self.at_locks))
+    }
+
+    pub fn load_balance(&self) -> Option<f64> {
+        Some((ratio(self.busy, self.most)? / self.threads()?).min(1.0))
+    }
+
+    pub fn function<'c>(&self, code: &'c Code) -> &'c str {
+        as_written(code.name(self.place.function))
+    }
+
+    pub fn describe(&self, code: &Code) -> String {
+        format!(
+            "{}{}",
+            self.function(code),
+            code.position(self.place).map(|position| format!(" ({position})")).unwrap_or_default()
+        )
+    }
+}
+
+/// At the start of a function that GCC outlined, other code may be inlined already.
+fn place(code: &Code, site: StackId) -> Option<Source> {
+    code.frames(site)
+        .find(|frame| code.name(frame.function).contains("._omp_fn"))
+        .or_else(|| code.frames(site).next())
+}
+
+/// By falling time.
+pub fn constructs<'a>(code: &Code, rank: &'a Rank) -> Vec<Construct<'a>> {
+    let mut by_place: IndexMap<_, Vec<&ConstructTally>> = IndexMap::new();
+    for (place, site, tally) in
+        rank.constructs.iter().filter_map(|(site, tally)| Some((place(code, *site)?, site, tally)))
+    {
+        by_place.entry((place, tally.is_task, place.line.is_none().then_some(site))).or_default().push(tally);
+    }
+    let constructs = by_place.into_iter().map(|((place, is_task, _), tallies)| {
+        let sum = |value: fn(&ConstructTally) -> u64| tallies.iter().map(|tally| value(tally)).sum();
+        Construct {
+            rank,
+            place,
+            is_task,
+            calls: sum(|tally| tally.calls),
+            time: if is_task { sum(|tally| tally.busy) } else { sum(|tally| tally.wall) },
+            team: sum(|tally| tally.team_wall),
+            busy: sum(|tally| tally.busy),
+            at_locks: sum(|tally| tally.at_locks),
+            most: tallies
+                .iter()
+                .map(|tally| (tally.thread, tally.busy))
+                .into_grouping_map()
+                .sum()
+                .into_values()
+                .max()
+                .unwrap_or(0),
+        }
+    });
+    constructs
+        .filter(|construct| construct.calls > 0)
+        .sorted_by_key(|construct| Reverse(construct.time))
+        .collect()
+}
+
+/// One rank's time outside MPI, over its measured part.
+pub struct Threads {
+    pub count: u64,
+    pub useful: u64,
+    /// The part of that outside parallel regions.
+    pub serial: u64,
+    /// The time that all threads work, and that the busiest does.
+    pub working: u64,
+    pub most: u64,
+}
+
+pub fn threads(rank: &Rank) -> Option<Threads> {
+    let run = rank.run.as_ref()?;
+    let tallies = || {
+        rank.constructs
+            .iter()
+            .map(|(_, tally)| tally)
+            .filter(|tally| !tally.is_task && (tally.measured || run.mpi.is_none()))
+    };
+    let useful = run.mpi.as_ref().map_or(run.elapsed, |mpi| mpi.useful());
+    let serial = useful.saturating_sub(tallies().map(|tally| tally.wall).sum());
+    let opener = tallies().max_by_key(|tally| tally.wall).map_or(0, |tally| tally.thread);
+    let busy =
+        tallies().map(|tally| (tally.thread, tally.busy)).chain([(opener, serial)]).into_grouping_map().sum();
+    let count =
+        tallies().filter_map(|tally| ratio(tally.team_wall, tally.wall)).fold(1.0, f64::max).round() as u64;
+    Some(Threads {
+        count: count.min(1 << 20),
+        useful,
+        serial,
+        working: busy.values().sum(),
+        most: busy.into_values().max()?,
+    })
+}
+
+/// The POP factors over all threads, each divided by that over the ranks. Empty with no OpenMP. The scope is of one job.
+pub fn factors(scope: &Scope) -> Vec<Factor> {
+    if scope.ranks.iter().all(|rank| rank.constructs.is_empty()) {
+        return Vec::new();
+    }
+    let ranks = scope.ranks.iter().filter_map(|rank| threads(rank)).collect_vec();
+    let (sum, max) = (
+        |value: fn(&Threads) -> u64| ranks.iter().map(|rank| value(rank) as f64).sum::<f64>(),
+        |value: fn(&Threads) -> u64| ranks.iter().map(value).max().unwrap_or(0) as f64,
+    );
+    let parallel =
+        sum(|rank| rank.working) / sum(|rank| rank.count) / (sum(|rank| rank.useful) / ranks.len() as f64);
+    let communication = max(|rank| rank.most) / max(|rank| rank.useful);
+    let hybrid = crate::efficiency::efficiency(scope).map(|model| {
+        (0, "hybrid_parallel_efficiency", model.parallel() * parallel, "the mean thread's time at work")
+    });
+    let factors = [
+        (0, "openmp_parallel_efficiency", parallel, "the mean thread's work, in its rank's time outside MPI"),
+        (1, "openmp_load_balance", parallel / communication, "the mean thread's work, against the busiest's"),
+        (
+            1,
+            "openmp_communication_efficiency",
+            communication,
+            "the busiest thread's time outside OpenMP's waits",
+        ),
+        (
+            0,
+            "serial_share",
+            sum(|rank| rank.serial) / sum(|rank| rank.useful),
+            "the computation outside parallel regions",
+        ),
+    ];
+    factors
+        .into_iter()
+        .chain(hybrid)
+        .map(|(depth, name, value, meaning)| Factor {
+            depth,
+            name,
+            value: Some(value).filter(|value| value.is_finite()),
+            meaning,
+        })
+        .collect()
+}

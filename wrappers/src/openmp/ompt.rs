@@ -1,0 +1,139 @@
+//! OpenMP's tools interface. The numbers and signatures are those of the standard's `omp-tools.h`.
+//!
+//! A region's word of data holds its construct plus one, or 0 if it is nested. A task's holds what its
+//! thread was last doing in it.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int};
+
+use rankscope_collector::next;
+use rankscope_collector::openmp::{Construct, Doing, State};
+
+use super::measured_thread;
+
+const BEGIN: c_int = 1;
+/// Marks the data of an implicit task that this tool follows.
+const FOLLOWED: u64 = 1 << 63;
+
+type Lookup = unsafe extern "C" fn(*const c_char) -> Option<unsafe extern "C" fn(c_int, *const ()) -> c_int>;
+
+#[repr(C)]
+struct Tool {
+    initialize: unsafe extern "C" fn(Lookup) -> c_int,
+    finalize: extern "C" fn(),
+    data: std::sync::atomic::AtomicU64,
+}
+
+static TOOL: Tool = Tool { initialize, finalize, data: std::sync::atomic::AtomicU64::new(0) };
+
+next! {
+    START_TOOL = c"ompt_start_tool" as fn(u32, *const c_char) -> *const Tool;
+}
+
+/// A runtime takes one tool, and the user's own comes first.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *const Tool {
+    crate::system::start();
+    // SAFETY: the runtime's own call.
+    let theirs = START_TOOL.find().map_or(std::ptr::null(), |start| unsafe { start(version, runtime) });
+    let is_free =
+        theirs.is_null() && std::env::var_os("OMP_TOOL_LIBRARIES").is_none_or(|list| list.is_empty());
+    if is_free && rankscope_collector::process::is_measuring() { &TOOL } else { theirs }
+}
+
+unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
+    const SET_CALLBACK: &CStr = c"ompt_set_callback";
+    let callbacks = [
+        (3, parallel_begin as *const ()),
+        (4, parallel_end as _),
+        (5, task_create as _),
+        (6, task_schedule as _),
+        (7, implicit_task as _),
+        (16, sync_region_wait as _),
+        (26, mutex_acquire as _),
+        (27, lock_taken as _),
+    ];
+    // SAFETY: each callback takes the first arguments of its event.
+    unsafe {
+        lookup(SET_CALLBACK.as_ptr()).map_or(0, |set| {
+            callbacks.into_iter().for_each(|(event, callback)| _ = set(event, callback));
+            1
+        })
+    }
+}
+
+extern "C" fn finalize() {}
+
+rankscope_collector::zeroed_thread_local!(fn outlined() -> Cell<usize>, "rankscope_ompt_outlined");
+
+/// Code from GCC reaches such a runtime through this library, so the return address that it reports is ours.
+pub fn note_outlined(function: Option<usize>) {
+    function.inspect(|function| outlined().set(function + 1));
+}
+
+fn construct(return_address: usize) -> Option<Construct> {
+    Construct::at(Some(outlined().take()).filter(|&address| address != 0).unwrap_or(return_address).max(1))
+}
+
+extern "C" fn parallel_begin(_: usize, _: usize, region: &mut u64, _: u32, _: c_int, return_address: usize) {
+    let frame = 0u8;
+    let opened = construct(return_address).filter(|&construct| {
+        measured_thread().is_some_and(|thread| thread.open_region(construct, &raw const frame as usize))
+    });
+    *region = opened.map_or(0, |construct| u64::from(construct.0) + 1);
+}
+
+extern "C" fn parallel_end(region: &u64) {
+    measured_thread().filter(|_| *region != 0).inspect(|thread| thread.close_region());
+}
+
+extern "C" fn implicit_task(endpoint: c_int, region: Option<&u64>, task: Option<&mut u64>, team: u32) {
+    let Some((thread, task)) = measured_thread().zip(task) else { return };
+    if endpoint != BEGIN {
+        (*task & FOLLOWED != 0).then(|| thread.switch_to(Doing::NOTHING));
+        return;
+    }
+    *task = 0;
+    if let Some(construct) = region.and_then(|region| region.checked_sub(1)) {
+        *task = FOLLOWED;
+        thread.note_team(|| team.into());
+        thread.switch_to(Doing::region(Construct(construct as u16)));
+    }
+}
+
+fn enter(state: State) {
+    measured_thread()
+        .filter(|thread| thread.doing() != Doing::NOTHING)
+        .map(|thread| thread.switch_to(thread.doing().with(state)));
+}
+
+extern "C" fn sync_region_wait(_: c_int, endpoint: c_int) {
+    enter(if endpoint == BEGIN { State::Idle } else { State::Busy });
+}
+
+/// LLVM's runtime reports a test of a lock like a wait for it, and nothing more if the test fails. So a
+/// wait is known for one only when it ends.
+extern "C" fn mutex_acquire() {
+    measured_thread().inspect(|thread| thread.note_lock_wanted());
+}
+
+extern "C" fn lock_taken() {
+    measured_thread().inspect(|thread| thread.note_lock_taken());
+}
+
+extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c_int, return_address: usize) {
+    const EXPLICIT: c_int = 4;
+    if let Some((thread, construct)) =
+        measured_thread().filter(|_| flags & EXPLICIT != 0).zip(construct(return_address))
+    {
+        thread.count_task(construct);
+        *task = thread.doing().task(construct).pack();
+    }
+}
+
+extern "C" fn task_schedule(prior: Option<&mut u64>, _: c_int, next: Option<&u64>) {
+    if let Some((thread, doing)) = measured_thread().zip(next.and_then(|&next| Doing::unpack(next))) {
+        let before = thread.switch_to(doing);
+        prior.into_iter().for_each(|prior| *prior = *prior & FOLLOWED | before.pack());
+    }
+}
