@@ -26,6 +26,7 @@ pub fn as_written(function: &str) -> &str {
 pub struct Construct<'a> {
     pub rank: &'a Rank,
     pub place: Source,
+
     pub is_task: bool,
     pub calls: u64,
     /// A region's wall time, or the time in the tasks.
@@ -65,10 +66,14 @@ impl Construct<'_> {
     }
 }
 
-/// At the start of a function that GCC outlined, other code may be inlined already.
+/// At the start of an outlined function, other code may be inlined already.
 fn place(code: &Code, site: StackId) -> Option<Source> {
     code.frames(site)
-        .find(|frame| code.name(frame.function).contains("._omp_fn"))
+        .find(|frame| {
+            ["._omp_fn", ".omp_outlined", ".omp_task_entry"]
+                .iter()
+                .any(|mark| code.name(frame.function).contains(mark))
+        })
         .or_else(|| code.frames(site).next())
 }
 
@@ -82,9 +87,10 @@ pub fn constructs<'a>(code: &Code, rank: &'a Rank) -> Vec<Construct<'a>> {
     }
     let constructs = by_place.into_iter().map(|((place, is_task, _), tallies)| {
         let sum = |value: fn(&ConstructTally) -> u64| tallies.iter().map(|tally| value(tally)).sum();
+        let written_in = tallies.iter().find_map(|tally| code.stand_in(tally.function.as_ref()?));
         Construct {
             rank,
-            place,
+            place: Source { function: written_in.unwrap_or(place.function), ..place },
             is_task,
             calls: sum(|tally| tally.calls),
             time: if is_task { sum(|tally| tally.busy) } else { sum(|tally| tally.wall) },

@@ -101,6 +101,6 @@ pub fn whereabouts<'a>(scope: &Scope<'a>) -> Vec<Place<'a>> {
 
 impl std::fmt::Display for Place<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}{}", self.description, if self.is_odd { "  ← the odd one out" } else { "" })
+        write!(out, "{}{}", self.description, if self.is_odd { "  ← odd one out" } else { "" })
     }
 }

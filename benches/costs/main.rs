@@ -1,5 +1,6 @@
 //! What rankscope costs, each figure beside a peer's from the same run. Arguments choose comparisons.
 
+mod beyond_mpi;
 mod calls;
 #[path = "../../tests/end_to_end/emulated.rs"]
 mod emulated;
@@ -17,6 +18,7 @@ mod measure;
 mod regions;
 mod scale;
 mod traces;
+mod view;
 
 const COMPARISONS: &[(&str, fn())] = &[
     ("calls", calls::compare),
@@ -25,6 +27,8 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("mapping", mapping::compare),
     ("scale", scale::compare),
     ("traces", traces::compare),
+    ("view", view::compare),
+    ("beyond-mpi", beyond_mpi::compare),
 ];
 
 fn main() {

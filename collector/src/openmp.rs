@@ -4,8 +4,9 @@
 //! waiting at barriers, so the threads of a region share nothing that they write.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::calls::Site;
 use crate::stack::Word;
@@ -18,9 +19,10 @@ pub const CONSTRUCTS: usize = 4096;
 /// its own, and a short one that of a recent call.
 const FRESH: u64 = 2_000_000;
 
-/// By construct: an address in it, and the stack that last opened it.
+/// By construct: an address in it, the stack that last opened it, and the function that it is written in.
 static ADDRESSES: [AtomicUsize; CONSTRUCTS] = [const { AtomicUsize::new(0) }; _];
 static OPENED_BY: [AtomicU64; CONSTRUCTS] = [const { AtomicU64::new(0) }; _];
+static FUNCTIONS: [OnceLock<Option<Box<str>>>; CONSTRUCTS] = [const { OnceLock::new() }; _];
 
 /// A parallel region or a task in the source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,6 +48,12 @@ impl Construct {
             None
         })
         .map(|slot| Construct(slot as u16))
+    }
+
+    /// Returns whether it has a name.
+    #[inline]
+    pub fn name_with(self, function: impl FnOnce() -> Option<Box<str>>) -> bool {
+        FUNCTIONS[usize::from(self.0)].get_or_init(function).is_some()
     }
 
     #[inline]
@@ -104,6 +112,16 @@ pub(crate) struct Label {
     pub site: Word,
     pub is_task: bool,
     pub measured: bool,
+    construct: Construct,
+    named: AtomicBool,
+}
+
+impl Label {
+    /// Only the first time.
+    pub fn take_function(&self) -> Option<String> {
+        let function = FUNCTIONS[usize::from(self.construct.0)].get()?.as_deref()?;
+        (!self.named.swap(true, Relaxed)).then(|| function.into())
+    }
 }
 
 pub(crate) struct OpenMp {
@@ -149,7 +167,13 @@ impl Thread {
     fn tally_construct(&self, construct: Construct, is_task: bool, amounts: [u64; 5]) {
         if construct != Construct::NONE && !process::is_paused() {
             let measured = self.process.timeline.is_measuring();
-            let label = || Label { site: unwind::call_site(construct.address()), is_task, measured };
+            let label = || Label {
+                site: unwind::call_site(construct.address()),
+                is_task,
+                measured,
+                construct,
+                named: false.into(),
+            };
             // SAFETY: this is the owning thread, and OpenMP may not be used in a signal handler.
             problems::contain(|| unsafe {
                 self.openmp.tallies.add(

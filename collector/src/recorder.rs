@@ -134,21 +134,24 @@ impl Pending {
             );
         });
         thread.calls.peers.drain(|&destination, amounts| add(&mut self.messages, destination, amounts));
-        thread.openmp.tallies.drain(|&openmp::Label { site, is_task, measured }, [calls, ticks @ ..]| {
-            let ([wall, team_wall, busy, at_locks], site) =
-                (ticks.map(|ticks| scale.nanoseconds(ticks)), self.stack_id(&[site], routines));
-            self.constructs.push(ConstructTally {
-                site,
-                is_task,
-                thread: thread.index,
-                measured,
-                calls,
-                wall,
-                team_wall,
-                busy,
-                at_locks,
-            });
-        });
+        thread.openmp.tallies.drain(
+            |label @ &openmp::Label { site, is_task, measured, .. }, [calls, ticks @ ..]| {
+                let ([wall, team_wall, busy, at_locks], site) =
+                    (ticks.map(|ticks| scale.nanoseconds(ticks)), self.stack_id(&[site], routines));
+                self.constructs.push(ConstructTally {
+                    site,
+                    function: label.take_function(),
+                    is_task,
+                    thread: thread.index,
+                    measured,
+                    calls,
+                    wall,
+                    team_wall,
+                    busy,
+                    at_locks,
+                });
+            },
+        );
         for node in thread.regions.nodes.oldest_first() {
             if node.id.load(Relaxed) == 0 {
                 let parent = node.parent().map(|parent| parent.id.load(Relaxed) - 1);

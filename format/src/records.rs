@@ -388,10 +388,12 @@ pub struct RegionTotals {
 }
 
 /// One thread's part in an OpenMP parallel region or task. Time in MPI calls is left out.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ConstructTally {
     /// A stack of one frame, at the construct.
     pub site: u32,
+    /// The one that it is written in, where the runtime tells. It is given once.
+    pub function: Option<String>,
     pub is_task: bool,
     pub thread: u32,
     /// It ran in the measured part of an MPI process.

@@ -55,7 +55,7 @@ impl Table {
     #[track_caller]
     pub fn one(&self, columns: &str, cells: &str) -> Row {
         let mut rows = self.with(columns, cells).0;
-        assert_eq!(rows.len(), 1, "rows with {columns} = {cells} in {self:#?}");
+        assert_eq!(rows.len(), 1, "rows with {columns} = {cells} in {self:?}");
         rows.remove(0)
     }
 

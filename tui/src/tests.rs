@@ -95,10 +95,10 @@ fn app_after<'a>(scopes: &'a [Scope<'a>], commands: &[Command]) -> App<'a> {
     app
 }
 
-fn drawn(app: &App, width: u16, height: u16) -> String {
+fn drawn(app: &App, width: u16, height: u16) -> TestBackend {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| app.draw(frame)).unwrap();
-    terminal.backend().to_string()
+    terminal.backend().clone()
 }
 
 #[test]

@@ -62,7 +62,7 @@ pub fn flat<'a>(scope: &Scope<'a>) -> Flat<'a> {
             )
         };
         let extras = [
-            (Code::UNSAMPLED, Spread::over(&ranks, unsampled)),
+            (Code::UNSAMPLED, Spread::over(&ranks, unsampled).filter(|time| time.sum > 0)),
             (Code::OFF_CPU, Spread::over(&ranks, |rank| rank.run.as_ref()?.off_cpu)),
         ];
         rows.extend(extras.into_iter().filter_map(|(name, time)| {

@@ -18,12 +18,13 @@ pub fn thread_imbalance<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
     let (gain, region) = waits.max_by_key(|(gain, _)| *gain)?;
     let (place, waited) = (region.describe(code), text::time(region.at_barriers()? + region.at_locks));
     let (kind, what, advice) = match (
-        Some(region.at_locks) > region.at_barriers(),
+        // Those that get a lock first wait as long again at the barrier.
+        Some(2 * region.at_locks) > region.at_barriers(),
         region.time / region.calls,
     ) {
         (true, _) => (
             "thread_locks",
-            format!("Threads wait {waited}, mostly at locks, in the parallel region in {place}"),
+            format!("Threads wait {waited} because of locks in the parallel region in {place}"),
             "Use a reduction or private data, and hold locks for less time",
         ),
         (_, ..20_000) => (

@@ -227,7 +227,8 @@ impl Code {
             .map(|(below, _)| below)
     }
 
-    fn stand_in(&self, name: &str) -> Option<FunctionId> {
+    /// A function of no module.
+    pub(crate) fn stand_in(&self, name: &str) -> Option<FunctionId> {
         let text = |text| self.texts.get_index_of(text).map(|index| TextId(index as u32));
         let function = Function { name: text(name)?, module: text("")? };
         self.functions.get_index_of(&function).map(|index| FunctionId(index as u32))

@@ -54,6 +54,10 @@ pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
         }
     }
     found.iter().for_each(|symbols| apply(symbols, code));
+    let constructs = profile.jobs.iter().flat_map(|job| &job.ranks).flat_map(|rank| &rank.constructs);
+    constructs
+        .filter_map(|(_, tally)| tally.function.as_ref())
+        .for_each(|name| _ = code.add_function(name, ""));
     code.name_the_rest();
     found
 }

@@ -7,6 +7,7 @@ use rankscope_analyzer::{Scope, text};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
+use ratatui::text::Line;
 use ratatui::text::Span;
 
 use super::calls::next_match;
@@ -64,10 +65,10 @@ impl Flame {
         let figures =
             format!("{}, {}", text::percent(time as f64 / tree.sampled.max(1) as f64), scope.weight(time));
         frame.render_widget(
-            format!(
+            Line::from(format!(
                 " {figures}  {}",
                 text::shorten(name, usize::from(area.width).saturating_sub(figures.len() + 4))
-            ),
+            )),
             caption,
         );
         let scale = f64::from(area.width)

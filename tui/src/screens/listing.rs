@@ -5,6 +5,7 @@ use rankscope_analyzer::{Scope, calls, report, text};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
+use ratatui::text::Line;
 
 use super::{Action, top};
 use crate::command::Command;
@@ -57,7 +58,8 @@ impl Listing {
     pub fn draw(&self, frame: &mut Frame, area: Rect) {
         let [title, rest] = top(area, 1);
         frame.render_widget(
-            format!(" {}", text::shorten(&self.title, usize::from(area.width).saturating_sub(2))).bold(),
+            Line::from(format!(" {}", text::shorten(&self.title, usize::from(area.width).saturating_sub(2))))
+                .bold(),
             title,
         );
         let [note, list] = top(rest, if self.note.is_some() { 3 } else { 1 });

@@ -123,7 +123,11 @@ impl<'a> Phases<'a> {
             )
         };
         frame.render_widget(
-            format!("{:>8} └{title:─^1$}{end}", 0, usize::from(width).saturating_sub(text::width(&end))),
+            Line::from(format!(
+                "{:>8} └{title:─^1$}{end}",
+                0,
+                usize::from(width).saturating_sub(text::width(&end))
+            )),
             axis,
         );
     }

@@ -177,17 +177,17 @@ impl Screen for Timeline<'_> {
             vec!["the letters are those of the Phases screen".into()]
         }));
         frame.render_widget(choices, heading);
-        frame.render_widget(text::clip(&self.caption(trace, chosen), area.width.into()), caption);
+        frame.render_widget(Line::from(text::clip(&self.caption(trace, chosen), area.width.into())), caption);
         let cells = u64::from(area.width.saturating_sub(MARGIN + 1)).max(1);
         self.cells.set(cells);
         let (from, to) = (self.seconds(self.begin), self.seconds(self.begin + self.length));
         frame.render_widget(
-            format!(
+            Line::from(format!(
                 "{:1$}{from}{to:>2$}",
                 "",
                 usize::from(MARGIN),
                 (cells as usize).saturating_sub(from.len())
-            ),
+            )),
             axis,
         );
         let column = MARGIN

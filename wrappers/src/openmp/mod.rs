@@ -2,9 +2,11 @@
 //! call back into `ompt`.
 
 mod gomp;
+mod kmpc;
 mod ompt;
+mod runtimes;
 
-pub use gomp::look_up;
+pub use runtimes::look_up;
 
 use rankscope_collector::thread::{self, Thread};
 

@@ -14,6 +14,8 @@ use super::measured_thread;
 const BEGIN: c_int = 1;
 /// Marks the data of an implicit task that this tool follows.
 const FOLLOWED: u64 = 1 << 63;
+/// A task's data holds, from this bit on, the kind of task that it is making: a `taskloop` makes many, and shares that out.
+const EXPECTED: u32 = 40;
 
 type Lookup = unsafe extern "C" fn(*const c_char) -> Option<unsafe extern "C" fn(c_int, *const ()) -> c_int>;
 
@@ -64,20 +66,20 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
 
 extern "C" fn finalize() {}
 
-rankscope_collector::zeroed_thread_local!(fn outlined() -> Cell<usize>, "rankscope_ompt_outlined");
+rankscope_collector::zeroed_thread_local!(fn expected() -> [Cell<u16>; 2], "rankscope_expected_constructs");
 
-/// Code from GCC reaches such a runtime through this library, so the return address that it reports is ours.
-pub fn note_outlined(function: Option<usize>) {
-    function.inspect(|function| outlined().set(function + 1));
+/// Says which region or task this thread is about to make, if that is known.
+pub fn expect(is_task: bool, construct: Option<Construct>) {
+    expected()[usize::from(is_task)].set(construct.map_or(0, |construct| construct.0 + 1));
 }
 
-fn construct(return_address: usize) -> Option<Construct> {
-    Construct::at(Some(outlined().take()).filter(|&address| address != 0).unwrap_or(return_address).max(1))
+fn construct(expected: u16, return_address: usize) -> Option<Construct> {
+    expected.checked_sub(1).map(Construct).or_else(|| Construct::at(return_address.max(1)))
 }
 
 extern "C" fn parallel_begin(_: usize, _: usize, region: &mut u64, _: u32, _: c_int, return_address: usize) {
     let frame = 0u8;
-    let opened = construct(return_address).filter(|&construct| {
+    let opened = construct(expected()[0].take(), return_address).filter(|&construct| {
         measured_thread().is_some_and(|thread| thread.open_region(construct, &raw const frame as usize))
     });
     *region = opened.map_or(0, |construct| u64::from(construct.0) + 1);
@@ -123,17 +125,20 @@ extern "C" fn lock_taken() {
 
 extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c_int, return_address: usize) {
     const EXPLICIT: c_int = 4;
-    if let Some((thread, construct)) =
-        measured_thread().filter(|_| flags & EXPLICIT != 0).zip(construct(return_address))
+    if let Some((thread, construct)) = measured_thread()
+        .filter(|_| flags & EXPLICIT != 0)
+        .zip(construct(expected()[1].get(), return_address))
     {
         thread.count_task(construct);
-        *task = thread.doing().task(construct).pack();
+        *task = thread.doing().task(construct).pack() | u64::from(construct.0 + 1) << EXPECTED;
     }
 }
 
 extern "C" fn task_schedule(prior: Option<&mut u64>, _: c_int, next: Option<&u64>) {
-    if let Some((thread, doing)) = measured_thread().zip(next.and_then(|&next| Doing::unpack(next))) {
-        let before = thread.switch_to(doing);
-        prior.into_iter().for_each(|prior| *prior = *prior & FOLLOWED | before.pack());
+    let next = next.copied().unwrap_or(0);
+    if let Some((thread, doing)) = measured_thread().zip(Doing::unpack(next)) {
+        let before = thread.switch_to(doing).pack()
+            | u64::from(expected()[1].replace((next >> EXPECTED) as u16)) << EXPECTED;
+        prior.into_iter().for_each(|prior| *prior = *prior & FOLLOWED | before);
     }
 }

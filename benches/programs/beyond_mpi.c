@@ -1,0 +1,36 @@
+/* Prints the nanoseconds that a parallel region, a write of 4 KiB or a short process takes, in the best of many batches. */
+#include <fcntl.h>
+#include <omp.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+extern char **environ;
+static char data[4096];
+
+int main(int count, char **words) {
+    const char *kind = count > 1 ? words[1] : "region";
+    int file = creat("written", 0600), turns = strcmp(kind, "process") ? 2000 : 10;
+    double best = 1e9;
+    for (int batch = 0; batch < 60; batch++) {
+        if (ftruncate(file, 0) || lseek(file, 0, SEEK_SET)) return 1;
+        double start = omp_get_wtime();
+        for (int turn = 0; turn < turns; turn++) {
+            if (kind[0] == 'r') {
+#pragma omp parallel num_threads(2)
+                __asm__ volatile("");
+            } else if (kind[0] == 'w') {
+                if (write(file, data, sizeof data) != sizeof data) return 1;
+            } else {
+                pid_t child;
+                if (posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, environ) || wait(NULL) != child) return 1;
+            }
+        }
+        double took = (omp_get_wtime() - start) / turns;
+        if (took < best) best = took;
+    }
+    printf("result %f\n", best * 1e9);
+    return 0;
+}
