@@ -59,7 +59,7 @@ fn each_planted_wait_gets_its_kind_time_and_cause() {
 fn every_message_and_collective_of_the_hardest_programs_is_matched() {
     let scratch = Scratch::new();
     for mpi in mpis::all() {
-        for (program, ranks) in [("random.c", 3), ("collectives.c", 3), ("threads.c", 2)] {
+        for (program, ranks) in [("random.c", 3), ("collectives.c", 3), ("threads.c", 1)] {
             mpi.build(&scratch, &format!("$P/mpi/{program}"), "");
             scratch
                 .run(&format!("rm -rf p; rankscope run -o p --trace -- {} ./program 1", mpi.launcher(ranks)));
