@@ -15,7 +15,9 @@ fn main() {
         .cargo_metadata(false)
         .compile("rankscope");
     let variable = |name| env::var(name).expect("cargo sets its variables");
-    let (target, directory) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("preload"));
+    // Above this script's own directory, so that clippy and a build share the work.
+    let (target, directory) =
+        (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("../../rankscope-preload"));
     let status = Command::new(variable("CARGO"))
         .args([
             "build",

@@ -89,6 +89,12 @@ pub fn uneven_work<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
     let useful = case.efficiency.as_ref()?.useful;
     let (rank, gain) = (useful.highest?, useful.max.saturating_sub(useful.mean() as u64));
     case.matters(gain).then_some(())?;
+    // Useful time is the main thread's. It says nothing where other threads make the MPI calls.
+    let in_calls: u64 = rank.calls.iter().map(|tally| tally.time).sum();
+    let times = rank.mpi()?;
+    (in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0))
+        < useful.max / 2)
+        .then_some(())?;
     if let Some(finding) = slow_host(case, rank) {
         return Some(finding);
     }
