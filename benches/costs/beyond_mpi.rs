@@ -1,19 +1,21 @@
-//! An empty parallel region, a write and a short process, each beside the same with no profiler.
+//! Parallel regions, a write and a short process, each beside the same with no profiler.
 
 use crate::harness::Scratch;
-use crate::measure::{best, build, result, show_ratio};
+use crate::measure::{build, result, show_ratio, typical};
 
 pub fn compare() {
     let scratch = Scratch::new();
     let cases = [
-        ("a parallel region, libgomp", "gcc -fopenmp", "region"),
-        ("a parallel region, libomp", "clang -fopenmp=libomp", "region"),
+        ("an empty parallel region, libgomp", "gcc -fopenmp", "region"),
+        ("an empty parallel region, libomp", "clang -fopenmp=libomp", "region"),
+        ("a parallel loop over 10,000 numbers, libgomp", "gcc -fopenmp", "loop"),
+        ("a parallel loop over 10,000 numbers, libomp", "clang -fopenmp=libomp", "loop"),
         ("a write of 4 KiB", "gcc -fopenmp", "write"),
         ("a process, from its start to its end", "gcc -fopenmp", "process"),
     ];
     for (what, compiler, kind) in cases {
         build(&scratch, compiler, "beyond_mpi", "");
-        let [bare, ours] = best(7, ["", "rankscope run --"], |tool| {
+        let [bare, ours] = typical(31, ["", "rankscope run --"], |tool| {
             result(&scratch, &format!("{tool} ./beyond_mpi {kind}"))
         });
         show_ratio(what, "µs", ours / 1e3, "bare", bare / 1e3);

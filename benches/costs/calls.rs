@@ -9,7 +9,7 @@ pub fn compare() {
     let scratch = Scratch::new();
     build(&scratch, "mpicc.openmpi", "calls", "");
     let tools = ["", "rankscope run -o p --", "eztrace -t openmpi"];
-    let [bare, ours, eztrace] = best(5, tools, |tool| {
+    let [bare, ours, eztrace] = best(15, tools, |tool| {
         result(&scratch, &format!("rm -rf p calls_trace; {MPIRUN} -np 1 {tool} ./calls tight"))
     });
     show("a bare call", format!("{bare:.1} ns"));

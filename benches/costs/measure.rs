@@ -37,6 +37,14 @@ pub fn best<T, const N: usize>(rounds: usize, cases: [T; N], mut figure: impl Fn
     (0..rounds).fold([f64::INFINITY; N], |best, _| std::array::from_fn(|at| best[at].min(figure(&cases[at]))))
 }
 
+/// Of many rounds of both cases, the one with the median ratio. For figures that depend on where the machine
+/// happens to put two threads, which makes the least figure a matter of luck.
+pub fn typical<T>(rounds: usize, cases: [T; 2], mut figure: impl FnMut(&T) -> f64) -> [f64; 2] {
+    let mut pairs: Vec<[f64; 2]> = (0..rounds).map(|_| cases.each_ref().map(&mut figure)).collect();
+    pairs.sort_by(|one, other| (one[1] / one[0]).total_cmp(&(other[1] / other[0])));
+    pairs[rounds / 2]
+}
+
 pub fn show(what: &str, figure: impl std::fmt::Display) {
     println!("  {what:<52} {figure}");
 }

@@ -1,4 +1,5 @@
-/* Prints the nanoseconds that a parallel region, a write of 4 KiB or a short process takes, in the best of many batches. */
+/* Prints the nanoseconds that an empty parallel "region", a parallel "loop", a "write" of 4 KiB or a short
+ * "process" takes, in the best of many batches. */
 #include <fcntl.h>
 #include <omp.h>
 #include <spawn.h>
@@ -9,6 +10,7 @@
 
 extern char **environ;
 static char data[4096];
+double values[10000];
 
 int main(int count, char **words) {
     const char *kind = count > 1 ? words[1] : "region";
@@ -21,6 +23,9 @@ int main(int count, char **words) {
             if (kind[0] == 'r') {
 #pragma omp parallel num_threads(2)
                 __asm__ volatile("");
+            } else if (kind[0] == 'l') {
+#pragma omp parallel for num_threads(2)
+                for (int i = 0; i < 10000; i++) values[i] = values[i] / 2 + 1;
             } else if (kind[0] == 'w') {
                 if (write(file, data, sizeof data) != sizeof data) return 1;
             } else {

@@ -108,6 +108,8 @@ impl Doing {
     }
 }
 
+/// It has cache lines of its own, as the heap around it holds what the runtime's threads share.
+#[repr(align(128))]
 pub(crate) struct Label {
     pub site: Word,
     pub is_task: bool,
@@ -124,6 +126,7 @@ impl Label {
     }
 }
 
+#[repr(align(128))]
 pub(crate) struct OpenMp {
     /// Calls, ticks of wall time, those times the team's size, ticks busy, and ticks at locks.
     pub tallies: Tallies<u32, Label, 5>,

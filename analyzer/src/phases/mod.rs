@@ -99,7 +99,7 @@ impl Phases<'_> {
     pub fn at(&self, row: &Row, moment: u64) -> Option<usize> {
         let piece = row
             .pieces
-            .get(row.pieces.partition_point(|piece| piece.end <= moment))
+            .get(crate::trace::activity::first_ending_after(&row.pieces, |piece| piece.end, moment))
             .filter(|piece| piece.begin <= moment)?;
         Some(piece.phase as usize).filter(|&phase| phase < self.phases.len())
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Grid, paragraph, share};
 use crate::mapping::{Figures, Mapping};
-use crate::traffic::heat::{Measure, heat};
+use crate::traffic::heat::{Measure, Pairs};
 use crate::traffic::{self, links, pattern};
 use crate::{Scope, text};
 
@@ -94,7 +94,7 @@ fn heaviest_pairs(scope: &Scope, rows: usize) -> Grid {
 }
 
 fn heat_map(scope: &Scope, ranks: u32, out: &mut String) -> fmt::Result {
-    let heat = heat(scope, (0, 0), ranks, HEAT_CELLS, Measure::Bytes);
+    let heat = Pairs::of(scope).heat((0, 0), ranks, HEAT_CELLS, Measure::Bytes);
     let cell = text::count(heat.step, "rank");
     writeln!(
         out,

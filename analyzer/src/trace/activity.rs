@@ -17,9 +17,25 @@ pub fn prepare(timeline: &Timeline) {
     timeline.analysed();
 }
 
+/// A screen asks this ten thousand times, and each look at a long trace misses the cache. So the search
+/// starts where an even spread would have the item, and widens from there.
+pub(crate) fn first_ending_after<T>(items: &[T], end: impl Fn(&T) -> u64, moment: u64) -> usize {
+    let Some((first, last)) = items.first().map(&end).zip(items.last().map(&end)) else { return 0 };
+    let share = moment.saturating_sub(first) as f64 / last.saturating_sub(first).max(1) as f64;
+    let guess = ((share * items.len() as f64) as usize).min(items.len() - 1);
+    let (mut low, mut high, mut reach) = (guess, guess, 4);
+    while low > 0 && end(&items[low]) > moment {
+        (high, low, reach) = (low, low.saturating_sub(reach), reach * 8);
+    }
+    while high < items.len() && end(&items[high]) <= moment {
+        (low, high, reach) = (high, items.len().min(high + reach), reach * 8);
+    }
+    low + items[low..high].partition_point(|item| end(item) <= moment)
+}
+
 /// What the lane was doing at one moment.
 pub fn at(timeline: &Timeline, lane: &Lane, moment: u64) -> Activity {
-    let index = lane.calls.partition_point(|call| call.end() <= moment);
+    let index = first_ending_after(&lane.calls, |call| call.end(), moment);
     match lane.calls.get(index).filter(|call| call.begin() <= moment) {
         None if (lane.start..lane.end).contains(&moment)
             && (timeline.kinds.is_empty() || !lane.calls.is_empty()) =>
@@ -41,4 +57,19 @@ pub fn at(timeline: &Timeline, lane: &Lane, moment: u64) -> Activity {
 /// A moment in a stretch, chosen so as not to fall in step with the program. `draw` tells the stretches apart.
 pub fn moment_in(begin: u64, length: u64, draw: u64) -> u64 {
     begin + ((u128::from(draw.wrapping_mul(0x9E37_79B9_7F4A_7C15)) * u128::from(length)) >> 64) as u64
+}
+
+#[test]
+fn the_search_agrees_with_a_binary_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for length in 0..300 {
+        let mut ends: Vec<u64> = (0..length).map(|_| random.u64(..30).pow(2)).collect();
+        ends.sort();
+        for moment in (0..900).step_by(7) {
+            assert_eq!(
+                first_ending_after(&ends, |&end| end, moment),
+                ends.partition_point(|&end| end <= moment)
+            );
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use rankscope_analyzer::report::traffic::SHADES;
 use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::traffic::heat::{Heat, Measure, heat};
+use rankscope_analyzer::traffic::heat::{Heat, Measure, Pairs};
 use rankscope_analyzer::{Scope, text, traffic};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -28,6 +28,7 @@ pub struct Matrix<'a> {
     scope: Scope<'a>,
     ranks: u32,
     has_traffic: bool,
+    pairs: Pairs,
     pattern: Option<String>,
     view: usize,
     /// The first sender and receiver in view, and how many.
@@ -46,6 +47,7 @@ impl<'a> Matrix<'a> {
         let (ranks, first) = (job.map_or(1, |job| job.ranks.len() as u32), traffic::all_pairs(&scope).next());
         Matrix {
             has_traffic: first.is_some(),
+            pairs: Pairs::of(&scope),
             pattern: job.and_then(traffic::pattern::pattern),
             view: 0,
             corner: (0, 0),
@@ -153,7 +155,7 @@ impl Screen for Matrix<'_> {
         let (window, mut cache) = ((self.corner, self.span, room.into(), self.view), self.heat.borrow_mut());
         cache.take_if(|cached| cached.0 != window);
         let (_, heat) = cache.get_or_insert_with(|| {
-            (window, heat(&self.scope, self.corner, self.span, room.into(), MEASURES[self.view]))
+            (window, self.pairs.heat(self.corner, self.span, room.into(), MEASURES[self.view]))
         });
         let size = room / heat.side as u16;
         let [map, panel] = Layout::horizontal([

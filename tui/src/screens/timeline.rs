@@ -212,13 +212,16 @@ impl Screen for Timeline<'_> {
                 } else {
                     activity::moment_in(self.begin + begin, end - begin, cell)
                 };
-                match (self.view, activity::at(trace, lane, moment)) {
-                    (1, _) => style::phase(row.and_then(|(phases, row)| phases.at(row, moment))),
-                    (_, Activity::Untraced) => style::NOTHING.cells(1),
-                    (_, Activity::Computing) => style::COMPUTE.cells(1),
-                    (_, Activity::Waiting(_)) => style::WAIT.cells(1),
-                    (_, Activity::Calling(_)) => style::MPI.cells(1),
+                if self.view == 1 {
+                    return style::phase(row.and_then(|(phases, row)| phases.at(row, moment)));
                 }
+                match activity::at(trace, lane, moment) {
+                    Activity::Untraced => style::NOTHING,
+                    Activity::Computing => style::COMPUTE,
+                    Activity::Waiting(_) => style::WAIT,
+                    Activity::Calling(_) => style::MPI,
+                }
+                .cells(1)
             };
             let (name, cells) = (
                 Span::from(format!(

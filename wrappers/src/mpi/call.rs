@@ -74,6 +74,27 @@ impl Drop for Thrown {
 }
 
 impl Call {
+    /// Contains a fault in `work`. The compiler may not inline that, so it gets a copy of the call, in which
+    /// it can tell the routine as it can here.
+    #[inline(always)]
+    pub fn contain<const COPY: usize, T>(self, work: impl FnOnce(&Call) -> T) -> Option<T> {
+        let Call {
+            arguments: Arguments { frame, symbol },
+            target,
+            thread,
+            caller,
+            frame: outermost,
+            counted,
+        } = self;
+        contain(
+            #[inline(always)]
+            move || {
+                let arguments = Arguments { frame, symbol: super::SYMBOLS.get(COPY).unwrap_or(symbol) };
+                work(&Call { arguments, target, thread, caller, frame: outermost, counted })
+            },
+        )
+    }
+
     #[inline(always)]
     pub fn forward(&self) -> Returned {
         let thrown = if self.counted {
@@ -142,9 +163,9 @@ impl Call {
             unsafe { if awaited.cancelling && mpi.was_cancelled(status) { 0 } else { mpi.bytes_in(status) } };
         let (calls, sizing) =
             if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
-        awaited.file.inspect(|file| {
-            file.tally(rankscope_collector::files::Operation::Read(received), awaited.rebin.unwrap_or(0))
-        });
+        if let Some(file) = awaited.file {
+            file.tally(rankscope_collector::files::Operation::Read(received), awaited.rebin.unwrap_or(0));
+        }
         if received > 0 && awaited.counted {
             // SAFETY: see `Call`.
             unsafe {

@@ -75,12 +75,15 @@ pub fn complete<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
     }
     let serial = requests::serial();
     let returned = call.forward();
-    contain(|| {
-        call.tally(Traffic::NONE, returned.ticks);
-        if let Some(statuses) = arguments.pointer(role) {
-            Completion { call: *call, mpi, before: &before, statuses, serial }.account(returned);
-        }
-    });
+    call.contain::<COPY, _>(
+        #[inline(always)]
+        |call| {
+            call.tally(Traffic::NONE, returned.ticks);
+            if let Some(statuses) = call.arguments.pointer(role) {
+                Completion { call: *call, mpi, before: &before, statuses, serial }.account(returned);
+            }
+        },
+    );
     before.give_back(call);
     returned.result
 }

@@ -90,8 +90,8 @@ pub fn insert(handle: Handle, request: Request) {
         handle,
         #[inline(always)]
         |shard| {
-            if let Some((serial, older)) =
-                shard.newest.insert(handle, (serial, request)).filter(|_| concurrent)
+            if let Some((serial, older)) = shard.newest.insert(handle, (serial, request))
+                && concurrent
             {
                 shard.overtaken.push((handle, serial, older));
             }

@@ -38,15 +38,23 @@ pub fn transfer<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
     // SAFETY: the argument is null or points to one handle.
     let message = unsafe { call.arguments.handle_at(mpi, Role::Message, 0) };
     let peer = contain(|| blocked_on(call, mpi, &volume)).flatten();
-    peer.inspect(|_| call.thread.set_peer(peer));
+    if peer.is_some() {
+        call.thread.set_peer(peer);
+    }
     let returned = call.forward();
-    peer.inspect(|_| call.thread.set_peer(None));
-    contain(|| {
-        account(call, mpi, volume, status, returned);
-        if is_tracing() && returned.succeeded() {
-            trace::transfer(call, mpi, &volume, status, message);
-        }
-    });
+    if peer.is_some() {
+        call.thread.set_peer(None);
+    }
+    call.contain::<COPY, _>(
+        #[inline(always)]
+        |call| account(call, mpi, volume, status, returned),
+    );
+    if is_tracing() && returned.succeeded() {
+        call.contain::<COPY, _>(
+            #[inline(always)]
+            move |call| trace::transfer(call, mpi, &volume, status, message),
+        );
+    }
     returned.result
 }
 
@@ -84,18 +92,16 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     } else if volume.from_status && (call.counted || is_tracing()) {
         let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.ticks);
         let key = request().or_else(|| arguments.word(Role::File).map(split_key));
-        key.inspect(|&key| {
-            requests::insert(
-                key,
-                Request::Receive(Awaited {
-                    poster: call.caller,
-                    rebin,
-                    cancelling: false,
-                    counted: call.counted,
-                    file: files::of(call),
-                }),
-            )
-        });
+        if let Some(key) = key {
+            let awaited = Awaited {
+                poster: call.caller,
+                rebin,
+                cancelling: false,
+                counted: call.counted,
+                file: files::of(call),
+            };
+            requests::insert(key, Request::Receive(awaited));
+        }
     } else {
         requests::insert_other(request);
     }

@@ -109,8 +109,9 @@ fn enter(state: State) {
         .map(|thread| thread.switch_to(thread.doing().with(state)));
 }
 
-extern "C" fn sync_region_wait(_: c_int, endpoint: c_int) {
-    enter(if endpoint == BEGIN { State::Idle } else { State::Busy });
+/// The end of a region's closing barrier comes with no region, and no work follows it.
+extern "C" fn sync_region_wait(_: c_int, endpoint: c_int, region: Option<&u64>) {
+    enter(if endpoint == BEGIN || region.is_none() { State::Idle } else { State::Busy });
 }
 
 /// LLVM's runtime reports a test of a lock like a wait for it, and nothing more if the test fails. So a
