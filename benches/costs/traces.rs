@@ -94,12 +94,15 @@ pub fn compare() {
     let bytes =
         |path: &str| scratch.run(&format!("du -sb {path} | cut -f1")).out.trim().parse::<f64>().unwrap();
     build(&scratch, "mpicc.openmpi", "calls", "");
-    // The mean counts the time of the writer's thread, which the best batch would leave out.
+    // The mean counts the time of the writer's thread, on the same core, which the best batch leaves out.
     let tools = [("", ""), ("p", "rankscope run -o p --trace --"), ("calls_trace", "eztrace -t openmpi")];
-    let [bare, ours, eztrace] = best(7, tools, |(output, tool)| {
-        result(&scratch, &format!("rm -rf {output}; {MPIRUN} -np 1 {tool} ./calls mean"))
-    });
-    show_ratio("added to a traced call", "ns", ours - bare, "EZTrace", eztrace - bare);
+    for (what, mode) in [("added to a traced call", "tight"), ("the same, with encoding and writing", "mean")]
+    {
+        let [bare, ours, eztrace] = best(15, tools, |(output, tool)| {
+            result(&scratch, &format!("rm -rf {output}; {MPIRUN} -np 1 {tool} ./calls {mode}"))
+        });
+        show_ratio(what, "ns", ours - bare, "EZTrace", eztrace - bare);
+    }
     show_ratio("on disk for each", "bytes", bytes("p") / 9e5, "EZTrace", bytes("calls_trace") / 9e5);
     scratch.run(&format!("cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt; rankscope run -o hpcc --trace -- {MPIRUN} --oversubscribe -np 4 hpcc"));
     show("the trace of HPC Challenge on 4 ranks", format!("{:.1} MB", bytes("hpcc") / 1e6));

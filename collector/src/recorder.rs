@@ -165,6 +165,12 @@ impl Pending {
         }
     }
 
+    #[cold]
+    fn new_site(&mut self, caller: Caller, routines: &[&str]) -> u32 {
+        let stack = self.stack_id(&caller.site.stack(caller.routine), routines);
+        *self.sites.entry(caller).or_insert(stack)
+    }
+
     /// `unit` is how much of a sample's weight is stored as 1.
     fn take_records(&mut self, unit: u64) -> impl Iterator<Item = Record> + use<> {
         let samples = take(&mut self.samples).into_iter().map(|((thread, stack), [count, weight])| Sample {
@@ -224,12 +230,16 @@ impl Recorder {
         // Found first, so that the regions in these events get their ids below.
         let waiting = threads.iter().copied().filter_map(Waiting::of).collect();
         threads.iter().zip(stacks).for_each(|(thread, stack)| pending.drain(thread, stack, scale, encoder));
-        encoder.drain(waiting, until, scale, |caller| {
-            pending.sites.get(&caller).copied().unwrap_or_else(|| {
-                let stack = pending.stack_id(&caller.site.stack(caller.routine), process.routines);
-                *pending.sites.entry(caller).or_insert(stack)
-            })
-        });
+        encoder.drain(
+            waiting,
+            until,
+            scale,
+            #[inline(always)]
+            |caller| match pending.sites.get(&caller) {
+                Some(&site) => site,
+                None => pending.new_site(caller, process.routines),
+            },
+        );
     }
 
     /// Runs on the thread that is ending.
@@ -285,11 +295,11 @@ impl Recorder {
 
         let (chunks, mut bytes) = (self.chunks.get_or_insert_with(chunk::Writer::unique), Vec::new());
         records.iter().for_each(|record| chunks.append(record, &mut bytes));
-        if let Some(events) = self.encoder.take(process) {
+        self.encoder.flush(process, |events| {
             let before = bytes.len();
-            chunks.append(&Record::Events(events), &mut bytes);
-            self.encoder.charge(process, bytes.len() - before);
-        }
+            chunks.append(events, &mut bytes);
+            bytes.len() - before
+        });
         chunks.append(&Record::Status(Box::new(status)), &mut bytes);
         bytes
     }

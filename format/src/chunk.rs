@@ -15,12 +15,14 @@ const MAX_EXPANSION: usize = 255;
 pub struct Writer {
     id: u64,
     sequence: u32,
+    /// Kept, since fresh memory for each part of a trace would cost more than filling it.
+    buffer: Vec<u8>,
 }
 
 impl Writer {
     /// `id` must differ from that of every other writer to the profile.
     pub fn new(id: u64) -> Writer {
-        Writer { id, sequence: 0 }
+        Writer { id, sequence: 0, buffer: Vec::new() }
     }
 
     /// A writer with a random id.
@@ -31,16 +33,16 @@ impl Writer {
     }
 
     pub fn append(&mut self, record: &Record, out: &mut Vec<u8>) {
-        let (kind, version, payload) = record.encode();
+        let (kind, version, payload) = record.encode(std::mem::take(&mut self.buffer));
         let mut payload = payload.expect("records hold only types that postcard can write");
-        let mut flags = 0;
-        if payload.len() >= COMPRESS_FROM {
-            let packed = lz4_flex::block::compress_prepend_size(&payload);
-            if packed.len() < payload.len() {
-                (payload, flags) = (packed, COMPRESSED);
-            }
+        let packed =
+            (payload.len() >= COMPRESS_FROM).then(|| lz4_flex::block::compress_prepend_size(&payload));
+        match packed.filter(|packed| packed.len() < payload.len()) {
+            Some(packed) => self.frame([kind, version, COMPRESSED], &packed, out),
+            None => self.frame([kind, version, 0], &payload, out),
         }
-        self.frame([kind, version, flags], &payload, out);
+        payload.clear();
+        self.buffer = payload;
     }
 
     fn frame(&mut self, tags: [u8; 3], payload: &[u8], out: &mut Vec<u8>) {

@@ -16,7 +16,7 @@ pub fn records_bursts(rank: u32, size: u32) -> bool {
 }
 
 /// An `Event::Operation` belongs to its thread's next `Call` or `Hidden`. Communicators are given by
-/// their index. A request is its handle, or 0 for an operation that ends within its call.
+/// their index. A request is a number that stands for its handle, or 0 for an operation that ends within its call.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
     /// `to` is a rank in `MPI_COMM_WORLD`.
@@ -59,6 +59,25 @@ pub enum Operation {
     Dropped(u64),
     /// A matched message has become a request.
     Renamed(u64, u64),
+}
+
+impl Operation {
+    #[inline(always)]
+    pub fn map_requests(mut self, mut change: impl FnMut(u64) -> u64) -> Operation {
+        use Operation::*;
+        match &mut self {
+            Send { request, .. }
+            | Post { request, .. }
+            | Received { request, .. }
+            | Collective { request, .. }
+            | Done(request)
+            | Freed(request)
+            | Dropped(request) => *request = change(*request),
+            Renamed(old, new) => (*old, *new) = (change(*old), change(*new)),
+            Peek { .. } => {}
+        }
+        self
+    }
 }
 
 /// Stacks and regions are ids of the same writer.
@@ -122,27 +141,34 @@ pub struct Events {
     pub traced: bool,
     /// Those first used since the last record.
     pub communicators: Vec<Communicator>,
+    #[serde(with = "serde_bytes")]
     details: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     moments: Vec<u8>,
     #[serde(skip)]
     last: u64,
 }
 
-/// Lets postcard append to a buffer.
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl postcard::ser_flavors::Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
+/// Appends numbers as postcard's varints, several times as fast as postcard does.
+#[inline(always)]
+fn append<const N: usize>(stream: &mut Vec<u8>, numbers: [u64; N]) {
+    const ROOM: usize = 64;
+    let (start, mut length) = (stream.len(), 0);
+    stream.extend_from_slice(&[0; ROOM]);
+    let Some(room) = stream.last_chunk_mut::<ROOM>() else { return };
+    for mut number in numbers {
+        while number >= 0x80 {
+            (room[length % ROOM], number, length) = (number as u8 | 0x80, number >> 7, length + 1);
+        }
+        (room[length % ROOM], length) = (number as u8, length + 1);
     }
+    stream.truncate(start + length);
+}
 
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
+#[inline(always)]
+fn zigzag(number: impl Into<i64>) -> u64 {
+    let number = number.into();
+    (number << 1 ^ number >> 63) as u64
 }
 
 impl Events {
@@ -151,13 +177,39 @@ impl Events {
     }
 
     /// An event with one moment takes the first, and one with none ignores both.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: Event, moments: [u64; 2]) {
-        let _ = postcard::serialize_with_flavor(&event, Append(&mut self.details));
-        for &moment in &moments[..event.moments()] {
-            let step = moment.wrapping_sub(std::mem::replace(&mut self.last, moment)) as i64;
-            let _ = postcard::serialize_with_flavor(&step, Append(&mut self.moments));
+        use Operation::{Done, Post, Received, Send};
+        let details = &mut self.details;
+        // The commonest are spelt out, each after the numbers of its variants.
+        match event {
+            Event::Call { site, failed_polls } => append(details, [1, site.into(), failed_polls.into()]),
+            Event::Operation(Send { comm, to, tag, bytes, request }) => {
+                append(details, [3, 0, comm.into(), to.into(), zigzag(tag), bytes, request])
+            }
+            Event::Operation(Post { comm, source, tag, request }) => {
+                append(details, [3, 1, comm.into(), zigzag(source), zigzag(tag), request])
+            }
+            Event::Operation(Received { source, tag, request }) => {
+                append(details, [3, 2, zigzag(source), zigzag(tag), request])
+            }
+            Event::Operation(Done(request)) => append(details, [3, 5, request]),
+            other => *details = postcard::to_extend(&other, std::mem::take(details)).unwrap_or_default(),
         }
+        let mut step =
+            |moment: u64| zigzag(moment.wrapping_sub(std::mem::replace(&mut self.last, moment)) as i64);
+        match event.moments() {
+            0 => {}
+            1 => append(&mut self.moments, [step(moments[0])]),
+            _ => append(&mut self.moments, [step(moments[0]), step(moments[1])]),
+        }
+    }
+
+    /// Keeps its memory.
+    pub fn clear(&mut self) {
+        self.details.clear();
+        self.moments.clear();
+        self.last = 0;
     }
 
     /// Ends with `None` if the streams are malformed.
@@ -177,5 +229,27 @@ impl Events {
                 Some((event, moments))
             }))
         })
+    }
+}
+
+#[test]
+fn events_that_are_spelt_out_read_back_at_any_size() {
+    for (wide, narrow, signed) in
+        [(0, 0, 0), (127, 128, -1), (u64::MAX, u32::MAX, i32::MIN), (1 << 35, 1 << 14, i32::MAX)]
+    {
+        let operations = [
+            Operation::Send { comm: narrow, to: narrow / 2, tag: signed, bytes: wide, request: wide / 2 },
+            Operation::Post { comm: narrow, source: signed, tag: signed / 2, request: wide },
+            Operation::Received { source: signed, tag: signed / 2, request: wide },
+            Operation::Done(wide),
+            Operation::Freed(wide),
+        ];
+        let call = (Event::Call { site: narrow, failed_polls: narrow / 2 }, [wide, wide / 3]);
+        let (all, mut events) = (
+            operations.map(|one| (Event::Operation(one), [0; 2])).into_iter().chain([call]),
+            Events::default(),
+        );
+        all.clone().for_each(|(event, moments)| events.push(event, moments));
+        assert!(events.iter().eq(all.map(Some)));
     }
 }

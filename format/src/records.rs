@@ -18,10 +18,10 @@ macro_rules! kinds {
             #[cfg(test)]
             pub(crate) const KINDS: &[u8] = &[$($kind),*];
 
-            /// Its kind, version and payload.
-pub fn encode(&self) -> (u8, u8, postcard::Result<Vec<u8>>) {
+            /// Its kind and version, and the buffer with its payload appended.
+            pub fn encode(&self, buffer: Vec<u8>) -> (u8, u8, postcard::Result<Vec<u8>>) {
                 match self {
-                    $(Record::$name(body) => ($kind, $version, postcard::to_allocvec(body)),)*
+                    $(Record::$name(body) => ($kind, $version, postcard::to_extend(body, buffer)),)*
                 }
             }
 
@@ -68,13 +68,13 @@ kinds! {
     /// Running totals of the regions that have changed. Each replaces the one before.
     (15, 1) Regions(Vec<RegionTotals>),
 /// Children that a signal ended, each as its pid and the signal.
-(16, 1) Deaths(Vec<(u32, i32)>),
+    (16, 1) Deaths(Vec<(u32, i32)>),
 /// Events since the last checkpoint.
-(17, 1) Events(crate::events::Events),
+    (17, 1) Events(crate::events::Events),
 /// Time in OpenMP constructs since the last checkpoint.
-(18, 1) Constructs(Vec<ConstructTally>),
+    (18, 1) Constructs(Vec<ConstructTally>),
 /// File I/O since the last checkpoint.
-(19, 1) Files(Vec<FileTally>),
+    (19, 1) Files(Vec<FileTally>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.

@@ -67,7 +67,7 @@ fn a_cut_or_a_flip_at_any_byte_is_named_or_changes_no_figure() {
 
 /// Changes a record before it is framed, so that its checksums hold.
 fn mutated(record: &Record, random: &mut fastrand::Rng) -> Option<Record> {
-    let (kind, version, bytes) = record.encode();
+    let (kind, version, bytes) = record.encode(Vec::new());
     let mut bytes = bytes.unwrap();
     let at = random.usize(..bytes.len());
     let huge = [0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 1];

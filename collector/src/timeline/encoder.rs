@@ -8,7 +8,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rankscope_format::events::{Event, Events, SHORTEST_BURST};
-use rankscope_format::records::Problem;
+use rankscope_format::records::{Problem, Record};
 
 use super::ring::{Raw, Ring};
 use super::{is_tracing, set_tracing};
@@ -48,6 +48,8 @@ pub struct Encoder {
     /// Samples that wait to learn whether their burst is recorded.
     held: Vec<Sample>,
     samples_seen: u64,
+    /// Handles lie close together, so only how they differ from this one is stored.
+    first_request: Option<u64>,
     communicators: usize,
     /// Set once the process has joined an MPI job: its thread there, and how many ranks share the limit.
     pub job: Option<(u32, u64)>,
@@ -147,6 +149,18 @@ impl Encoder {
                 (&mut waiting[index], order.peek().map_or(until, |next| next.0.0.min(until)));
             let clock = Clock::of(one.0.process, scale);
             self.switch_to(one.0.index);
+            if order.is_empty() {
+                // With no other thread to take turns with, the last group to take is found from the end.
+                // SAFETY: the places are waiting.
+                let raw = |at| unsafe { one.1.get(at) };
+                let last = one.2.clone().rfind(|&at| raw(at).moment().is_some_and(|moment| moment <= until));
+                let end = last.map_or(one.2.start, |last| last + 1);
+                (one.2.start..end).for_each(
+                    #[inline(always)]
+                    |at| self.encode(raw(at), clock, &mut site),
+                );
+                one.2.start = end;
+            }
             while one.next_moment().is_some_and(|moment| moment <= turn_ends) {
                 for at in one.2.by_ref() {
                     // SAFETY: the place is waiting.
@@ -185,9 +199,19 @@ impl Encoder {
             self.end_polls(site);
         }
         let (event, moments) = match raw {
-            Raw::Operation(operation) => (Event::Operation(operation), [0; 2]),
+            // These two are nearly all, and each gets a copy of `push` that is cut down to it.
+            Raw::Operation(operation) => {
+                let shortened = operation.map_requests(|handle| match handle {
+                    0 => 0,
+                    _ => (handle ^ *self.first_request.get_or_insert(handle)).wrapping_add(1),
+                });
+                return self.events.push(Event::Operation(shortened), [0; 2]);
+            }
             Raw::Call(caller, [begin, end]) | Raw::Poll(caller, [begin, end]) => {
-                (Event::Call { site: site(caller), failed_polls: 0 }, [clock.at(begin), clock.at(end)])
+                return self.events.push(
+                    Event::Call { site: site(caller), failed_polls: 0 },
+                    [clock.at(begin), clock.at(end)],
+                );
             }
             Raw::Count(count) => (Event::Count(count), [0; 2]),
             Raw::Hidden(_) => (Event::Hidden, [0; 2]),
@@ -213,18 +237,22 @@ impl Encoder {
         self.events.push(event, moments);
     }
 
-    pub fn take(&mut self, process: &Process) -> Option<Events> {
-        (!self.events.is_empty()).then_some(())?;
+    /// Has `write` store what was encoded since the last time, and say how many bytes that took.
+    pub fn flush(&mut self, process: &Process, write: impl FnOnce(&Record) -> usize) {
+        if self.events.is_empty() {
+            return;
+        }
         let mut events = take(&mut self.events);
         let all = process.timeline.communicators.lock().unwrap_or_else(PoisonError::into_inner);
         events.communicators = all[std::mem::replace(&mut self.communicators, all.len())..].to_vec();
+        drop(all);
         (events.origin, events.traced, self.thread) = (process.origin.nanoseconds, is_tracing(), None);
-        Some(events)
-    }
-
-    /// The record that `take` gave has taken this many bytes.
-    pub fn charge(&mut self, process: &Process, bytes: usize) {
-        self.bytes += bytes as u64;
+        let record = Record::Events(events);
+        self.bytes += write(&record) as u64;
+        if let Record::Events(events) = record {
+            self.events = events;
+            self.events.clear();
+        }
         let sharers = self.job.map_or(1, |job| job.1.max(1));
         if is_tracing()
             && process.settings.trace.as_ref().is_some_and(|trace| self.bytes >= trace.limit / sharers)

@@ -105,22 +105,25 @@ impl Thread {
     #[inline(always)]
     fn push(&self, raw: Raw) {
         let ring = self.timeline.ring.get_or_init(Ring::new);
-        if !ring.push(raw) {
-            self.wait_for_room(ring, raw);
+        if !ring.is_full() || self.wait_for_room(ring) {
+            // SAFETY: there is room, and only this thread pushes.
+            unsafe { ring.push(raw) };
         }
     }
 
     /// Dropping an event would leave later messages matched wrongly, so the thread waits.
     #[cold]
-    fn wait_for_room(&self, ring: &Ring, raw: Raw) {
+    fn wait_for_room(&self, ring: &Ring) -> bool {
         let _errno = KeepErrno::save();
         ring.publish();
         self.process.writer.flush(self.process);
-        if !ring.push(raw) {
+        let is_full = ring.is_full();
+        if is_full {
             set_tracing(false);
             self.timeline.shortest.set(u64::MAX);
             crate::problems::note(crate::Problem::TraceLimit);
         }
+        !is_full
     }
 
     /// Ends a group of events, and shows it to the recorder.

@@ -71,17 +71,18 @@ impl Ring {
         UnsafeCell::raw_get(self.slots[at % CAPACITY].as_ptr())
     }
 
-    /// Returns false, storing nothing, if there is no room.
     #[inline(always)]
-    pub fn push(&self, raw: Raw) -> bool {
-        let head = self.head.get();
-        if head - self.read.load(Acquire) == CAPACITY {
-            return false;
-        }
-        self.head.set(head + 1);
+    pub fn is_full(&self) -> bool {
+        self.head.get() - self.read.load(Acquire) == CAPACITY
+    }
+
+    /// # Safety
+    /// The ring must not be full.
+    #[inline(always)]
+    pub unsafe fn push(&self, raw: Raw) {
+        let head = self.head.replace(self.head.get() + 1);
         // SAFETY: the recorder has finished with the slot, and will not look at it before `publish`.
         unsafe { self.slot(head).write(raw) };
-        true
     }
 
     pub fn has_unpublished(&self) -> bool {

@@ -34,6 +34,8 @@ pub fn forget_communicators(only: Option<Handle>) {
 pub struct Caches {
     pub types: Types,
     pub communicators: Communicators,
+    /// The index of `MPI_COMM_WORLD` in the trace, and the rank in it.
+    pub traced_world: Option<(u32, i32)>,
     /// Room for a completion's copies of requests and its statuses.
     pub scratch: Vec<u64>,
 }

@@ -46,15 +46,21 @@ fn communicator(call: &Call, mpi: &Mpi) -> Option<(u32, bool)> {
         })
     }
     let handle = call.arguments.handle(mpi, Role::Comm)?;
-    call.with_caches(|caches| {
-        let comm = caches.communicators.get(mpi, handle)?;
-        let index = comm.traced_as.unwrap_or_else(|| define(*call, mpi, handle, comm));
-        comm.traced_as = Some(index);
-        Some((
-            index,
-            call.arguments.int(Role::Root) == Some(if comm.is_inter { mpi.abi.root } else { comm.rank }),
-        ))
-    })
+    let (index, as_root) = call.with_caches(
+        #[inline(always)]
+        |caches| match caches.traced_world {
+            Some(world) if handle == mpi.comm_world => Some(world),
+            _ => {
+                let comm = caches.communicators.get(mpi, handle)?;
+                let index = comm.traced_as.unwrap_or_else(|| define(*call, mpi, handle, comm));
+                comm.traced_as = Some(index);
+                let found = Some((index, if comm.is_inter { mpi.abi.root } else { comm.rank }));
+                caches.traced_world = if handle == mpi.comm_world { found } else { caches.traced_world };
+                found
+            }
+        },
+    )?;
+    Some((index, call.arguments.int(Role::Root) == Some(as_root)))
 }
 
 pub fn forget_communicator(handle: Handle) {
