@@ -267,13 +267,16 @@ pub fn cluster(rows: &mut [Row], blamer: &mut Blamer, smallest: f64) {
         (0..).zip(described.into_iter().sorted_by_key(|(traits, _)| Reverse(traits.time as u64)))
     {
         let example = *piece(rows, &part[0]);
+        // The length of a burst or two, such as a loop's first, may be that of a stall.
+        let is_rare =
+            part.len() <= 2 * part.iter().map(|member| member.row).unique().count() && traits.samples > 0;
         let joins = |(leader, theirs): &&(Traits, Piece)| {
             let same_end = theirs.sites.map(|sites| sites.1) == example.sites.map(|sites| sites.1)
                 && (theirs.sites != example.sites || theirs.turn != example.turn || traits.time < smallest);
             let same_code = leader.same_code(&traits).or_else(|| {
                 traits.mix.keys().any(|function| !leader.mix.contains_key(function)).then_some(false)
             });
-            leader.same_size(&traits)
+            (leader.same_size(&traits) || is_rare && same_end)
                 && leader.same_ipc(&traits) != Some(false)
                 && same_code.unwrap_or(same_end)
         };

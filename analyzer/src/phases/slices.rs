@@ -45,6 +45,27 @@ fn leaders(sequences: &[Vec<Option<usize>>], kinds: usize) -> Vec<usize> {
     }
 }
 
+/// Each sample's phase. A lone sample of a phase that comes in long stretches is of a helper that others call too.
+fn smoothed(sequence: &[Option<usize>], leaders: &[usize]) -> Vec<u32> {
+    const LONG: usize = 4;
+    let phases = sequence.iter().scan(0, |last, kind| {
+        *last = kind.map_or(*last, |kind| leaders[kind] as u32);
+        Some(*last)
+    });
+    let stretches = phases.dedup_with_count().collect_vec();
+    let lengths = stretches.iter().map(|&(length, phase)| (phase, length)).into_group_map();
+    let is_long = lengths
+        .into_iter()
+        .filter(|(_, all)| all.iter().sum::<usize>() >= LONG * all.len())
+        .map(|(phase, _)| phase)
+        .collect_vec();
+    stretches.into_iter().fold(Vec::new(), |mut all, (length, phase)| {
+        let before = all.last().copied().filter(|_| length == 1 && is_long.contains(&phase));
+        all.extend(std::iter::repeat_n(before.unwrap_or(phase), length));
+        all
+    })
+}
+
 pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
     let lanes = lanes.iter().copied().filter(|lane| !lane.samples.is_empty()).collect_vec();
     let functions = lanes
@@ -67,9 +88,9 @@ pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
     let leaders = leaders(&sequences, common.len());
     let row = |(lane, sequence): (&'a Lane, &Vec<Option<usize>>)| {
         let mut pieces: Vec<Piece> = Vec::new();
-        for (sample, kind) in lane.samples.iter().zip(sequence) {
+        for (sample, phase) in lane.samples.iter().zip(smoothed(sequence, &leaders)) {
             let (begin, last) = (sample.at.saturating_sub(sample.weight), pieces.last().copied());
-            let phase = kind.map(|kind| leaders[kind] as u32).or(last.map(|last| last.phase)).unwrap_or(0);
+
             match pieces.last_mut() {
                 // A longer gap between samples is time off the CPU, which is in no phase.
                 Some(last) if last.phase == phase && begin <= last.end + sample.weight / 2 => {
@@ -90,4 +111,10 @@ pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
         Row { lane, pieces }
     };
     lanes.into_iter().zip(&sequences).map(row).collect()
+}
+
+#[test]
+fn a_lone_sample_does_not_cut_a_long_stretch() {
+    let sequence = [[0; 5], [0, 0, 1, 0, 0], [1; 5], [1; 5]].concat().into_iter().map(Some).collect_vec();
+    assert_eq!(smoothed(&sequence, &[0, 1]), [[0; 10], [1; 10]].concat());
 }
