@@ -132,6 +132,8 @@ fn files_read_the_same_however_they_were_saved_or_name_their_mistake() {
     assert_eq!(matrix(clean, "--topology slurm:t.conf --placement p.csv"), ["0 1 1500 4", "2 0 7 0"]);
 
     let report = "rankscope report m.csv";
+    scratch.write("error.csv", "source,destination,bytes\n#1,0,5\n#N/A,1,1500\n2,0,7\n");
+    scratch.refused("rankscope report error.csv", "line 3: \"N/A\" is not");
     scratch.refused(&format!("{report} --topology torus:2"), "3 ranks need 3");
     scratch.refused(
         &format!("printf 'rank,node\\n0,0\\n\\n0,1\\n' > p.csv; {report} --placement p.csv"),

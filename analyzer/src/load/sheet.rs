@@ -30,6 +30,15 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = (usize, Vec<String>)>
     })
 }
 
+/// A row that starts with a spreadsheet's error, such as `#N/A` or `#REF!`, is no comment.
+fn without_error_mark(line: &str) -> &str {
+    let is_error = |rest: &&str| {
+        let after = rest.trim_start_matches(|letter: char| letter.is_uppercase() || "/0!?".contains(letter));
+        rest.starts_with(char::is_uppercase) && after.starts_with([',', ';', '\t', '|'])
+    };
+    line.strip_prefix('#').filter(is_error).unwrap_or(line)
+}
+
 /// Gives each row's cells in the `needed` columns, and in those `optional` ones that the file has.
 /// An error from `each` says what is wrong with the row.
 pub fn read<const N: usize, const M: usize>(
@@ -38,7 +47,7 @@ pub fn read<const N: usize, const M: usize>(
     optional: [&str; M],
     mut each: impl FnMut([&str; N], [Option<&str>; M]) -> Result<(), String>,
 ) -> Result<()> {
-    let mut text = super::read_text(path)?;
+    let mut text: String = super::read_text(path)?.split_inclusive('\n').map(without_error_mark).collect();
     // NumPy writes its header as a comment.
     let names_all = |line: &&str| needed.iter().all(|name| line.to_lowercase().contains(name));
     if let Ok(commented) = text.lines().take(MAX_TITLE).filter(names_all).exactly_one().map(str::to_owned)

@@ -84,14 +84,16 @@ impl Grid {
 
     /// One row, with two spaces before each cell. A name that is too long keeps its indent and marker.
     pub fn line(&self, cells: &[String], widths: &[usize]) -> String {
-        let cell = |((cell, &width), &left): ((&String, &usize), &bool)| {
+        let cell = |(((cell, &width), &left), heading): (((&String, &usize), &bool), &String)| {
             let name = cell.trim_start_matches([' ', '▾', '▸']);
             let indent = text::clip(&cell[..cell.len() - name.len()], width);
-            let cell = format!("{indent}{}", text::shorten(name, width.saturating_sub(text::width(&indent))));
+            let cut =
+                if ["code", "command"].contains(&heading.as_str()) { text::clip } else { text::shorten };
+            let cell = format!("{indent}{}", cut(name, width.saturating_sub(text::width(&indent))));
             let padding = " ".repeat(width.saturating_sub(text::width(&cell)));
             if left { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") }
         };
-        cells.iter().zip(widths).zip(&self.left).map(cell).collect()
+        cells.iter().zip(widths).zip(&self.left).zip(&self.headings).map(cell).collect()
     }
 }
 

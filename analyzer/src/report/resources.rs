@@ -25,7 +25,7 @@ pub fn openmp(scope: &Scope, most: usize) -> Grid {
     let rows = by_place
         .into_values()
         .sorted_by_key(|all| (Reverse(all.iter().map(|one| one.time).sum::<u64>()), all[0].place.line));
-    Grid::new(&["calls", "threads", "time", "at barriers", "at locks", "balance", "<kind", "<in"]).with(
+    Grid::new(&["calls", "threads", "time", "barriers", "locks", "balance", "<region"]).with(
         rows,
         most,
         |all| {
@@ -43,8 +43,7 @@ pub fn openmp(scope: &Scope, most: usize) -> Grid {
                     all.iter().filter_map(|one| one.load_balance()).reduce(f64::min),
                     text::percent,
                 ),
-                if all[0].is_task { "task" } else { "parallel" }.into(),
-                all[0].describe(code),
+                all[0].describe(code) + if all[0].is_task { ", tasks" } else { "" },
             ]
         },
     )

@@ -17,7 +17,7 @@ pub fn efficiency_grid(scope: &Scope) -> Grid {
         |(job, factor)| {
             vec![
                 job.to_string(),
-                "  ".repeat(factor.depth) + &factor.name.replace('_', " "),
+                "  ".repeat(factor.depth) + &factor.name.replace('_', " ").replace("openmp", "OpenMP"),
                 text::or_dash(factor.value, text::percent),
                 factor.meaning.into(),
             ]

@@ -93,7 +93,7 @@ impl<'a> Overview<'a> {
             Some(format!(
                 "{} {}",
                 text::percent(factor.value?),
-                factor.name.trim_end_matches("_efficiency").replace('_', " ")
+                factor.name.trim_end_matches("_efficiency").replace('_', " ").replace("openmp", "OpenMP")
             ))
         });
         let factors =
