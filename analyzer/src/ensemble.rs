@@ -22,6 +22,7 @@ pub struct JobRow<'a> {
     /// The longest time that a rank took to get through `MPI_Init`.
     pub start_up: Option<u64>,
     pub state: State,
+    pub cut_short: bool,
     /// The first that is not 0.
     pub exit: Option<Exit>,
 }
@@ -31,8 +32,9 @@ impl Process {
         self.start.saturating_add(self.elapsed.unwrap_or(0))
     }
 
+    /// A writer whose reader has had enough has not.
     pub fn has_failed(&self) -> bool {
-        self.exit.is_some_and(|exit| exit != Exit::Code(0))
+        self.exit.is_some_and(|exit| exit != Exit::Code(0) && exit != Exit::Signal(libc::SIGPIPE))
     }
 
     fn program(&self) -> &str {
@@ -52,6 +54,21 @@ pub fn processes<'a>(scope: &Scope<'a>) -> Vec<&'a Process> {
                 .is_some_and(|(job, rank)| scope.has(&profile.jobs[job as usize].ranks[rank as usize]))
         })
         .collect()
+}
+
+/// Those with no children. A parent that waits is long for its children's sake.
+fn leaves<'a>(processes: &[&'a Process]) -> impl Iterator<Item = &'a Process> {
+    let parents: FxHashSet<_> = processes.iter().map(|process| (&*process.host, process.parent)).collect();
+    processes.iter().copied().filter(move |process| !parents.contains(&(&*process.host, process.pid)))
+}
+
+/// The CPU time of the steps of a script that belong to none of its MPI jobs, unless it is slight.
+pub fn outside_jobs(scope: &Scope) -> Option<u64> {
+    const SLIGHT: u64 = 200_000_000;
+    let all =
+        scope.profile.processes.iter().any(|process| process.seat.is_none()).then(|| processes(scope))?;
+    let cpu = leaves(&all).filter(|process| process.seat.is_none()).filter_map(|process| process.cpu).sum();
+    (cpu > SLIGHT.max(all.iter().map(|process| process.end()).max()? / 10)).then_some(cpu)
 }
 
 /// The MPI jobs.
@@ -75,8 +92,16 @@ pub fn jobs<'a>(scope: &Scope<'a>) -> Vec<JobRow<'a>> {
             elapsed: members.iter().map(|process| process.end()).max()? - start,
             cpu: members.iter().filter_map(|process| process.cpu).sum(),
             start_up: ranks.iter().filter_map(before).max(),
-            state: ranks.iter().map(|rank| rank.state).max()?,
-            exit: ranks.iter().filter_map(|rank| rank.exit).min_by_key(|&exit| exit == Exit::Code(0)),
+            // An abort is why the other ranks were killed.
+            state: ranks
+                .iter()
+                .map(|rank| rank.state)
+                .max_by_key(|&state| (state == State::Aborted, state))?,
+            cut_short: members.iter().any(|process| process.cut_short),
+            exit: ranks
+                .iter()
+                .filter_map(|rank| rank.exit)
+                .min_by_key(|&exit| (exit == Exit::Code(0), matches!(exit, Exit::Signal(_)))),
         })
     };
     scope.jobs().filter(|(_, job)| job.mpi.is_some()).filter_map(|(job, _)| row(job)).collect()
@@ -101,17 +126,12 @@ pub fn ensemble<'a>(scope: &Scope<'a>) -> Option<Ensemble<'a>> {
         processes.iter().map(|process| (&*process.host, process.cpus.as_str())).unique().into_group_map();
     let loose = processes.iter().filter(|process| mpi_jobs == 0 || process.seat.is_none()).count();
     (mpi_jobs > 1
+        || outside_jobs(scope).is_some()
         || loose > if mpi_jobs == 0 { 2 } else { LAUNCHER_AND_SHELL * hosts.len() + scope.ranks.len() })
     .then_some(())?;
     let start = processes.iter().map(|process| process.start).min()?;
     let length = processes.iter().map(|process| process.end()).max()? - start;
-    // A parent that waits is long for its children's sake.
-    let parents: FxHashSet<_> = processes.iter().map(|process| (&*process.host, process.parent)).collect();
-    let workers = processes
-        .iter()
-        .copied()
-        .filter(|process| !parents.contains(&(&*process.host, process.pid)))
-        .into_group_map_by(|process| process.program());
+    let workers = leaves(&processes).into_group_map_by(|process| process.program());
     let stragglers = workers.into_values().filter(|runs| runs.len() as u64 >= STRAGGLING).flat_map(|runs| {
         let usual = runs.iter().filter_map(|run| run.elapsed).sorted().nth(runs.len() / 2).unwrap_or(0);
         runs.into_iter()

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankscope_format::records::{Closed, Problem};
 
 use crate::profile::{Rank, Run, State, Weight};
-use crate::{NumberSet, Scope, calls, counters, regions, text};
+use crate::{NumberSet, Scope, calls, counters, regions, text, trace};
 
 pub struct Entry<'a> {
     /// `None` for what concerns the whole profile.
@@ -148,6 +148,50 @@ fn whole_profile(scope: &Scope, mut add: impl FnMut(&'static str, u64, String)) 
             text::count(job.timeline.unmatched, "operation")
         );
         add("unmatched", job.timeline.unmatched, advice);
+    }
+    for (number, job) in scope.jobs().filter(|(_, job)| job.timeline.traced && job.mpi.is_some()) {
+        if let Some(omission) = trace::omission(job) {
+            add(
+                "partial_trace",
+                1,
+                format!("{omission}, so waits and the critical path cover only what was traced"),
+            );
+        }
+        let of_job = scope.of_job(number);
+        let measured: u64 = of_job.ranks.iter().filter_map(|rank| rank.mpi()).map(|mpi| mpi.measured).sum();
+        if let Some((_, routine)) = trace::unanalysed(&of_job, job).filter(|&(time, _)| time > measured / 50)
+        {
+            add(
+                "waits_unseen",
+                1,
+                format!(
+                    "waiting for {routine} and its like is not analysed, so the waits, the critical path and replay take it for work"
+                ),
+            );
+        }
+    }
+    if let Some(cpu) = crate::ensemble::outside_jobs(scope) {
+        add(
+            "outside_jobs",
+            1,
+            format!(
+                "processes outside any MPI job used {} of CPU time, and show only under \"processes\" and \"ensemble\"; profile them on their own for more",
+                text::time(cpu)
+            ),
+        );
+    }
+    let overlapping = scope
+        .ranks
+        .iter()
+        .filter(|rank| !rank.constructs.is_empty() && crate::openmp::threads(rank).is_none())
+        .count();
+    if overlapping > 0 {
+        add(
+            "openmp_overlap",
+            overlapping as u64,
+            "several threads had parallel regions open at once, so the OpenMP efficiencies are left out"
+                .into(),
+        );
     }
     let basis = calls::basis(scope);
     if basis.cut > 0 {

@@ -12,8 +12,7 @@ use crate::profile::{Code, Rank, Source, StackId};
 use crate::spread::ratio;
 
 pub(crate) fn add(sum: &mut ConstructTally, other: &ConstructTally) {
-    (sum.calls, sum.wall, sum.team_wall) =
-        (sum.calls + other.calls, sum.wall + other.wall, sum.team_wall + other.team_wall);
+    (sum.calls, sum.wall) = (sum.calls + other.calls, sum.wall + other.wall);
     (sum.busy, sum.at_locks) = (sum.busy + other.busy, sum.at_locks + other.at_locks);
 }
 
@@ -94,12 +93,12 @@ pub fn constructs<'a>(code: &Code, rank: &'a Rank) -> Vec<Construct<'a>> {
             is_task,
             calls: sum(|tally| tally.calls),
             time: if is_task { sum(|tally| tally.busy) } else { sum(|tally| tally.wall) },
-            team: sum(|tally| tally.team_wall),
+            team: sum(|tally| tally.wall * u64::from(tally.team)),
             busy: sum(|tally| tally.busy),
             at_locks: sum(|tally| tally.at_locks),
             most: tallies
                 .iter()
-                .map(|tally| (tally.thread, tally.busy))
+                .map(|tally| (tally.member, tally.busy))
                 .into_grouping_map()
                 .sum()
                 .into_values()
@@ -124,6 +123,7 @@ pub struct Threads {
     pub most: u64,
 }
 
+/// `None` too where several threads had regions open at once, which the model has no place for.
 pub fn threads(rank: &Rank) -> Option<Threads> {
     let run = rank.run.as_ref()?;
     let tallies = || {
@@ -132,15 +132,14 @@ pub fn threads(rank: &Rank) -> Option<Threads> {
             .map(|(_, tally)| tally)
             .filter(|tally| !tally.is_task && (tally.measured || run.mpi.is_none()))
     };
-    let useful = run.mpi.as_ref().map_or(run.elapsed, |mpi| mpi.useful());
-    let serial = useful.saturating_sub(tallies().map(|tally| tally.wall).sum());
-    let opener = tallies().max_by_key(|tally| tally.wall).map_or(0, |tally| tally.thread);
+    let useful = run.mpi.as_ref().map_or(run.elapsed - run.unobserved, |mpi| mpi.useful());
+    let parallel =
+        Some(tallies().map(|tally| tally.wall).sum::<u64>()).filter(|&time| time <= useful + useful / 50)?;
+    let serial = useful.saturating_sub(parallel);
     let busy =
-        tallies().map(|tally| (tally.thread, tally.busy)).chain([(opener, serial)]).into_grouping_map().sum();
-    let count =
-        tallies().filter_map(|tally| ratio(tally.team_wall, tally.wall)).fold(1.0, f64::max).round() as u64;
+        tallies().map(|tally| (tally.member, tally.busy)).chain([(0, serial)]).into_grouping_map().sum();
     Some(Threads {
-        count: count.min(1 << 20),
+        count: tallies().map(|tally| tally.team).fold(1, u32::max).into(),
         useful,
         serial,
         working: busy.values().sum(),
@@ -153,7 +152,8 @@ pub fn factors(scope: &Scope) -> Vec<Factor> {
     if scope.ranks.iter().all(|rank| rank.constructs.is_empty()) {
         return Vec::new();
     }
-    let ranks = scope.ranks.iter().filter_map(|rank| threads(rank)).collect_vec();
+    let ranks = scope.ranks.iter().filter(|rank| rank.run.is_some()).map(|rank| threads(rank));
+    let ranks: Vec<_> = ranks.collect::<Option<_>>().unwrap_or_default();
     let (sum, max) = (
         |value: fn(&Threads) -> u64| ranks.iter().map(|rank| value(rank) as f64).sum::<f64>(),
         |value: fn(&Threads) -> u64| ranks.iter().map(value).max().unwrap_or(0) as f64,
@@ -186,7 +186,7 @@ pub fn factors(scope: &Scope) -> Vec<Factor> {
         .map(|(depth, name, value, meaning)| Factor {
             depth,
             name,
-            value: Some(value).filter(|value| value.is_finite()),
+            value: Some(value).filter(|value| value.is_finite()).map(|value| value.min(1.0)),
             meaning,
         })
         .collect()

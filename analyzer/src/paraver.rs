@@ -22,3 +22,5 @@ pub const KNOWN_COUNTERS: [(u64, &str, &str); 5] = [
     (42_000_055, "branches", "PAPI_BR_INS"),
     (42_000_046, "branch-misses", "PAPI_BR_MSP"),
 ];
+/// The state in which tracing is off.
+pub const NOT_TRACED: u64 = 14;

@@ -77,10 +77,8 @@ pub fn whereabouts<'a>(scope: &Scope<'a>) -> Vec<Place<'a>> {
             .map(|((inside, _), ranks)| (inside, ranks))
             .sorted_by_key(|(_, ranks)| (Reverse(ranks.len()), ranks[0].number))
             .collect_vec();
-        // A rank outside MPI holds up those in it. Among equals, one that names a peer has gone its own way.
-        let oddness = |(inside, ranks): &(bool, Vec<&Rank>)| {
-            (!inside, Reverse(ranks.len()), ranks[0].mpi().is_some_and(|mpi| mpi.peer.is_some()))
-        };
+        // A rank outside MPI holds up those in it.
+        let oddness = |(inside, ranks): &(bool, Vec<&Rank>)| (!inside, Reverse(ranks.len()));
         let odd = groups
             .iter()
             .enumerate()

@@ -6,9 +6,12 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
+
+use rankscope_format::records::ConstructTally;
 
 use crate::calls::Site;
+use crate::clock::Scale;
 use crate::stack::Word;
 use crate::tally::{Sum, Tallies};
 use crate::thread::Thread;
@@ -108,50 +111,73 @@ impl Doing {
     }
 }
 
+/// What a thread's time is tallied by. `team` is 0 unless the thread opened the region.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Key {
+    construct: Construct,
+    is_task: bool,
+    measured: bool,
+    member: u16,
+    team: u16,
+}
+
+impl std::hash::Hash for Key {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, hasher: &mut H) {
+        hasher.write_u32(u32::from(self.construct.0) | u32::from(self.team) << 16);
+    }
+}
+
 /// It has cache lines of its own, as the heap around it holds what the runtime's threads share.
 #[repr(align(128))]
 pub(crate) struct Label {
     pub site: Word,
-    pub is_task: bool,
-    pub measured: bool,
-    construct: Construct,
+    key: Key,
     named: AtomicBool,
 }
 
 impl Label {
-    /// Only the first time.
-    pub fn take_function(&self) -> Option<String> {
-        let function = FUNCTIONS[usize::from(self.construct.0)].get()?.as_deref()?;
-        (!self.named.swap(true, Relaxed)).then(|| function.into())
+    fn new(key: Key) -> Label {
+        Label { site: unwind::call_site(key.construct.address()), key, named: false.into() }
+    }
+
+    /// `site` is the id of this one's. Only the first record has the function's name.
+    pub fn record(&self, site: u32, [calls, ticks @ ..]: [u64; 4], scale: Scale) -> ConstructTally {
+        let (Key { construct, is_task, measured, member, team }, [wall, busy, at_locks]) =
+            (self.key, ticks.map(|ticks| scale.nanoseconds(ticks)));
+        let function = FUNCTIONS[usize::from(construct.0)].get().and_then(Option::as_deref);
+        let function = function.filter(|_| !self.named.swap(true, Relaxed)).map(String::from);
+        ConstructTally {
+            site,
+            function,
+            is_task,
+            member: member.into(),
+            measured,
+            calls,
+            wall,
+            team: team.into(),
+            busy,
+            at_locks,
+        }
     }
 }
 
+/// The sampler and the recorder read the sums too.
+#[derive(Default)]
 #[repr(align(128))]
 pub(crate) struct OpenMp {
-    /// Calls, ticks of wall time, those times the team's size, ticks busy, and ticks at locks.
-    pub tallies: Tallies<u32, Label, 5>,
-    /// A packed `Doing`, which the sampler reads too.
+    /// Calls, and ticks: of wall time, busy, and at locks.
+    pub tallies: Tallies<Key, Label, 4>,
+    /// A packed `Doing`, or 0, and when that began.
     doing: Sum,
-    since: Cell<u64>,
-    /// The region that this thread has opened: when, and the size of its team.
-    opened: Cell<Option<(Construct, u64, u64)>>,
+    since: Sum,
+    member: Sum,
+    /// The region that this thread has opened: when, and the size of its team, which is 0 if there is none.
+    opened: Sum,
+    opened_at: Sum,
+    team: Sum,
     unwound: Cell<u64>,
     lock_wanted: Cell<u64>,
-}
-
-impl Default for OpenMp {
-    fn default() -> OpenMp {
-        let openmp = OpenMp {
-            tallies: Tallies::default(),
-            doing: Sum::default(),
-            since: Cell::new(0),
-            opened: Cell::new(None),
-            unwound: Cell::new(0),
-            lock_wanted: Cell::new(0),
-        };
-        openmp.doing.set(Doing::NOTHING.pack());
-        openmp
-    }
 }
 
 impl Thread {
@@ -167,45 +193,65 @@ impl Thread {
     }
 
     #[inline]
-    fn tally_construct(&self, construct: Construct, is_task: bool, amounts: [u64; 5]) {
-        if construct != Construct::NONE && !process::is_paused() {
-            let measured = self.process.timeline.is_measuring();
-            let label = || Label {
-                site: unwind::call_site(construct.address()),
-                is_task,
-                measured,
-                construct,
-                named: false.into(),
-            };
+    fn key(&self, construct: Construct, is_task: bool, team: u64) -> Option<Key> {
+        let (measured, member) = (self.process.timeline.is_measuring(), self.openmp.member.get() as u16);
+        (construct != Construct::NONE && !process::is_paused()).then_some(Key {
+            construct,
+            is_task,
+            measured,
+            member,
+            team: team as u16,
+        })
+    }
+
+    #[inline]
+    fn tally_construct(&self, key: Option<Key>, amounts: [u64; 4]) {
+        if let Some(key) = key {
             // SAFETY: this is the owning thread, and OpenMP may not be used in a signal handler.
-            problems::contain(|| unsafe {
-                self.openmp.tallies.add(
-                    u32::from(construct.0) << 2 | u32::from(is_task) << 1 | u32::from(measured),
-                    amounts,
-                    label,
-                )
-            });
+            problems::contain(|| unsafe { self.openmp.tallies.add(key, amounts, || Label::new(key)) });
+        }
+    }
+
+    /// Gives what so many ticks of doing this add to each tally.
+    #[inline(always)]
+    fn share_out(&self, doing: Doing, ticks: u64, mut each: impl FnMut(Option<Key>, [u64; 4])) {
+        match doing.state {
+            State::Busy => {
+                each(self.key(doing.region, false, 0), [0, 0, ticks, 0]);
+                each(self.key(doing.task, true, 0), [0, 0, ticks, 0]);
+            }
+            State::AtLock => each(self.key(doing.region, false, 0), [0, 0, 0, ticks]),
+            State::Idle => {}
         }
     }
 
     /// Returns what the thread was doing.
-    #[inline]
+    #[inline(never)]
     pub fn switch_to(&self, next: Doing) -> Doing {
-        let before = self.doing();
+        let (before, since) = (self.doing(), self.openmp.since.get());
         if before.state != State::Idle || next.state != State::Idle {
             let now = self.own_ticks();
-            let passed = now.saturating_sub(self.openmp.since.replace(now));
-            match before.state {
-                State::Busy => {
-                    self.tally_construct(before.region, false, [0, 0, 0, passed, 0]);
-                    self.tally_construct(before.task, true, [0, 0, 0, passed, 0]);
-                }
-                State::AtLock => self.tally_construct(before.region, false, [0, 0, 0, 0, passed]),
-                State::Idle => {}
-            }
+            self.openmp.since.set(now);
+            self.share_out(before, now.saturating_sub(since), |key, amounts| {
+                self.tally_construct(key, amounts)
+            });
         }
+        // The recorder must not see the new state with the old time.
+        fence(Release);
         self.openmp.doing.set(next.pack());
         before
+    }
+
+    /// What the tallies will gain from the time so far. The recorder asks after it has drained them.
+    pub(crate) fn unfinished_constructs(&self) -> Vec<(Label, [u64; 4])> {
+        let (doing, team, mut all) = (self.doing(), self.openmp.team.get(), Vec::new());
+        fence(Acquire);
+        let now = self.own_ticks().saturating_sub(self.calls.ticks_in_call(clock::ticks()).unwrap_or(0));
+        let mut add = |key: Option<Key>, amounts| all.extend(key.map(|key| (Label::new(key), amounts)));
+        self.share_out(doing, now.saturating_sub(self.openmp.since.get()), &mut add);
+        let opened = self.key(Construct(self.openmp.opened.get() as u16), false, team).filter(|_| team > 0);
+        add(opened, [1, now.saturating_sub(self.openmp.opened_at.get()), 0, 0]);
+        all
     }
 
     pub fn note_lock_wanted(&self) {
@@ -218,20 +264,20 @@ impl Thread {
         if doing.state == State::Busy {
             let waited =
                 self.own_ticks().saturating_sub(self.openmp.lock_wanted.get().max(self.openmp.since.get()));
-            self.openmp.since.update(|since| since + waited);
-            self.tally_construct(doing.region, false, [0, 0, 0, 0, waited]);
+            self.openmp.since.add(waited);
+            self.tally_construct(self.key(doing.region, false, 0), [0, 0, 0, waited]);
         }
     }
 
     pub fn count_task(&self, task: Construct) {
-        self.tally_construct(task, true, [1, 0, 0, 0, 0]);
+        self.tally_construct(self.key(task, true, 0), [1, 0, 0, 0]);
     }
 
     /// Returns false for a nested region, which counts as part of the outer one.
     /// `frame` is an address in the stack frame of the wrapper.
     #[inline]
     pub fn open_region(&self, region: Construct, frame: usize) -> bool {
-        if self.openmp.opened.get().is_some() || self.doing().in_region().is_some() {
+        if self.openmp.team.get() > 0 || self.doing().in_region().is_some() {
             return false;
         }
         let (now, stack) = (self.own_ticks(), &OPENED_BY[usize::from(region.0)]);
@@ -243,28 +289,38 @@ impl Thread {
                 stack.store(Site::with_callers(frame, crate::sampler::MAX_DEPTH / 2).as_opener().0, Relaxed)
             });
         }
-        self.openmp.opened.set(Some((region, now, 1)));
+        self.openmp.opened.set(region.0.into());
+        self.openmp.opened_at.set(now);
+        fence(Release);
+        self.openmp.team.set(1);
         true
     }
 
-    /// The size of the team, if this thread opened the region.
+    /// This thread starts on its part of a region. `size` is asked only of the one that opened it.
     #[inline]
-    pub fn note_team(&self, size: impl FnOnce() -> u64) {
-        self.openmp.opened.update(|opened| opened.map(|(region, began, _)| (region, began, size())));
+    pub fn join_team(&self, region: Construct, member: u32, size: impl FnOnce() -> u32) {
+        self.openmp.member.set(member.into());
+        if self.openmp.team.get() > 0 {
+            self.openmp.team.set(size().max(1).into());
+        }
+        self.switch_to(Doing::region(region));
     }
 
     #[inline]
     pub fn close_region(&self) {
-        if let Some((region, began, team)) = self.openmp.opened.take() {
-            let wall = self.own_ticks().saturating_sub(began);
-            self.tally_construct(region, false, [1, wall, wall * team, 0, 0]);
-        }
+        let (team, wall) =
+            (self.openmp.team.get(), self.own_ticks().saturating_sub(self.openmp.opened_at.get()));
+        self.openmp.team.set(0);
+        self.tally_construct(
+            self.key(Construct(self.openmp.opened.get() as u16), false, team).filter(|_| team > 0),
+            [1, wall, 0, 0],
+        );
     }
 
     /// What a worker's stack hangs under. May run in a signal handler.
     pub(crate) fn opener(&self) -> Option<Word> {
         let doing = self.doing();
-        let region = doing.in_region().filter(|_| self.openmp.opened.get().is_none())?;
+        let region = doing.in_region().filter(|_| self.openmp.team.get() == 0)?;
         Some(Word(OPENED_BY.get(usize::from(region.0))?.load(Relaxed))).filter(|word| word.0 != 0)
     }
 }

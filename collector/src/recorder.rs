@@ -14,13 +14,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::calls::{Caller, Site};
 use crate::clock::{self, Scale};
 use crate::counters::{self, Scope};
+use crate::modules;
 use crate::process::Process;
 use crate::stack::Word;
 use crate::status::{self, MainThread};
 use crate::thread::{Shared, Thread};
 use crate::timeline::{Encoder, Waiting};
 use crate::window::Window;
-use crate::{modules, openmp};
 
 /// Past this many frames the dictionary starts afresh and defines stacks again, which bounds
 /// memory however long the run is.
@@ -134,24 +134,10 @@ impl Pending {
             );
         });
         thread.calls.peers.drain(|&destination, amounts| add(&mut self.messages, destination, amounts));
-        thread.openmp.tallies.drain(
-            |label @ &openmp::Label { site, is_task, measured, .. }, [calls, ticks @ ..]| {
-                let ([wall, team_wall, busy, at_locks], site) =
-                    (ticks.map(|ticks| scale.nanoseconds(ticks)), self.stack_id(&[site], routines));
-                self.constructs.push(ConstructTally {
-                    site,
-                    function: label.take_function(),
-                    is_task,
-                    thread: thread.index,
-                    measured,
-                    calls,
-                    wall,
-                    team_wall,
-                    busy,
-                    at_locks,
-                });
-            },
-        );
+        thread.openmp.tallies.drain(|label, amounts| {
+            let site = self.stack_id(&[label.site], routines);
+            self.constructs.push(label.record(site, amounts, scale));
+        });
         for node in thread.regions.nodes.oldest_first() {
             if node.id.load(Relaxed) == 0 {
                 let parent = node.parent().map(|parent| parent.id.load(Relaxed) - 1);

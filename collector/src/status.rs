@@ -132,6 +132,11 @@ pub fn current(process: &Process, recorder: &mut Recorder, scale: Scale, end: Op
     usage.max_rss_bytes = peak.map_or(usage.max_rss_bytes, |kibibytes| kibibytes << 10);
     let counts = recorder.counts(process);
     let mpi = crate::window::status(process, recorder, &counts, scale);
+    let unfinished: Vec<_> = recorder.threads().flat_map(|thread| thread.unfinished_constructs()).collect();
+    let constructs = unfinished
+        .into_iter()
+        .map(|(label, amounts)| label.record(recorder.stack_id(&[label.site], process), amounts, scale))
+        .collect();
     let running = (clock::read(identity.main_clock), clock::read(libc::CLOCK_MONOTONIC));
     let (main_cpu, main_end) =
         if let MainThread::Ended { at, cpu } = recorder.main { (cpu, at) } else { running };
@@ -142,6 +147,7 @@ pub fn current(process: &Process, recorder: &mut Recorder, scale: Scale, end: Op
         main_cpu,
         counts: process.layout.counts(&counts),
         mpi,
+        constructs,
         gpu: modules::gpu_runtime_loaded(),
         problems: problems::counts(),
         end,

@@ -395,14 +395,15 @@ pub struct ConstructTally {
     /// The one that it is written in, where the runtime tells. It is given once.
     pub function: Option<String>,
     pub is_task: bool,
-    pub thread: u32,
+    /// The thread's number in its team.
+    pub member: u32,
     /// It ran in the measured part of an MPI process.
     pub measured: bool,
     /// Regions that this thread opened, or tasks.
     pub calls: u64,
-    /// How long those regions lasted; and that times the size of their teams.
+    /// How long those regions lasted, and the size of their teams; 0 for the other members.
     pub wall: u64,
-    pub team_wall: u64,
+    pub team: u32,
     pub busy: u64,
     pub at_locks: u64,
 }
@@ -441,6 +442,8 @@ pub struct Status {
     pub main_cpu: u64,
     pub counts: Counts,
     pub mpi: Option<MpiStatus>,
+    /// The time so far in the regions and tasks that are under way.
+    pub constructs: Vec<ConstructTally>,
     /// A CUDA or HIP runtime is loaded.
     pub gpu: bool,
     pub problems: Vec<(Problem, u64)>,

@@ -59,6 +59,7 @@ impl Replay {
             }
         };
         let prediction = with_progress("replaying", || replay::replay(&scope, change))?;
+        prediction.doubt().into_iter().for_each(crate::say);
         if let Some(format) = self.format {
             return format.write(tables::prediction(&prediction), None);
         }

@@ -53,3 +53,21 @@ fn a_straggler_is_named_and_the_cores_in_use_are_told() {
     assert_near(finding.number("gain_s"), 1.0, 0.15);
     assert!(scratch.run("rankscope report p ensemble").out.contains("of 2 cores busy"));
 }
+
+#[test]
+fn steps_beside_one_job_are_told_and_a_killed_one_has_times_that_are_marked() {
+    let scratch = Scratch::new();
+    scratch.compile("harm/threaded", "");
+    OPEN_MPI.build(&scratch, "$SAMPLES/ring.c", "");
+    scratch.write(
+        "steps",
+        format!("./threaded; timeout -s KILL 0.2 sleep 9; {} ./program", OPEN_MPI.launcher(2)),
+    );
+    let summary = scratch.run("rankscope run -o p -- sh steps").err;
+    assert!(summary.contains("Ensemble") && summary.contains("outside any MPI job"), "{summary}");
+    let processes = scratch.table("p processes");
+    assert_eq!(
+        ["sleep 9", "./threaded"].map(|command| processes.one("command", command).cells("cut_short")),
+        ["1", "0"]
+    );
+}

@@ -28,6 +28,7 @@ fn descriptors_and_streams_count_to_the_byte_and_pipes_and_sockets_do_not() {
             "0 inherited 1 0",
             "0 moved 19 0",
             "0 posix 2098276 5700",
+            "0 raw 0 0",
             "0 stdio 180000 180000",
             "0 unclosed 7 0",
             "0 wide 5 0",

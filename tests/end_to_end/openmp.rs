@@ -105,3 +105,26 @@ fn runtimes_that_are_loaded_locally_each_serve_their_own_library() {
         assert_eq!(regions.lines("calls threads"), ["7 2"; 4]);
     }
 }
+
+#[test]
+fn teams_of_any_shape_get_their_efficiency_or_none() {
+    let scratch = Scratch::new();
+    for build in &BUILDS[..2] {
+        scratch.run(&format!("{build} -O2 -g -pthread $P/openmp/awkward.c"));
+        let efficiency = |kind: &str| {
+            scratch
+                .attempt(&format!("rm -rf p; OMP_WAIT_POLICY=passive rankscope run -o p -- ./a.out {kind}"));
+            scratch.table("p efficiency").one("metric", "openmp_parallel_efficiency")
+        };
+        for (kind, expected) in
+            [("sizes", 7.0 / 12.0), ("in_turn", 1.0), ("killed", 1.0), ("doacross", 0.5), ("teams", 1.0)]
+        {
+            let value = efficiency(kind).number("value");
+            assert!((value - expected).abs() < 0.12, "{kind} with {build}: {value}");
+            assert!(scratch.table("p openmp").0[0].number("threads") >= 2.0, "{kind} with {build}");
+        }
+        assert_eq!(efficiency("at_once").text("value"), "");
+        scratch.table("p health").one("problem", "openmp_overlap");
+    }
+    scratch.run("gcc -fopenmp -O2 $P/openmp/awkward.c; ulimit -s 8192; rankscope run -- ./a.out deep");
+}

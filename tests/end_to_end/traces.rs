@@ -236,4 +236,66 @@ fn marks_pauses_ranks_and_the_limit_narrow_a_trace_while_the_tallies_go_on() {
     assert!(traced("rankscope run --trace-limit 400kB", 1_000_000).call_count() < 400_000);
     assert_eq!(scratch.table("p mpi").with("routine", "MPI_Barrier").sum("calls"), 2e6);
     assert_eq!(scratch.table("p health").with("problem", "trace_limit").0.len(), 2);
+    let path = scratch.table("p critical-path");
+    assert!(path.sum("time_s") < 0.7 * scratch.table("p ranks").0[0].number("measured_s"), "{path:?}");
+}
+
+fn awkward(scratch: &Scratch, options: &str, case: &str) {
+    scratch.attempt(&format!(
+        "rm -rf p p.*; rankscope run -o p {options} -- {} ./program {case}",
+        OPEN_MPI.launcher(2)
+    ));
+}
+
+#[test]
+fn waits_are_found_in_polling_and_blamed_on_what_ran_since_the_two_met() {
+    let scratch = Scratch::new();
+    OPEN_MPI.build(&scratch, "$P/traces/awkward.c", "");
+    for (case, routine) in [("handover", "MPI_Wait"), ("polling", "MPI_Test")] {
+        awkward(&scratch, "--trace", case);
+        let longest = |rank| {
+            scratch.table(&format!("p waits --ranks {rank}")).0[0].cells("routine cause_rank cause_function")
+        };
+        assert_eq!([0, 1].map(longest), [format!("{routine} 1 produce"), "MPI_Barrier 0 consume".into()]);
+        assert_eq!(scratch.table("p critical-path").0[0].cells("function rank"), "produce 1");
+    }
+    awkward(&scratch, "--trace", "fence");
+    assert!(
+        scratch.table("p health").one("problem", "waits_unseen").text("advice").contains("MPI_Win_fence")
+    );
+    for (case, expected) in [("synchronous", 0.4), ("buffered", 0.2)] {
+        awkward(&scratch, "--trace", case);
+        assert_near(replay(&scratch, "p --ideal")[1], expected, 0.07);
+    }
+}
+
+#[test]
+fn what_a_trace_lacks_is_never_taken_for_computation() {
+    let scratch = Scratch::new();
+    OPEN_MPI.build(&scratch, "$P/traces/awkward.c", "");
+    let exported = |table: &str| {
+        scratch.run("rankscope export p --format paraver -o p.prv");
+        scratch.table(&format!("p.prv {table}"))
+    };
+    awkward(&scratch, "--trace", "stuck");
+    let stuck = scratch.table("p ranks").one("rank", "0").number("mpi_s");
+    assert!(stuck > 0.5);
+    for table in [scratch.table("p mpi"), exported("mpi")] {
+        assert_near(table.one("rank routine", "0 MPI_Recv").number("time_s"), stuck, 0.1);
+    }
+
+    awkward(&scratch, "--trace-ranks 1", "paused");
+    assert_eq!(exported("ranks").lines("state"), ["finished", "missing"]);
+    for options in ["", "--trace"] {
+        awkward(&scratch, options, "paused");
+        let iterations = scratch.table("p iterations");
+        assert!(
+            iterations.0.len() >= 6 && iterations.0.iter().all(|row| row.number("duration_s") < 0.12),
+            "{iterations:?}"
+        );
+    }
+    let efficiency = |table: Table| table.one("metric", "parallel_efficiency").number("value");
+    assert_near(efficiency(exported("efficiency")), efficiency(scratch.table("p efficiency")), 0.03);
+    scratch.table("p health").one("problem", "partial_trace");
+    scratch.refused("head -n 20 p.prv > cut.prv; cp p.pcf cut.pcf; rankscope report cut.prv", "is cut short");
 }

@@ -2,9 +2,24 @@
 //! argument registers beside the arguments already on the stack, and Rust sees machine words.
 
 /// Defines a function that passes `(index, frame)` to `$handler`, having been jumped to with the
-/// index in a scratch register.
+/// index in a scratch register. With `then jump`, the handler returns an address, which is jumped to with the
+/// arguments as the handler left them.
 macro_rules! entry {
     ($name:ident, $handler:path) => {
+        entry!($name, $handler, [], ["ret"], [], ["ret"]);
+    };
+    ($name:ident, $handler:path, then jump) => {
+        entry!(
+            $name, $handler,
+            ["mov rdi, [rsp + 8]", "mov rsi, [rsp + 16]", "mov rdx, [rsp + 24]",
+             "mov rcx, [rsp + 32]", "mov r8, [rsp + 40]", "mov r9, [rsp + 48]"],
+            ["jmp rax"],
+            ["mov x16, x0",
+             "ldp x0, x1, [sp, 16]", "ldp x2, x3, [sp, 32]", "ldp x4, x5, [sp, 48]", "ldp x6, x7, [sp, 64]"],
+            ["br x16"]
+        );
+    };
+    ($name:ident, $handler:path, [$($x86:literal),*], [$x86_exit:literal], [$($arm:literal),*], [$arm_exit:literal]) => {
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             #[cfg(target_arch = "x86_64")]
@@ -17,9 +32,10 @@ macro_rules! entry {
                 "mov edi, r11d",
                 "lea rsi, [rsp + 8]",
                 "call {handler}",
+                $($x86,)*
                 "add rsp, 56",
                 ".cfi_def_cfa_offset 8",
-                "ret",
+                $x86_exit,
                 ".cfi_endproc",
                 handler = sym $handler,
             );
@@ -33,9 +49,10 @@ macro_rules! entry {
                 "mov w0, w9",
                 "add x1, sp, 16",
                 "bl {handler}",
+                $($arm,)*
                 "ldp x29, x30, [sp], 80",
                 ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30",
-                "ret",
+                $arm_exit,
                 ".cfi_endproc",
                 handler = sym $handler,
             );

@@ -52,7 +52,7 @@ const STATES: [(u64, &str); 6] = [
     (RUNNING, "Running"),
     (2, "Not created"),
     (13, "Group Communication"),
-    (14, "Tracing Disabled"),
+    (NOT_TRACED, "Tracing Disabled"),
     (15, "Others"),
     (16, "Send Receive"),
 ];
@@ -123,9 +123,9 @@ impl<'a> Paraver<'a> {
             .or((name == "MPI_Sendrecv").then_some(41))
             .unwrap_or(OTHER_ROUTINES + self.routines.get_index_of(name).unwrap_or(0));
         let (state, family) = match self.timeline.kinds[site.index()] {
-            Kind::Gap => return (14, None),
+            Kind::Gap => return (NOT_TRACED, None),
             _ if !name.starts_with("MPI_") => return (15, None),
-            Kind::Transfer => (16, 0),
+            Kind::Transfer(_) => (16, 0),
             Kind::Local | Kind::Other => (15, 2),
             _ => (13, 1),
         };
@@ -190,10 +190,14 @@ impl<'a> Paraver<'a> {
             ]
         });
         let last = lane.calls.last().map_or(lane.start, |call| call.end());
-        let states = [state(self.start, lane.start, 2)]
+        // Around a part of a run, and for a rank that was left out, tracing was off.
+        let (is_whole, is_traced) =
+            (!lane.is_main || trace::omission(self.job).is_none(), !lane.calls.is_empty());
+        let states = [state(self.start, lane.start, if is_whole { 2 } else { NOT_TRACED })]
             .into_iter()
             .chain(calls)
-            .chain([state(last, lane.end, RUNNING)])
+            .chain([state(last, lane.end, if is_traced || !lane.is_main { RUNNING } else { NOT_TRACED })])
+            .chain([state(lane.end, self.start + end, NOT_TRACED).filter(|_| !is_whole)])
             .flatten();
         let edges = lane.regions.iter().flat_map(|span| {
             [

@@ -41,7 +41,7 @@ fn alone(case: &Case, rank: &Rank) -> u64 {
     let by_site = bursts.into_grouping_map().sum();
     // Only a collective is the same call on every rank, so only there does its absence elsewhere say anything.
     let is_collective = |site| {
-        !matches!(crate::profile::timeline::Kind::of(code, site), crate::profile::timeline::Kind::Transfer)
+        !matches!(crate::profile::timeline::Kind::of(code, site), crate::profile::timeline::Kind::Transfer(_))
     };
     let by_line = by_site
         .iter()

@@ -11,7 +11,12 @@ const MANY_WRITES: u64 = 10_000;
 
 pub fn thread_imbalance<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
     let code = case.scope.code();
-    let regions = case.scope.ranks.iter().flat_map(|rank| openmp::constructs(code, rank));
+    let regions = case
+        .scope
+        .ranks
+        .iter()
+        .filter(|rank| openmp::threads(rank).is_some())
+        .flat_map(|rank| openmp::constructs(code, rank));
     let waits = regions.filter_map(|region| {
         Some((((region.at_barriers()? + region.at_locks) as f64 / region.threads()?) as u64, region))
     });

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rankscope_format::events::{Communicator, Event, Events, LONG_BURST, Operation};
+use rankscope_format::events::{Communicator, Event, Events, LONG_BURST, Operation, SHORTEST_BURST};
+use rankscope_format::records::MpiStatus;
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, Receive};
@@ -28,6 +29,8 @@ struct Thread {
     /// How many of the lane's bursts have their weights.
     weighed: usize,
     skipped: u64,
+    /// The lane's last call is polls that failed.
+    is_polling: bool,
 }
 
 /// Calls are numbered in the order of their ends over all threads, until `finish`.
@@ -52,6 +55,8 @@ pub struct Recorded {
     main: Option<usize>,
     closed: Option<u64>,
     latest: u64,
+    /// The trace reached its limit.
+    is_cut: bool,
 }
 
 pub trait Names {
@@ -63,7 +68,12 @@ pub trait Names {
 impl Recorded {
     /// `None` if the record is malformed.
     pub fn add(&mut self, events: &Events, names: &mut impl Names) -> Option<()> {
-        (self.origin, self.traced) = (events.origin.min(1 << 61), self.traced || events.traced);
+        // Tracing stops for good at the limit. It also stops as MPI starts, on a rank that is not to be traced.
+        self.is_cut |= self.traced && !events.traced && self.main.is_some();
+        if self.is_cut {
+            return Some(());
+        }
+        (self.origin, self.traced) = (events.origin.min(1 << 61), events.traced);
         self.communicators.extend(&events.communicators);
         for item in events.iter() {
             let (event, [begin, end]) = item?;
@@ -87,7 +97,13 @@ impl Recorded {
                         thread.lane.failed_polls =
                             (count + u64::from(failed_polls), (time + end.saturating_sub(begin)).min(LATEST));
                     }
-                    let call = self.push_call(self.current, begin, end, names.stack(site));
+                    let site = names.stack(site);
+                    let is_latest = self.runs.last().is_some_and(|run| run.1 == self.current);
+                    let call = match is_latest && thread.polls_on(begin, end, site) {
+                        true => self.calls - 1,
+                        false => self.push_call(self.current, begin, end, site),
+                    };
+                    self.threads[self.current].is_polling = failed_polls > 0;
                     self.apply_operations(call)?;
                 }
                 Event::Burst { from, to, skipped } => {
@@ -111,8 +127,9 @@ impl Recorded {
                 Event::Close => self.closed = Some(begin),
                 Event::Open => match (self.main, self.closed.take()) {
                     (None, _) => (self.main, thread.lane.start) = (Some(self.current), begin),
-                    (Some(main), Some(closed)) if events.traced => {
-                        _ = self.push_call(main, closed, begin, names.gap())
+                    (Some(main), Some(closed)) => {
+                        self.threads[main].lane.resumed.push(begin);
+                        events.traced.then(|| self.push_call(main, closed, begin, names.gap()));
                     }
                     _ => {}
                 },
@@ -226,6 +243,19 @@ impl Recorded {
         }
     }
 
+    /// Adds the call that the main thread was still in at its last checkpoint.
+    pub fn add_open_call(&mut self, site: StackId, elapsed: u64, mpi: &MpiStatus) {
+        if let (Some(main), Some(length), None, true) =
+            (self.main, mpi.in_call, self.closed, self.traced && !self.is_cut)
+        {
+            // The first is late for a trace that began at a mark, and the second by the process's start-up.
+            let since_init =
+                self.threads[main].lane.start.saturating_add(mpi.measured).saturating_add(mpi.paused);
+            let end = since_init.min(elapsed).min(LATEST / 2);
+            self.push_call(main, end.saturating_sub(length), end, site);
+        }
+    }
+
     /// Makes the lanes, and numbers the calls through them in turn.
     pub fn finish(&mut self, names: &mut impl Names) {
         let (main, end) = (self.main.or(self.threads.get_index_of(&0)), self.closed.unwrap_or(self.latest));
@@ -277,6 +307,20 @@ impl Recorded {
 }
 
 impl Thread {
+    /// A loop that does nothing but poll is one call, with the poll that ends it, so that it reads as a wait.
+    /// Returns whether this call has become part of the last.
+    fn polls_on(&mut self, begin: u64, end: u64, site: StackId) -> bool {
+        let (is_polling, length) = (self.is_polling, end.saturating_sub(begin));
+        let goes_on = |last: &&mut Call| {
+            is_polling
+                && last.site() == site
+                && end >= last.end() + length
+                && begin - last.end() <= 2 * length + last.duration() / 10 + SHORTEST_BURST
+        };
+        let last = self.lane.calls.last_mut().filter(goes_on);
+        last.map(|last| *last = Call::new(end - length - last.duration(), end, site)).is_some()
+    }
+
     #[inline]
     fn take_counts(&mut self, end: u64) {
         let lane = &mut self.lane;

@@ -49,7 +49,7 @@ pub struct Writer {
     pub messages: Vec<records::Messages>,
     pub calls: Vec<CallTally>,
     pub recorded: Option<Box<Recorded>>,
-    pub constructs: IndexMap<(StackId, bool, u32, bool), ConstructTally>,
+    pub constructs: IndexMap<(StackId, [u32; 4]), ConstructTally>,
     pub files: IndexMap<u32, FileTally>,
     pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
@@ -140,10 +140,7 @@ impl Writer {
                 }
                 self.recorded = Some(recorded);
             }
-            Record::Constructs(tallies) => tallies.into_iter().for_each(|tally| {
-                let key = (self.stack(tally.site, code), tally.is_task, tally.thread, tally.measured);
-                self.constructs.entry(key).and_modify(|sum| crate::openmp::add(sum, &tally)).or_insert(tally);
-            }),
+            Record::Constructs(tallies) => self.add_constructs(tallies, code),
             Record::Files(tallies) => tallies.into_iter().for_each(|tally| {
                 _ = self.files.entry(tally.id).and_modify(|sum| crate::io::add(sum, &tally)).or_insert(tally)
             }),
@@ -252,14 +249,46 @@ impl Writer {
         }
     }
 
+    fn add_constructs(&mut self, tallies: Vec<ConstructTally>, code: &mut Code) {
+        for tally in tallies {
+            let key = (
+                self.stack(tally.site, code),
+                [tally.is_task.into(), tally.member, tally.measured.into(), tally.team],
+            );
+            self.constructs.entry(key).and_modify(|sum| crate::openmp::add(sum, &tally)).or_insert(tally);
+        }
+    }
+
     /// Drops what was needed only for reading.
     fn finish(&mut self, code: &mut Code) {
+        let unfinished = self.status.as_mut().map(|status| std::mem::take(&mut status.constructs));
+        self.add_constructs(unfinished.unwrap_or_default(), code);
+        let open = self
+            .status
+            .as_deref()
+            .filter(|status| status.end.is_none())
+            .and_then(|status| Some((self.last_call?, status.elapsed, status.mpi.clone()?)));
         self.recorded = self.recorded.take().map(|mut recorded| {
-            recorded.finish(&mut (&mut *self, code));
+            open.iter().for_each(|(site, elapsed, mpi)| recorded.add_open_call(*site, *elapsed, mpi));
+            recorded.finish(&mut (&mut *self, &mut *code));
             recorded
         });
         self.merge();
         self.calls = self.take_calls();
+        // A call that never returned has moved no bytes, but it has taken time.
+        self.calls.extend(open.and_then(|(site, elapsed, mpi)| {
+            let Some(Place::Routine(routine)) = code.places(site).next() else { return None };
+            Some(CallTally {
+                site,
+                routine,
+                bin: 0,
+                by_received: false,
+                calls: 1,
+                sent: 0,
+                received: 0,
+                time: mpi.in_call?.min(elapsed),
+            })
+        }));
         (self.modules, self.stacks) = Default::default();
         self.calls.shrink_to_fit();
         self.samples.shrink_to_fit();
@@ -270,7 +299,7 @@ impl Writer {
         self.recorded.iter_mut().for_each(|recorded| recorded.renumber(ids));
         self.constructs = std::mem::take(&mut self.constructs)
             .into_iter()
-            .map(|(key, tally)| ((ids.stack(key.0), key.1, key.2, key.3), tally))
+            .map(|(key, tally)| ((ids.stack(key.0), key.1), tally))
             .collect();
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
         self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));

@@ -53,6 +53,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     if let ([Joined { rank: Rank { state: State::Killed, run: Some(run), .. }, .. }], Some(outcome)) =
         (&mut processes[..], &profile.outcome)
     {
+        run.unobserved = outcome.elapsed.saturating_sub(run.elapsed);
         (run.elapsed, run.usage, run.off_cpu) = (outcome.elapsed, Some(outcome.usage), None);
         for (event, count) in run
             .events
@@ -71,7 +72,8 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         true => seat_in_mpi_jobs(&processes, profile)?,
         false => seat_in_start_order(&processes, profile),
     };
-    let owners = owning_ranks(&processes, &seats);
+    let (owners, is_alone) =
+        (owning_ranks(&processes, &seats), processes.len() == 1 && profile.outcome.is_some());
     let began = profile
         .launch
         .iter()
@@ -91,6 +93,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             cpu: run.and_then(|run| run.cpu()),
             cpus: run.map(|run| run.cpus.clone()).unwrap_or_default(),
             exit: process.rank.exit,
+            cut_short: run.is_some_and(|run| run.cut_short) && !is_alone,
         }));
     }
     let mut timelines: Vec<Vec<_>> = profile.jobs.iter().map(|_| Vec::new()).collect();
@@ -202,6 +205,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
     let mut identity = writer.process.unwrap_or_default();
     let exit = match writer.status.as_ref().and_then(|status| status.end) {
         Some(End::Exit(code)) => Some(Exit::Code(code)),
+        Some(End::Abort(code)) => Some(Exit::Code(code & 0xFF)),
         _ => None,
     };
     let run = writer.status.map(|status| Run {
@@ -231,6 +235,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         perf_event_paranoid: identity.perf_event_paranoid,
         gpu: status.gpu,
         problems: status.problems,
+        unobserved: 0,
         left_by_exec: status.end == Some(End::Exec),
     });
     let rank = Rank {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use rankscope_format::records::{Record, Usage};
+use rankscope_format::records::{ConstructTally, Record, Usage};
 
 use super::files::Writer;
 use crate::Error;
@@ -42,12 +42,9 @@ impl Totals {
             Record::Messages(messages) => {
                 self.put(3, messages.iter().flat_map(|sent| [sent.messages, sent.bytes]))
             }
-            Record::Constructs(tallies) => self.put(
-                8,
-                tallies
-                    .iter()
-                    .flat_map(|tally| [tally.calls, tally.wall, tally.team_wall, tally.busy, tally.at_locks]),
-            ),
+            Record::Constructs(tallies) => self.add_constructs(tallies),
+            // Only the last counts, and that is added to the rest.
+            Record::Status(status) => Totals::default().add_constructs(&status.constructs),
             Record::Files(tallies) => {
                 let transfers = tallies
                     .iter()
@@ -64,6 +61,15 @@ impl Totals {
             }
             _ => Some(()),
         }
+    }
+
+    fn add_constructs(&mut self, tallies: &[ConstructTally]) -> Option<()> {
+        self.put(
+            8,
+            tallies.iter().flat_map(|tally| {
+                [tally.calls, tally.wall.saturating_mul(tally.team.max(1).into()), tally.busy, tally.at_locks]
+            }),
+        )
     }
 
     fn add_usage(&mut self, usage: &Usage) -> Option<()> {

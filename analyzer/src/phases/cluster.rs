@@ -7,7 +7,7 @@
 
 use std::cmp::Reverse;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Blamer, Mix, Piece, Row, density};
@@ -183,18 +183,6 @@ fn split(rows: &[Row], members: Vec<Member>, has_counts: bool, smallest: f64) ->
 }
 
 fn groups(rows: &[Row], blamer: &mut Blamer) -> Vec<Vec<Member>> {
-    // A compiler may copy a call, so sites go by their lines.
-    let (code, mut lines, mut by_site) = (blamer.0, IndexSet::new(), rustc_hash::FxHashMap::default());
-    let mut line = |site| {
-        *by_site.entry(site).or_insert_with(|| {
-            lines
-                .insert_full((
-                    code.frames(site).collect_vec(),
-                    code.caller(site).is_none_or(|caller| caller.line.is_none()).then_some(site),
-                ))
-                .0
-        })
-    };
     let mut members = Vec::new();
     for (row, Row { lane, pieces }) in (0..).zip(rows) {
         for (index, piece) in (0..).zip(pieces) {
@@ -206,7 +194,7 @@ fn groups(rows: &[Row], blamer: &mut Blamer) -> Vec<Vec<Member>> {
             members.push(Member { row, index, nth: 0, point: (0.0, 0.0), function });
         }
     }
-    split_by(members, |member| piece(rows, member).sites.map(|(from, to)| (line(from), line(to))))
+    split_by(members, |member| piece(rows, member).sites)
 }
 
 /// Returns whether the points are of counts.

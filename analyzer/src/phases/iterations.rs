@@ -108,7 +108,11 @@ fn starts_with_set_up(scope: &Scope, phases: &Phases, row: &Row, markers: &[usiz
             .collect::<FxHashSet<_>>()
     };
     let calls = |site: StackId| {
-        rank.calls.iter().filter(|tally| tally.site == site).map(|tally| tally.calls).sum::<u64>()
+        rank.calls
+            .iter()
+            .filter(|tally| scope.code().frames(tally.site).eq(scope.code().frames(site)))
+            .map(|tally| tally.calls)
+            .sum::<u64>()
     };
     let later = sites(&row.pieces[markers[1] + 1..markers[markers.len() - 1]]);
     sites(&row.pieces[markers[0] + 1..markers[1]])
@@ -130,11 +134,23 @@ pub fn main_loop(scope: &Scope, phases: &Phases) -> Option<Loop> {
         duration: end - begin,
     };
     let whole = markers.iter().tuple_windows().filter(|&(&from, &to)| {
-        pieces[from + 1..=to]
-            .iter()
-            .all(|piece| !piece.after_gap || pieces[from].duration() >= rankscope_format::events::LONG_BURST)
+        let resumed = &row.lane.resumed[row.lane.resumed.partition_point(|&at| at <= pieces[from].begin)..];
+        resumed.first().is_none_or(|&at| at > pieces[to].begin)
+            && pieces[from + 1..=to].iter().all(|piece| {
+                !piece.after_gap || pieces[from].duration() >= rankscope_format::events::LONG_BURST
+            })
     });
     let mut iterations = whole.map(|(&from, &to)| turn(pieces[from].begin, pieces[to].begin)).collect_vec();
+    // With no call between start-up and the loop, the first burst holds both.
+    let (first, second) = (pieces[markers[0]], pieces[markers[1]]);
+    if let Some(iteration) =
+        iterations.first_mut().filter(|iteration| iteration.start + row.lane.start == first.begin)
+        && first.sites.map(|sites| sites.0) != second.sites.map(|sites| sites.0)
+        && first.duration() as f64 > SLOW * second.duration() as f64
+    {
+        let start_up = first.duration() - second.duration();
+        (iteration.start, iteration.duration) = (iteration.start + start_up, iteration.duration - start_up);
+    }
     let estimate = iterations.len() < markers.len() - 1 || pieces[last].weight > 1.0;
     let mean = iterations
         .iter()

@@ -122,11 +122,11 @@ pub fn letter(phase: usize) -> String {
 /// The weights of a piece's samples, by the function that they are blamed on.
 type Mix = FxHashMap<FunctionId, f64>;
 
-struct Blamer<'a>(&'a Code, Blame<'a>);
+struct Blamer<'a>(Blame<'a>);
 
 impl Blamer<'_> {
     fn function(&mut self, stack: StackId) -> Option<FunctionId> {
-        Some(self.1.source(stack)?.function)
+        Some(self.0.source(stack)?.function)
     }
 
     fn samples(&mut self, lane: &Lane, piece: &Piece) -> impl Iterator<Item = (FunctionId, f64)> {
@@ -145,7 +145,15 @@ fn count(lane: &Lane, end: u64, column: Option<usize>) -> Option<u64> {
     lane.counts_at(end)?.get(column?).copied().filter(|&count| count > 0)
 }
 
-fn burst_rows<'a>(timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
+fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
+    // A compiler may copy a call, so the first site on a line stands for all.
+    let (mut by_line, mut by_site) = (FxHashMap::default(), FxHashMap::default());
+    let mut first_on_line = |site| {
+        *by_site.entry(site).or_insert_with(|| match code.caller(site).and_then(|caller| caller.line) {
+            Some(_) => *by_line.entry(code.frames(site).collect_vec()).or_insert(site),
+            None => site,
+        })
+    };
     let (instructions, cycles) = (column(timeline, "instructions"), column(timeline, "cycles"));
     let step =
         lanes.iter().map(|lane| timeline.bursts(lane).count()).sum::<usize>().div_ceil(MOST_BURSTS) | 1;
@@ -155,7 +163,7 @@ fn burst_rows<'a>(timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
             end: burst.end,
             weight: burst.weight,
             after_gap: burst.after_gap,
-            sites: Some(burst.sites),
+            sites: Some((first_on_line(burst.sites.0), first_on_line(burst.sites.1))),
             counts: count(lane, burst.end, instructions).zip(count(lane, burst.end, cycles)),
             phase: 0,
             turn: 0,
@@ -187,12 +195,13 @@ pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
 /// As `phases`, with those of at least this share.
 pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>> {
     let (number, job) = scope.only_job().ok()?;
-    let (lanes, mut blamer) = (
-        scope.lanes(number).filter(|lane| lane.is_main).collect_vec(),
-        Blamer(scope.code(), Blame::new(scope.code())),
-    );
-    let mut rows =
-        if job.mpi.is_some() { burst_rows(&job.timeline, &lanes) } else { slices::rows(&lanes, &mut blamer) };
+    let (lanes, mut blamer) =
+        (scope.lanes(number).filter(|lane| lane.is_main).collect_vec(), Blamer(Blame::new(scope.code())));
+    let mut rows = if job.mpi.is_some() {
+        burst_rows(scope.code(), &job.timeline, &lanes)
+    } else {
+        slices::rows(&lanes, &mut blamer)
+    };
     let ranks = || rows.iter().map(|row| &job.ranks[row.lane.rank as usize]);
     let recorded: f64 = rows.iter().flat_map(|row| &row.pieces).map(Piece::time).sum();
     let useful = if job.timeline.traced {

@@ -125,6 +125,8 @@ pub struct Run {
     pub problems: Vec<(Problem, u64)>,
     /// It went on as a program that did not load the collector.
     pub left_by_exec: bool,
+    /// The part of `elapsed` after the last checkpoint.
+    pub unobserved: u64,
 }
 
 /// See [`rankscope_format::records::MpiStatus`].
@@ -217,6 +219,8 @@ pub struct Process {
     /// The CPUs that it may run on.
     pub cpus: String,
     pub exit: Option<Exit>,
+    /// Its times are those of its last checkpoint.
+    pub cut_short: bool,
 }
 
 impl Rank {

@@ -44,8 +44,9 @@ impl Call {
 pub enum Kind {
     /// It ends no burst.
     Local,
-    /// It sends, receives, probes, or completes requests.
-    Transfer,
+    /// It sends, receives, probes, or completes requests. For a send whose mode decides whether it waits for the
+    /// receive, whether it does.
+    Transfer(Option<bool>),
     /// Collectives. In the first two every rank needs every other: always, or if there are bytes.
     Barrier,
     Everyone,
@@ -75,12 +76,10 @@ impl Kind {
         match name {
             "comm_rank" | "comm_size" => Kind::Local,
             _ if name.ends_with("_init") => Kind::Other,
-            _ if is(&[
-                "send", "bsend", "ssend", "rsend", "recv", "mrecv", "probe", "mprobe", "wait", "test",
-                "start",
-            ]) =>
-            {
-                Kind::Transfer
+            _ if is(&["ssend"]) => Kind::Transfer(Some(true)),
+            _ if is(&["bsend"]) => Kind::Transfer(Some(false)),
+            _ if is(&["send", "rsend", "recv", "mrecv", "probe", "mprobe", "wait", "test", "start"]) => {
+                Kind::Transfer(None)
             }
             _ if is(&["barrier"]) => Kind::Barrier,
             _ if is(&["scan", "exscan", "alltoallv", "alltoallw", "allgatherv"]) => Kind::Partial,
@@ -142,6 +141,8 @@ pub struct Lane {
     pub counts: Vec<u64>,
     pub samples: Vec<TimedSample>,
     pub regions: Vec<Span>,
+    /// When measuring began again after each pause.
+    pub resumed: Vec<u64>,
     /// How many polls failed, and the time in them.
     pub failed_polls: (u64, u64),
 }

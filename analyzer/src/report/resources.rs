@@ -86,13 +86,19 @@ pub(super) fn files_section(scope: &Scope, most: usize, out: &mut String) -> fmt
     write_if_any(files(scope, most), out)
 }
 
+fn at_least(time: Option<u64>, cut_short: bool) -> String {
+    text::or_dash(time, |time| format!("{}{}", if cut_short { "≥ " } else { "" }, text::time(time)))
+}
+
 pub fn processes<'a>(heading: &str, processes: impl IntoIterator<Item = &'a Process>, most: usize) -> Grid {
     Grid::new(&["pid", "<host", "start", "elapsed", "CPU", "<ended with", &format!("<{heading}")]).with(
         processes,
         most,
         |process| {
-            let [start, elapsed, cpu] = [Some(process.start), process.elapsed, process.cpu]
-                .map(|time| text::or_dash(time, text::time));
+            let (start, [elapsed, cpu]) = (
+                text::time(process.start),
+                [process.elapsed, process.cpu].map(|time| at_least(time, process.cut_short)),
+            );
             let end = text::or_dash(process.exit, |exit| {
                 format!("{}{}", describe_exit(exit), if process.has_failed() { ", failed" } else { "" })
             });
@@ -114,9 +120,9 @@ pub fn jobs(scope: &Scope, most: usize) -> Grid {
         ensemble::jobs(scope),
         most,
         |job| {
-            let [start, elapsed, start_up, cpu] =
-                [Some(job.start), Some(job.elapsed), job.start_up, Some(job.cpu)]
-                    .map(|time| text::or_dash(time, text::time));
+            let [start, start_up] =
+                [Some(job.start), job.start_up].map(|time| text::or_dash(time, text::time));
+            let [elapsed, cpu] = [job.elapsed, job.cpu].map(|time| at_least(Some(time), job.cut_short));
             let failure = job
                 .exit
                 .filter(|&exit| exit != rankscope_format::records::Exit::Code(0))
@@ -140,7 +146,14 @@ pub fn describe(found: &Ensemble) -> String {
     let failed = found.processes.iter().filter(|process| process.has_failed()).count();
     let used = found
         .utilisation()
-        .map(|share| format!(" kept {} of {} busy", text::percent(share), text::count(found.cores, "core")))
+        .map(|share| {
+            format!(
+                " kept {}{} of {} busy",
+                if found.processes.iter().any(|process| process.cut_short) { "about " } else { "" },
+                text::percent(share),
+                text::count(found.cores, "core")
+            )
+        })
         .unwrap_or_default();
     format!(
         "{}{used} for {}; {} failed",

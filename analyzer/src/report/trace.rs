@@ -7,6 +7,8 @@ use crate::efficiency::all_factors;
 use crate::trace::{critical_path, waits};
 use crate::{Scope, text};
 
+pub const NO_WAITS: &str = "The trace holds no wait of one rank for another.";
+
 pub fn efficiency_grid(scope: &Scope) -> Grid {
     let factors = scope
         .jobs()
@@ -55,7 +57,7 @@ pub fn waits_grid(scope: &Scope, waits: &[waits::WaitRow], most: usize) -> Grid 
 
 pub(super) fn waits_section(scope: &Scope, most: usize, out: &mut String) -> fmt::Result {
     match waits::waits(scope) {
-        Ok(waits) if waits.is_empty() => writeln!(out, "  No rank waited for another."),
+        Ok(waits) if waits.is_empty() => writeln!(out, "  {NO_WAITS}"),
         Ok(waits) => write!(out, "{}", waits_grid(scope, &waits, most)),
         Err(_) => Ok(()),
     }

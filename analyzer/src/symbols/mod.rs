@@ -59,6 +59,11 @@ pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
         .filter_map(|(_, tally)| tally.function.as_ref())
         .for_each(|name| _ = code.add_function(name, ""));
     code.name_the_rest();
+    // LLVM's runtime opens a region of its own, for helper threads.
+    for rank in profile.jobs.iter_mut().flat_map(|job| &mut job.ranks) {
+        rank.constructs
+            .retain(|(site, tally)| tally.is_task || !code.frames(*site).any(|frame| code.is_openmp(frame)));
+    }
     found
 }
 

@@ -78,11 +78,11 @@ pub fn processes<'a>(scope: &'a Scope) -> Table<'a> {
         [
             row![process.pid, process.parent, &*process.host, text::command(&process.command), job, rank],
             times.into(),
-            row![status(process.exit), process.exit.map(|_| process.has_failed())],
+            row![status(process.exit), process.exit.map(|_| process.has_failed()), process.cut_short],
         ]
         .concat()
     });
-    Table::new("pid parent host command job rank start_s elapsed_s cpu_s exit_status failed", rows)
+    Table::new("pid parent host command job rank start_s elapsed_s cpu_s exit_status failed cut_short", rows)
 }
 
 pub fn jobs<'a>(scope: &'a Scope) -> Table<'a> {
@@ -96,8 +96,9 @@ pub fn jobs<'a>(scope: &'a Scope) -> Table<'a> {
             seconds(job.cpu),
             seconds(job.start_up),
             job.state.name(),
-            status(job.exit)
+            status(job.exit),
+            job.cut_short
         ]
     });
-    Table::new("job command ranks start_s elapsed_s cpu_s start_up_s state exit_status", rows)
+    Table::new("job command ranks start_s elapsed_s cpu_s start_up_s state exit_status cut_short", rows)
 }

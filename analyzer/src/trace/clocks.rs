@@ -114,6 +114,7 @@ fn retime(lane: &mut Lane, new: impl Fn(u64) -> u64) {
         .iter_mut()
         .map(|sample| &mut sample.at)
         .chain(&mut lane.counted)
+        .chain(&mut lane.resumed)
         .chain([&mut lane.start, &mut lane.end]);
     bursts.chain(regions).chain(others).for_each(|time| *time = new(*time));
 }

@@ -31,7 +31,12 @@ struct Stretch {
 /// Walks back from the end. By rank and site: the time in those calls, and in the computation before them.
 fn walk(scope: &Scope, timeline: &Timeline) -> FxHashMap<(u32, Option<StackId>), Stretch> {
     let (waits, mut stretches) = (&timeline.analysed().waits, FxHashMap::<_, Stretch>::default());
-    let Some(mut lane) = timeline.lanes.iter().filter(|lane| lane.is_main).max_by_key(|lane| lane.end) else {
+    let Some(mut lane) = timeline
+        .lanes
+        .iter()
+        .filter(|lane| lane.is_main && (timeline.kinds.is_empty() || !lane.calls.is_empty()))
+        .max_by_key(|lane| lane.end)
+    else {
         return stretches;
     };
     let (mut next, mut until, mut site) =

@@ -13,6 +13,7 @@ mod sweep;
 pub mod waits;
 
 use crate::error::refuse;
+use crate::profile::Job;
 use crate::profile::timeline::Timeline;
 use crate::{Result, Scope};
 
@@ -53,4 +54,40 @@ pub fn traced<'a>(scope: &Scope<'a>, what: &str) -> Result<Vec<(u32, &'a Timelin
 pub fn only_trace<'a>(scope: &Scope<'a>, what: &str) -> Result<&'a Timeline> {
     traced(scope, what)?;
     Ok(&scope.only_job()?.1.timeline)
+}
+
+/// What a job's trace lacks of its measured part, if anything.
+pub fn omission(job: &Job) -> Option<&'static str> {
+    let measured =
+        job.ranks.iter().filter_map(|rank| rank.mpi()).map(|mpi| mpi.measured + mpi.paused).max()?;
+    replay::obstacle(job).or_else(|| {
+        (replay::traced_time(&job.timeline) < measured - measured / 100)
+            .then_some("tracing was off for a part of the run")
+    })
+}
+
+/// The time in calls whose waiting cannot be told from their work, and the routine with most of it.
+pub fn unanalysed<'a>(scope: &Scope<'a>, job: &Job) -> Option<(u64, &'a str)> {
+    const ALWAYS: [&str; 3] = ["MPI_Win_", "MPI_Neighbor_", "MPI_Ineighbor_"];
+    // Paraver's records do not say what these waited for.
+    const IMPORTED: [&str; 8] = [
+        "MPI_Probe",
+        "MPI_Mprobe",
+        "MPI_Iall",
+        "MPI_Ibarrier",
+        "MPI_Ibcast",
+        "MPI_Ireduce",
+        "MPI_Igather",
+        "MPI_Iscatter",
+    ];
+    let (routines, is_imported) =
+        (crate::mpi::by_routine(scope.code(), &scope.ranks), job.mpi.as_ref()?.version.is_empty());
+    let starts = |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+    let unseen =
+        routines.iter().filter(|(name, _)| starts(name, &ALWAYS) || is_imported && starts(name, &IMPORTED));
+    let (&name, _) = unseen.clone().max_by_key(|(_, totals)| totals.time)?;
+    // What is started waits in another call.
+    let waiting =
+        routines.iter().filter(|(other, _)| name.starts_with("MPI_I") && other.starts_with("MPI_Wait"));
+    Some((unseen.chain(waiting).map(|(_, totals)| totals.time).sum(), name))
 }

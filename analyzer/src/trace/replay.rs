@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::steps::{EAGER, Steps};
+use super::steps::{self, Steps};
 use super::sweep::{Model, sweep};
 use crate::error::refuse;
 use crate::profile::timeline::{Call, Collective, Kind, Lane, Message, Part, Timeline};
@@ -25,7 +25,8 @@ impl Machine {
     pub const IDEAL: Machine =
         Machine { latency: 0.0, bandwidth: f64::INFINITY, speed: 1.0, balanced: false };
 
-    /// The network that the trace was made on, from the messages whose receivers were waiting for them.
+    /// The network that the trace was made on, from the messages whose receivers were waiting for them, or with
+    /// none, from its collectives.
     pub fn measured(timeline: &Timeline) -> Machine {
         const SMALL: u64 = 1024;
         const MOST: usize = 100_000;
@@ -34,7 +35,28 @@ impl Machine {
                 let (sent, receive) = (timeline.call(message.send).begin(), timeline.call(message.received));
                 (receive.begin() <= sent).then(|| (message.bytes, receive.end().saturating_sub(sent) as f64))
             });
-        let (small, large): (Vec<_>, Vec<_>) = timed.partition(|&(bytes, _)| bytes <= SMALL);
+        let (mut small, mut large): (Vec<_>, Vec<_>) = timed.partition(|&(bytes, _)| bytes <= SMALL);
+        let gathered = timeline.collectives.iter().step_by(timeline.collectives.len() / MOST + 1).filter_map(
+            |collective| {
+                let parts = timeline.parts_of(collective);
+                let last = parts.iter().max_by_key(|part| timeline.call(part.call).begin())?;
+                let end =
+                    parts.iter().map(|part| timeline.call(part.done).end()).sum::<u64>() / parts.len() as u64;
+                let time = end.saturating_sub(timeline.call(last.call).begin()) as f64;
+                (timeline.binds(last) && last.call == last.done && parts.len() > 1).then(|| {
+                    (
+                        last.bytes,
+                        if last.bytes <= SMALL { time / f64::from(levels(collective)) } else { time },
+                    )
+                })
+            },
+        );
+        let (few_bytes, many_bytes): (Vec<_>, Vec<_>) = gathered.partition(|&(bytes, _)| bytes <= SMALL);
+        for (timed, otherwise) in [(&mut small, few_bytes), (&mut large, many_bytes)] {
+            if timed.is_empty() {
+                *timed = otherwise;
+            }
+        }
         let latency =
             small.iter().map(|timed| timed.1).sorted_by(f64::total_cmp).nth(small.len() / 2).unwrap_or(0.0);
         let (bytes, time) = large.iter().fold((0.0, 0.0), |sum, &(bytes, time)| {
@@ -46,6 +68,11 @@ impl Machine {
             ..Machine::IDEAL
         }
     }
+}
+
+/// Of a binary tree over its members.
+fn levels(collective: &Collective) -> u32 {
+    collective.parts.len().next_power_of_two().ilog2()
 }
 
 struct Replay<'a> {
@@ -72,7 +99,7 @@ impl Model for Replay<'_> {
     }
 
     fn is_rendezvous(&self, message: &Message) -> bool {
-        message.bytes > EAGER
+        steps::is_rendezvous(self.timeline, message)
     }
 
     fn transfer(&self, bytes: u64) -> u64 {
@@ -81,8 +108,7 @@ impl Model for Replay<'_> {
 
     /// A latency for each level of a binary tree, and the time for the rank's own bytes.
     fn collective(&self, collective: &Collective, part: &Part) -> Option<u64> {
-        let levels = collective.parts.len().next_power_of_two().ilog2();
-        Some(levels.checked_sub(1).map_or(0, |more| {
+        Some(levels(collective).checked_sub(1).map_or(0, |more| {
             self.transfer(part.bytes).saturating_add((f64::from(more) * self.machine.latency) as u64)
         }))
     }
@@ -145,6 +171,18 @@ pub struct Prediction {
     pub machine: Machine,
     pub measured: u64,
     pub predicted: u64,
+    /// What the model gives for the machine that the trace was made on.
+    unchanged: u64,
+}
+
+impl Prediction {
+    /// Says so if the model misses the run that was measured by more than a tenth.
+    pub fn doubt(&self) -> Option<String> {
+        (self.unchanged.abs_diff(self.measured) > self.measured / 10).then(|| {
+            let [unchanged, measured] = [self.unchanged, self.measured].map(crate::text::time);
+            format!("the model does not fit this program: with nothing changed it gives {unchanged} for a run of {measured}, so the prediction is rough")
+        })
+    }
 }
 
 /// `change` is given the machine that the trace was made on.
@@ -155,10 +193,12 @@ pub fn replay(scope: &Scope, change: impl FnOnce(Machine) -> Machine) -> Result<
     {
         refuse!("replay needs a whole trace of every rank, and {obstacle}");
     }
-    let machine = change(Machine::measured(timeline));
+    let (real, steps) = (Machine::measured(timeline), Steps::of(timeline));
+    let machine = change(real);
     Ok(Prediction {
         machine,
         measured: traced_time(timeline),
-        predicted: predict(timeline, &Steps::of(timeline), &machine),
+        predicted: predict(timeline, &steps, &machine),
+        unchanged: predict(timeline, &steps, &real),
     })
 }

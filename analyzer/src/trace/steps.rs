@@ -1,9 +1,15 @@
 //! For each call, the messages and collectives that it takes part in or has to wait for.
 
-use crate::profile::timeline::{Message, NO_CALL, Timeline};
+use crate::profile::timeline::{Kind, Message, NO_CALL, Timeline};
 
-/// Larger messages wait for their receive.
-pub const EAGER: u64 = 32 << 10;
+/// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
+pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
+    const EAGER: u64 = 32 << 10;
+    match timeline.kind(timeline.call(message.send)) {
+        Kind::Transfer(Some(waits)) => waits,
+        _ => message.bytes > EAGER,
+    }
+}
 
 /// Each holds an index into one of the timeline's lists.
 #[derive(Clone, Copy)]
@@ -27,7 +33,7 @@ impl<'a> Steps<'a> {
         let mut steps = Steps { timeline, order: Vec::new() };
         let could_wait = |message: &Message| {
             message.sent != NO_CALL
-                && (message.bytes > EAGER || {
+                && (is_rendezvous(timeline, message) || {
                     let (completion, posted) =
                         (timeline.call(message.sent), timeline.call(message.post).begin());
                     (completion.begin()..completion.end()).contains(&posted)

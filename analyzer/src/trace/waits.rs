@@ -103,20 +103,23 @@ pub(super) fn find(timeline: &Timeline, steps: &Steps) -> Vec<Wait> {
     waits
 }
 
-/// When the two lanes of a wait last met.
-fn since(timeline: &Timeline, wait: &Wait) -> u64 {
-    if wait.met == NO_CALL {
-        timeline.lanes[timeline.lane_of(wait.call)].start
-    } else {
-        timeline.call(wait.met).end()
-    }
+/// How far back each lane's waits are looked at.
+const MOST: usize = 64;
+
+/// When the two lanes of a wait last met: in a call of the waiting lane, or as the other waited for it.
+fn since(timeline: &Timeline, waits: &[Wait], wait: &Wait) -> u64 {
+    let lanes = [wait.call, wait.awaited].map(|call| &timeline.lanes[timeline.lane_of(call)]);
+    let met = if wait.met == NO_CALL { lanes[0].start } else { timeline.call(wait.met).end() };
+    let earlier = waits[..waits.partition_point(|other| other.call < wait.awaited)].iter().rev().take(MOST);
+    let mut theirs =
+        earlier.take_while(|other| other.call >= lanes[1].first && timeline.call(other.call).end() > met);
+    let for_this = theirs.find(|other| (lanes[0].first..wait.call).contains(&other.awaited));
+    for_this.map_or(met, |other| timeline.call(other.awaited).begin().max(met))
 }
 
 /// The earlier wait of the awaited lane that explains most of this one, if there is one.
 fn passed_on(timeline: &Timeline, waits: &[Wait], index: usize) -> Option<usize> {
-    /// How far back each lane's waits are looked at.
-    const MOST: usize = 64;
-    let (wait, since) = (&waits[index], since(timeline, &waits[index]));
+    let (wait, since) = (&waits[index], since(timeline, waits, &waits[index]));
     let before = |call: u32, end: usize| {
         let first = timeline.lanes[timeline.lane_of(call)].first;
         let overlap = move |at: usize| {
@@ -150,6 +153,13 @@ fn origins(timeline: &Timeline, waits: &[Wait]) -> Vec<u32> {
         }
         if !changed {
             break;
+        }
+    }
+    // A chain that comes round to the rank that waits tells it nothing.
+    let lane = |call| timeline.lane_of(call);
+    for (index, origin) in origins.iter_mut().enumerate() {
+        if lane(waits[*origin as usize].awaited) == lane(waits[index].call) {
+            *origin = index as u32;
         }
     }
     origins
@@ -190,7 +200,7 @@ fn rows_of<'a>(scope: &Scope<'a>, job: u32, timeline: &Timeline) -> Vec<WaitRow<
     for (index, (wait, origin)) in waits.iter().zip(origins(timeline, waits)).enumerate() {
         let cause = place(waits[origin as usize].awaited);
         if origin as usize == index {
-            let (since, functions) = (since(timeline, wait), excess.entry(cause).or_default());
+            let (since, functions) = (since(timeline, waits, wait), excess.entry(cause).or_default());
             for (call, sign) in [(wait.awaited, 1), (wait.call, -1)] {
                 add_samples(
                     code,

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <wchar.h>
@@ -21,7 +22,8 @@ static void posix(void) {
 
 /* These get the numbers that the files had. */
 static void others(void) {
-    int ends[2];
+    int ends[2], raw = creat("raw", 0600);
+    CHECK(syscall(SYS_close, raw) == 0);
     CHECK(pipe(ends) == 0 && write(ends[1], data, 11) == 11 && read(ends[0], data, 11) == 11);
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && write(ends[0], data, 13) == 13);
     CHECK(write(open("/dev/null", O_WRONLY), data, 17) == 17 && read(open("/proc/self/stat", O_RDONLY), data, 5) == 5);

@@ -55,7 +55,7 @@ pub fn mpi(scope: Scope) -> Pages {
             "Waits",
             "waits",
             report::trace::waits_grid(&scope, waits.as_deref().unwrap_or_default(), ALL),
-            if waits.is_ok() { "No rank waited for another." } else { report::NO_TRACE },
+            if waits.is_ok() { report::trace::NO_WAITS } else { report::NO_TRACE },
         ),
         page(
             "Critical path",

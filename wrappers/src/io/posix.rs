@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use rankscope_collector::files::{File, Operation};
+use rankscope_collector::files::{self, File, Operation};
 use rankscope_collector::next;
 
 use super::{closing, on, opening, written};
@@ -17,7 +17,7 @@ macro_rules! wrap {
             unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
                 let Some(next) = NEXT.find() else { return crate::system::not_implemented() as isize };
                 // SAFETY: the program's own call. A function ignores arguments beyond its own.
-                super::$how([a, b, c], || unsafe { next(a, b, c, d, e, f) })
+                super::$how([a, b, c, d], || unsafe { next(a, b, c, d, e, f) })
             }
         })*)*
 
@@ -47,11 +47,14 @@ wrap! {
     syncs: fsync fdatasync;
     copies: copy_file_range splice;
     sends: sendfile sendfile64;
+    makes: socket accept accept4 eventfd timerfd_create signalfd;
+    makes_two: pipe pipe2;
+    makes_pair: socketpair;
     closes_stream: pclose;
     closes_directory: closedir;
 }
 
-type Words = [usize; 3];
+type Words = [usize; 4];
 
 fn opens(_: Words, call: impl FnOnce() -> isize) -> isize {
     opening(call, |result| result as c_int)
@@ -90,12 +93,34 @@ fn copy(from: usize, to: usize, call: impl FnOnce() -> isize) -> isize {
     result
 }
 
-fn copies([from, _, to]: Words, call: impl FnOnce() -> isize) -> isize {
+fn copies([from, _, to, _]: Words, call: impl FnOnce() -> isize) -> isize {
     copy(from, to, call)
 }
 
-fn sends([to, from, _]: Words, call: impl FnOnce() -> isize) -> isize {
+fn sends([to, from, ..]: Words, call: impl FnOnce() -> isize) -> isize {
     copy(from, to, call)
+}
+
+/// What is no file may get the number of one that a raw system call closed.
+fn forget(descriptor: c_int) {
+    u32::try_from(descriptor).into_iter().for_each(|number| files::forget(number..=number));
+}
+
+fn makes(_: Words, call: impl FnOnce() -> isize) -> isize {
+    let result = call();
+    forget(result as c_int);
+    result
+}
+
+fn makes_two([descriptors, ..]: Words, call: impl FnOnce() -> isize) -> isize {
+    let result = call();
+    // SAFETY: the call has succeeded, so it has stored two descriptors.
+    (result as c_int == 0).then(|| unsafe { *(descriptors as *const [c_int; 2]) }.map(forget));
+    result
+}
+
+fn makes_pair([.., descriptors]: Words, call: impl FnOnce() -> isize) -> isize {
+    makes_two([descriptors; 4], call)
 }
 
 fn closes_stream([stream, ..]: Words, call: impl FnOnce() -> isize) -> isize {

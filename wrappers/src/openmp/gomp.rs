@@ -9,15 +9,17 @@ use crate::frame::{Frame, TRAMPOLINE_SIZE};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Meaning {
-    /// These two take an outlined function first.
-    Parallel,
-    Task,
+    /// It takes an outlined function first.
+    Outlined,
     Barrier,
     Lock,
+    /// As those two, where OMPT does not report the wait either.
+    ForTask,
+    ForIteration,
 }
 
 macro_rules! entry_points {
-    ($($meaning:ident: $($name:ident $arity:literal),*;)*) => {
+    ($($entry:ident $meaning:ident: $($name:ident $arity:literal),*;)*) => {
         #[allow(non_camel_case_types, reason = "they are the runtime's names")]
         enum Index { $($($name,)*)* }
 
@@ -28,28 +30,37 @@ macro_rules! entry_points {
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name() {
-                jump_with_index!(entry, Index::$name as u32);
+                jump_with_index!($entry, Index::$name as u32);
             }
         )*)*
     };
 }
 
 entry_points! {
-    Parallel: GOMP_parallel 4, GOMP_parallel_reductions 4, GOMP_parallel_sections 5, GOMP_parallel_loop_static 8,
-        GOMP_parallel_loop_dynamic 8, GOMP_parallel_loop_guided 8, GOMP_parallel_loop_runtime 7,
-        GOMP_parallel_loop_nonmonotonic_dynamic 8, GOMP_parallel_loop_nonmonotonic_guided 8,
-        GOMP_parallel_loop_nonmonotonic_runtime 7, GOMP_parallel_loop_maybe_nonmonotonic_runtime 7;
-    Task: GOMP_task 10, GOMP_taskloop 11, GOMP_taskloop_ull 11;
-    Barrier: GOMP_barrier 0, GOMP_barrier_cancel 0, GOMP_loop_end 0, GOMP_loop_end_cancel 0, GOMP_sections_end 0,
-        GOMP_sections_end_cancel 0, GOMP_single_copy_start 0, GOMP_single_copy_end 1, GOMP_taskwait 0,
-        GOMP_taskwait_depend 1, GOMP_taskgroup_end 0;
-    Lock: GOMP_critical_start 0, GOMP_critical_name_start 1, GOMP_atomic_start 0, GOMP_ordered_start 0,
+    parallel_entry Outlined: GOMP_parallel 4, GOMP_parallel_reductions 4, GOMP_parallel_sections 5,
+        GOMP_parallel_loop_static 8, GOMP_parallel_loop_dynamic 8, GOMP_parallel_loop_guided 8,
+        GOMP_parallel_loop_runtime 7, GOMP_parallel_loop_nonmonotonic_dynamic 8,
+        GOMP_parallel_loop_nonmonotonic_guided 8, GOMP_parallel_loop_nonmonotonic_runtime 7,
+        GOMP_parallel_loop_maybe_nonmonotonic_runtime 7;
+    new_task_entry Outlined: GOMP_task 10, GOMP_taskloop 11, GOMP_taskloop_ull 11;
+    wait_entry Barrier: GOMP_barrier 0, GOMP_barrier_cancel 0, GOMP_loop_end 0, GOMP_loop_end_cancel 0,
+        GOMP_sections_end 0, GOMP_sections_end_cancel 0, GOMP_single_copy_start 0, GOMP_single_copy_end 1,
+        GOMP_taskwait 0, GOMP_taskgroup_end 0;
+    wait_entry Lock: GOMP_critical_start 0, GOMP_critical_name_start 1, GOMP_atomic_start 0, GOMP_ordered_start 0,
         omp_set_lock 1, omp_set_lock_ 1, omp_set_nest_lock 1, omp_set_nest_lock_ 1;
+    wait_entry ForTask: GOMP_taskwait_depend 1, __kmpc_omp_wait_deps 6;
+    // The first two take an argument for each loop of the nest.
+    long_wait_entry ForIteration: GOMP_doacross_wait 14, GOMP_doacross_ull_wait 14, __kmpc_doacross_wait 3;
 }
 
 static TEAM_SIZE: Target = Target::new("omp_get_num_threads\0");
+static MEMBER: Target = Target::new("omp_get_thread_num\0");
 
-entry!(entry, dispatch);
+// Tasks may nest thousands deep, so what stays on the stack for them and their waits is kept small.
+entry!(parallel_entry, parallel);
+entry!(new_task_entry, new_task, then jump);
+entry!(wait_entry, wait::<6>);
+entry!(long_wait_entry, wait::<14>);
 entry!(region_entry, run_region);
 entry!(task_entry, run_task);
 trampolines!(regions, CONSTRUCTS, region_entry);
@@ -57,58 +68,84 @@ trampolines!(tasks, CONSTRUCTS, task_entry);
 
 rankscope_collector::zeroed_thread_local!(fn running() -> std::cell::Cell<usize>, "rankscope_outlined");
 
-extern "C-unwind" fn dispatch(index: u32, frame: Frame) -> usize {
-    let (ref target, meaning, arity) = POINTS[index as usize];
-    // SAFETY: the first six arguments are always stored.
-    let function = unsafe { *frame.argument(0) };
-    let outlines = matches!(meaning, Meaning::Parallel | Meaning::Task);
-    // After a tail call, the return address is not in the caller's library, but its outlined function is.
-    let Some(target) =
-        target.find(|| [if outlines { function } else { frame.return_address() }, running().get()])
-    else {
-        return 0;
-    };
-    // SAFETY: the target is the same entry point.
-    let forward = || unsafe { frame.forward(target & !HAS_OMPT, arity) };
-    let Some(thread) = measured_thread() else { return forward() };
-    // One past the function's start reads as a return address in its first line.
-    let construct = outlines.then(|| Construct::at(function + 1)).flatten();
-    if target & HAS_OMPT != 0 {
-        // The return address that such a runtime reports is this library's.
-        outlines.then(|| super::ompt::expect(meaning == Meaning::Task, construct));
-        return forward();
-    }
-    // SAFETY: a function may overwrite its own arguments.
-    let substitute = |trampolines: unsafe extern "C" fn(), construct: Construct| unsafe {
-        *frame.argument(0) = trampolines as usize + usize::from(construct.0) * TRAMPOLINE_SIZE
-    };
-    match (meaning, construct) {
-        (Meaning::Parallel, Some(region)) if thread.open_region(region, frame.address()) => {
-            substitute(regions, region);
-            let result = forward();
-            thread.switch_to(Doing::NOTHING);
-            thread.close_region();
-            result
-        }
-        (Meaning::Task, Some(task)) => {
-            substitute(tasks, task);
-            forward()
-        }
-        (Meaning::Barrier | Meaning::Lock, _) => {
-            let before = thread.switch_to(thread.doing().with(if meaning == Meaning::Lock {
-                State::AtLock
-            } else {
-                State::Idle
-            }));
-            let result = forward();
-            thread.switch_to(before);
-            result
-        }
-        _ => forward(),
-    }
+/// With no runtime, the program has found this library's name through a weak reference.
+unsafe extern "C-unwind" fn run_alone(function: unsafe extern "C-unwind" fn(usize), data: usize) -> usize {
+    // SAFETY: they are the program's function and its argument.
+    unsafe { function(data) };
+    0
 }
 
-#[inline]
+/// The runtime's entry point, and the construct if it is for this file to follow.
+#[inline(always)]
+fn outlined(index: u32, frame: Frame, is_task: bool) -> (usize, Option<Construct>) {
+    // SAFETY: the first six arguments are always stored.
+    let function = unsafe { *frame.argument(0) };
+    // After a tail call, the return address is not in the caller's library, but its outlined function is.
+    let Some(target) = POINTS[index as usize].0.find(|| [function, running().get()]) else {
+        return (run_alone as *const () as usize, None);
+    };
+    // One past the function's start reads as a return address in its first line.
+    let construct = measured_thread().and_then(|_| Construct::at(function + 1));
+    if target & HAS_OMPT != 0 {
+        // The return address that such a runtime reports may be this library's.
+        super::ompt::expect(is_task, construct);
+        return (target & !HAS_OMPT, None);
+    }
+    (target, construct)
+}
+
+fn substitute(frame: Frame, trampolines: unsafe extern "C" fn(), construct: Construct) {
+    // SAFETY: a function may overwrite its own arguments.
+    unsafe { *frame.argument(0) = trampolines as usize + usize::from(construct.0) * TRAMPOLINE_SIZE };
+}
+
+extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
+    let (target, region) = outlined(index, frame, false);
+    let opened =
+        measured_thread().zip(region).filter(|&(thread, region)| thread.open_region(region, frame.address()));
+    opened.inspect(|&(_, region)| substitute(frame, regions, region));
+    // SAFETY: the target is the same entry point.
+    let result = unsafe { frame.forward(target, POINTS[index as usize].2) };
+    if let Some((thread, _)) = opened {
+        thread.switch_to(Doing::NOTHING);
+        thread.close_region();
+    }
+    result
+}
+
+extern "C" fn new_task(index: u32, frame: Frame) -> usize {
+    let (target, task) = outlined(index, frame, true);
+    task.inspect(|&task| substitute(frame, tasks, task));
+    target
+}
+
+/// Goes back to a packed `Doing`, unless that is 0.
+#[inline(never)]
+fn resume(packed: u64) {
+    measured_thread().zip(Doing::unpack(packed)).map(|(thread, doing)| thread.switch_to(doing));
+}
+
+/// Returns the runtime's entry point or 0, and what to `resume`.
+#[inline(never)]
+fn begin_wait(index: u32, frame: Frame) -> (usize, u64) {
+    let (ref target, meaning, _) = POINTS[index as usize];
+    let Some(target) = target.find(|| [frame.return_address(), running().get()]) else { return (0, 0) };
+    let state =
+        if matches!(meaning, Meaning::Lock | Meaning::ForIteration) { State::AtLock } else { State::Idle };
+    let thread = measured_thread()
+        .filter(|_| target & HAS_OMPT == 0 || matches!(meaning, Meaning::ForTask | Meaning::ForIteration));
+    (target & !HAS_OMPT, thread.map_or(0, |thread| thread.switch_to(thread.doing().with(state)).pack()))
+}
+
+extern "C-unwind" fn wait<const MOST_ARGUMENTS: u8>(index: u32, frame: Frame) -> usize {
+    let (target @ 1.., before) = begin_wait(index, frame) else { return 0 };
+    // SAFETY: the target is the same entry point. Arguments beyond those passed are read from the caller's frame, and ignored.
+    let result = unsafe { frame.forward(target, MOST_ARGUMENTS) };
+    resume(before);
+    result
+}
+
+#[inline(always)]
 fn run(construct: Construct, frame: Frame) {
     let function = construct.address() - 1;
     let outer = running().replace(function);
@@ -120,22 +157,23 @@ fn run(construct: Construct, frame: Frame) {
 /// The thread stays in the region afterwards, since it may run tasks at the closing barrier.
 extern "C-unwind" fn run_region(slot: u32, frame: Frame) {
     let (region, thread) = (Construct(slot as u16), measured_thread());
-    thread.inspect(|thread| {
-        // SAFETY: the function takes no argument, and returns an int.
-        let size = |ask| unsafe { std::mem::transmute::<usize, unsafe extern "C" fn() -> u32>(ask)() };
-        thread.note_team(|| TEAM_SIZE.find(|| [region.address(), 0]).map_or(1, size).into());
-        thread.switch_to(Doing::region(region));
-    });
+    // SAFETY: both functions take no argument, and return an int.
+    let call = |address| unsafe { std::mem::transmute::<usize, unsafe extern "C" fn() -> u32>(address)() };
+    let ask = |target: &Target| target.find(|| [region.address(), 0]).map_or(0, call);
+    thread.inspect(|thread| thread.join_team(region, ask(&MEMBER), || ask(&TEAM_SIZE)));
     run(region, frame);
     thread.map(|thread| thread.switch_to(Doing::region(region).with(State::Idle)));
 }
 
 extern "C-unwind" fn run_task(slot: u32, frame: Frame) {
-    let task = Construct(slot as u16);
-    let before = measured_thread().map(|thread| {
-        thread.count_task(task);
-        (thread, thread.switch_to(thread.doing().task(task)))
-    });
-    run(task, frame);
-    before.map(|(thread, before)| thread.switch_to(before));
+    #[inline(never)]
+    fn begin(task: Construct) -> u64 {
+        measured_thread().map_or(0, |thread| {
+            thread.count_task(task);
+            thread.switch_to(thread.doing().task(task)).pack()
+        })
+    }
+    let before = begin(Construct(slot as u16));
+    run(Construct(slot as u16), frame);
+    resume(before);
 }

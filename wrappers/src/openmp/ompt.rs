@@ -77,11 +77,22 @@ fn construct(expected: u16, return_address: usize) -> Option<Construct> {
     expected.checked_sub(1).map(Construct).or_else(|| Construct::at(return_address.max(1)))
 }
 
-extern "C" fn parallel_begin(_: usize, _: usize, region: &mut u64, _: u32, _: c_int, return_address: usize) {
+extern "C" fn parallel_begin(
+    _: usize,
+    _: usize,
+    region: &mut u64,
+    _: u32,
+    flags: c_int,
+    return_address: usize,
+) {
+    const LEAGUE: c_int = 1 << 30;
     let frame = 0u8;
-    let opened = construct(expected()[0].take(), return_address).filter(|&construct| {
-        measured_thread().is_some_and(|thread| thread.open_region(construct, &raw const frame as usize))
-    });
+    // A league of teams, and the region that the runtime opens around each, only hold the program's own regions.
+    let is_own = flags & LEAGUE == 0 && (return_address != 0 || expected()[0].get() != 0);
+    let opened =
+        is_own.then(|| construct(expected()[0].take(), return_address)).flatten().filter(|&construct| {
+            measured_thread().is_some_and(|thread| thread.open_region(construct, &raw const frame as usize))
+        });
     *region = opened.map_or(0, |construct| u64::from(construct.0) + 1);
 }
 
@@ -89,7 +100,13 @@ extern "C" fn parallel_end(region: &u64) {
     measured_thread().filter(|_| *region != 0).inspect(|thread| thread.close_region());
 }
 
-extern "C" fn implicit_task(endpoint: c_int, region: Option<&u64>, task: Option<&mut u64>, team: u32) {
+extern "C" fn implicit_task(
+    endpoint: c_int,
+    region: Option<&u64>,
+    task: Option<&mut u64>,
+    team: u32,
+    member: u32,
+) {
     let Some((thread, task)) = measured_thread().zip(task) else { return };
     if endpoint != BEGIN {
         (*task & FOLLOWED != 0).then(|| thread.switch_to(Doing::NOTHING));
@@ -98,8 +115,7 @@ extern "C" fn implicit_task(endpoint: c_int, region: Option<&u64>, task: Option<
     *task = 0;
     if let Some(construct) = region.and_then(|region| region.checked_sub(1)) {
         *task = FOLLOWED;
-        thread.note_team(|| team.into());
-        thread.switch_to(Doing::region(Construct(construct as u16)));
+        thread.join_team(Construct(construct as u16), member, || team);
     }
 }
 

@@ -1,4 +1,4 @@
-//! Paraver traces. The whole trace counts as measured, and state 1 is the useful time.
+//! Paraver traces. All the time that was traced counts as measured, and state 1 is the useful time.
 
 mod names;
 mod records;
@@ -56,6 +56,7 @@ struct Built {
     /// By call: its collective, and its bytes sent and received. `None` for what is no MPI call.
     details: Vec<Option<(Option<records::Part>, u64, u64)>>,
     useful: u64,
+    untraced: u64,
     /// By counter: its sum over bursts, and the time in those that have it.
     compute: Vec<(u64, u64)>,
 }
@@ -77,6 +78,7 @@ fn build(
             built.details.push(None);
         }
         reached = end;
+        built.untraced += if state == NOT_TRACED { end - begin } else { 0 };
         if state != RUNNING {
             while entries.next_if(|entry| entry.at < begin).is_some() {}
             let entry = entries.next_if(|entry| entry.at == begin);
@@ -127,7 +129,11 @@ fn call_at(lane: &Lane, moment: u64, is_end: bool) -> Option<u32> {
 }
 
 fn run(lanes: &[(&Built, &Thread)], events: &Arc<Vec<Vec<EventState>>>, end: u64) -> Option<Run> {
-    let main = lanes.iter().map(|lane| lane.0).find(|built| built.lane.is_main)?;
+    let main = lanes
+        .iter()
+        .map(|lane| lane.0)
+        .find(|built| built.lane.is_main)
+        .filter(|main| main.untraced < end)?;
     let inside = main
         .lane
         .calls
@@ -159,9 +165,10 @@ fn run(lanes: &[(&Built, &Thread)], events: &Arc<Vec<Vec<EventState>>>, end: u64
             .collect()
     };
     let mpi = MpiTimes {
-        measured: end,
+        measured: end - main.untraced,
+        paused: main.untraced,
         inside,
-        other: end - inside - main.useful,
+        other: (end - inside - main.useful).saturating_sub(main.untraced),
         compute: counts(false),
         ..MpiTimes::default()
     };
@@ -251,6 +258,15 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
     if records.threads.values().all(|thread| thread.states.is_empty()) {
         return Err(Error::input(path, "has no state records, so its useful time is not known"));
     }
+    let reached =
+        records.threads.values().flat_map(|thread| &thread.states).map(|state| state.1).max().unwrap_or(0);
+    if reached < records.end - records.end / 100 {
+        let [reached, end] = [reached, records.end].map(crate::text::time);
+        return Err(Error::input(
+            path,
+            format!("is cut short: its records end at {reached}, and its header at {end}"),
+        ));
+    }
     let (sites, mut states) =
         (records.sites.iter().map(|site| stack_of(site, &names, code)).collect_vec(), FxHashMap::default());
     let mut state_site = |state: u64| {
@@ -259,8 +275,11 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
                 .states
                 .get(&state)
                 .map_or("(no state)".into(), |name| format!("({})", name.to_lowercase()));
-            let place =
-                if state == 14 { Place::Mark(Mark::Paused) } else { Place::Routine(code.add_text(&name)) };
+            let place = if state == NOT_TRACED {
+                Place::Mark(Mark::Paused)
+            } else {
+                Place::Routine(code.add_text(&name))
+            };
             code.add_stack(None, place)
         })
     };
