@@ -66,7 +66,12 @@ pub const SECTIONS: &[Section] = &[
     ),
     section("findings", "Findings", structure::findings_section, "Nothing was timed."),
     section("overview", "Overview", summary::overview_section, ""),
-    section("efficiency", "Efficiency", trace::efficiency_section, NO_MPI),
+    section(
+        "efficiency",
+        "Efficiency",
+        trace::efficiency_section,
+        "It needs MPI calls, or parallel regions that open one at a time.",
+    ),
     section("ensemble", "Ensemble", resources::ensemble_section, "The run is one program or one MPI job."),
     section("processes", "Processes", resources::processes_section, "No process was measured.").on_request(),
     section("ranks", "Ranks", ranks::section, "No process was measured."),
