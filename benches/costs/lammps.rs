@@ -64,7 +64,7 @@ fn since_end(scratch: &Scratch) -> f64 {
 fn from_unit_costs(scratch: &Scratch, run_time: f64) {
     build(scratch, "cc", "stolen", "");
     let [quiet, sampled] =
-        best(3, ["", "rankscope run --"], |tool| result(scratch, &format!("{tool} ./stolen")));
+        best(10, ["", "rankscope run --"], |tool| result(scratch, &format!("{tool} ./stolen")));
     let short = format!("{MPIRUN} -np 2 true");
     let [alone, wrapped] =
         best(10, ["", "rankscope run --"], |tool| seconds(|| scratch.run(&format!("{tool} {short}"))));

@@ -84,10 +84,14 @@ fn records_with_any_contents_never_panic() {
     let scratch = Scratch::new();
     OPEN_MPI.build(&scratch, "$SAMPLES/align.c", "$(rankscope flags)");
     scratch.run(&format!("rankscope run -o p --trace -- {} ./program; rm program", OPEN_MPI.launcher(2)));
-    let (writers, file) = (records(&scratch.path("p")), scratch.path("made-up.rks"));
-    for seed in 0..rounds(300) {
+    // This one has threads and a file, and is killed inside a region and a call.
+    scratch.write("stuck.c", "#include <mpi.h>\n#include <stdio.h>\n#include <unistd.h>\nint main(void) { MPI_Init(0, 0); fclose(fopen(\"f\", \"w\")); alarm(2);\n#pragma omp parallel num_threads(2)\n#pragma omp master\nMPI_Ssend(0, 0, MPI_INT, 0, 0, MPI_COMM_WORLD); }");
+    OPEN_MPI.build(&scratch, "stuck.c", "-fopenmp");
+    scratch.attempt(&format!("rankscope run -o q --trace -- {} ./program; rm program", OPEN_MPI.launcher(1)));
+    let (profiles, file) = (["p", "q"].map(|name| records(&scratch.path(name))), scratch.path("made-up.rks"));
+    for (seed, writers) in (0..rounds(300)).zip(profiles.iter().cycle()) {
         let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());
-        for (id, records) in (0..).zip(&writers) {
+        for (id, records) in (0..).zip(writers) {
             let changed = |record: &Record| match record {
                 // These would only send the reader to look at other binaries, or make a huge job.
                 Record::Symbols(_) | Record::Modules(_) | Record::World(_) => record.clone(),
@@ -110,7 +114,22 @@ fn other_inputs_with_any_contents_never_panic() {
     scratch.run("./counted");
     scratch.write("m.csv", "source,destination,bytes,job\n0,1,5,0\n1,2,18446744073709551,0\n2,0,1e3,1\n");
     scratch.write("t.conf", "SwitchName=a Nodes=n[1-2,04]x\nSwitchName=b Nodes=c Switches=a\n");
-    for (name, usual) in [("gmon.out", 10), ("m.csv", 300), ("t.conf", 300)] {
+    let rank = |task| {
+        format!(
+            "1:0:1:{task}:1:0:{task}0:1\n2:0:1:{task}:1:{task}0:50000002:1:50100004:1:42000050:77\n1:0:1:{task}:1:{task}0:50:13\n1:0:1:{task}:1:50:90:14\n"
+        )
+    };
+    scratch.write(
+        "t.prv",
+        format!(
+            "#Paraver (0):90_ns:1(1):1:2(1:1,1:1)\nc:1:1:2:1:2\n{}{}3:0:1:1:1:10:50:0:1:2:1:20:50:99999:0\n",
+            rank(1),
+            rank(2)
+        ),
+    );
+    scratch.write("t.pcf", "EVENT_TYPE\n0 50000002 MPI\nVALUES\n1 MPI_Allreduce\n");
+    scratch.run("rankscope report t.prv");
+    for (name, usual) in [("gmon.out", 10), ("t.prv", 1000), ("m.csv", 300), ("t.conf", 300)] {
         let (path, sound) = (scratch.path(name), std::fs::read(scratch.path(name)).unwrap());
         for seed in 0..rounds(usual) {
             let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), sound.clone());

@@ -193,9 +193,11 @@ impl Writer {
         for (id, frame) in (frames.first..=u32::MAX).zip(frames.items) {
             let caller = (frame.caller != 0).then(|| self.stack(id.wrapping_sub(frame.caller), code));
             let place = match frame.place {
-                records::Place::Code { module, address } => {
-                    self.modules.get(&module).map_or(Place::Lost, |&module| Place::Code(module, address))
-                }
+                records::Place::Code { module, address } => self
+                    .modules
+                    .get(&module)
+                    .filter(|_| address < 1 << 62)
+                    .map_or(Place::Lost, |&module| Place::Code(module, address)),
                 records::Place::Routine(name) => Place::Routine(code.add_text(&name)),
                 records::Place::Mark(mark) => Place::Mark(mark),
             };
