@@ -3,6 +3,7 @@
 
 use rankscope_format::records::{MpiStatus, World};
 
+use crate::calls::Caller;
 use crate::clock::{self, Scale};
 use crate::process::{self, Process};
 use crate::recorder::Recorder;
@@ -97,7 +98,13 @@ impl Thread {
     }
 
     /// A finalisation is about to be called.
-    pub fn mpi_finalising(&self) {
+    pub fn mpi_finalising(&self, caller: Caller) {
+        let now = clock::ticks();
+        self.counters.at_boundary(now, self.calls.inside.get());
+        if self.ends_burst(now) {
+            self.record_burst(caller, now);
+            self.call_ended(Some(caller), [now, now]);
+        }
         self.change_window(|recorder| {
             if let Some(window) = &mut recorder.window {
                 window.users = window.users.saturating_sub(1);

@@ -62,6 +62,27 @@ fn lammps_shows_its_steps_and_its_neighbour_lists() {
 }
 
 #[test]
+fn steps_are_counted_whatever_some_of_them_skip_or_add() {
+    let scratch = Scratch::new();
+    OPEN_MPI.build(&scratch, "$P/structure/uneven.c", "");
+    scratch.run(&format!("rankscope run -o p -- {} ./program", OPEN_MPI.launcher(1)));
+    assert_eq!(scratch.table("p iterations").0.len(), 200);
+}
+
+#[test]
+fn computation_before_the_first_call_and_after_the_last_has_its_phases() {
+    let scratch = Scratch::new();
+    scratch.write("ends.c", "#include <mpi.h>\nstatic void spin(double time) { for (double until = MPI_Wtime() + time; MPI_Wtime() < until;); }\nint main(void) { MPI_Init(0, 0); spin(0.6); MPI_Barrier(MPI_COMM_WORLD); spin(0.2); return MPI_Finalize(); }");
+    OPEN_MPI.build(&scratch, "ends.c", "");
+    for options in ["", "--trace"] {
+        scratch.run(&format!("rm -rf p; rankscope run -o p {options} -- {} ./program", OPEN_MPI.launcher(1)));
+        let phases = scratch.table("p phases");
+        assert_eq!(phases.lines("bursts"), ["1", "1"], "{options}");
+        assert_near(phases.0[0].number("share"), 0.75, 0.05);
+    }
+}
+
+#[test]
 fn a_long_run_is_estimated_from_its_first_bursts() {
     let scratch = Scratch::new();
     scratch.write("long.c", "#include <mpi.h>\nint main(void) { MPI_Init(0, 0); for (int turn = 0; turn < 30000; turn++) { for (double until = MPI_Wtime() + 4e-5; MPI_Wtime() < until;); MPI_Barrier(MPI_COMM_WORLD); } return MPI_Finalize(); }");

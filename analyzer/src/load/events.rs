@@ -62,6 +62,7 @@ pub struct Recorded {
 pub trait Names {
     fn stack(&mut self, id: u32) -> StackId;
     fn gap(&mut self) -> StackId;
+    fn edge(&mut self, name: &str) -> StackId;
     fn region(&mut self, id: u32) -> Arc<str>;
 }
 
@@ -124,7 +125,10 @@ impl Recorded {
                         });
                     }
                 }
-                Event::Close => self.closed = Some(begin),
+                Event::Close => {
+                    thread.take_counts(begin);
+                    self.closed = Some(begin);
+                }
                 Event::Open => match (self.main, self.closed.take()) {
                     (None, _) => (self.main, thread.lane.start) = (Some(self.current), begin),
                     (Some(main), Some(closed)) => {
@@ -273,6 +277,8 @@ impl Recorded {
             lane.is_main = Some(index) == main;
             if !lane.is_main {
                 lane.start = lane.calls.first().map_or(0, |call| call.begin());
+            } else if self.traced && self.main.is_some() {
+                lane.edges = [Some(names.edge("(start)")), self.closed.map(|_| names.edge("(end)"))];
             }
             lane.end = lane.calls.last().map_or(lane.start, |call| call.end()).max(if lane.is_main {
                 end
@@ -301,6 +307,7 @@ impl Recorded {
             lane.bursts
                 .iter_mut()
                 .for_each(|burst| burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1)));
+            lane.edges = lane.edges.map(|site| site.map(|site| ids.stack(site)));
             lane.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
         }
     }

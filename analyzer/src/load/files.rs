@@ -118,6 +118,11 @@ impl Names for (&mut Writer, &mut Code) {
         self.1.add_stack(None, Place::Mark(records::Mark::Paused))
     }
 
+    fn edge(&mut self, name: &str) -> StackId {
+        let name = self.1.add_text(name);
+        self.1.add_stack(None, Place::Routine(name))
+    }
+
     fn region(&mut self, id: u32) -> Arc<str> {
         self.0.regions.get(id).map_or("(lost)".into(), |region| region.path.clone())
     }

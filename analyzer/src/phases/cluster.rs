@@ -25,7 +25,6 @@ const OTHER_IPC: f64 = 1.1;
 /// Fewer samples say nothing about a group's code.
 const FEWEST_SAMPLES: usize = 4;
 
-#[derive(Clone, Copy)]
 struct Member {
     row: u32,
     index: u32,
@@ -33,8 +32,21 @@ struct Member {
     nth: u32,
     /// Logarithms: of its instructions or else its duration, over the rank's mean; and of its IPC.
     point: (f64, f64),
-    /// The function of most of its samples, how many it has, and whether they are all of that.
-    function: Option<(FunctionId, u32, bool)>,
+    /// How many samples it has of each function.
+    samples: Box<[(usize, FunctionId)]>,
+}
+
+impl Member {
+    /// The function of most of its samples.
+    fn function(&self) -> Option<FunctionId> {
+        Some(self.samples.iter().max()?.1)
+    }
+
+    /// It has several samples, and nearly all are of one function.
+    fn is_pure(&self) -> bool {
+        let all: usize = self.samples.iter().map(|samples| samples.0).sum();
+        all >= 3 && self.samples.iter().any(|samples| 5 * samples.0 >= 4 * all)
+    }
 }
 
 /// What a set of members is like.
@@ -81,9 +93,9 @@ impl Traits {
         };
         for member in members {
             traits.time += piece(rows, member).time();
-            if let Some((function, samples, _)) = member.function {
-                *traits.mix.entry(function).or_default() += f64::from(samples);
-                traits.samples += samples as usize;
+            for &(samples, function) in &member.samples {
+                *traits.mix.entry(function).or_default() += samples as f64;
+                traits.samples += samples;
             }
         }
         traits
@@ -124,6 +136,8 @@ fn cycle(rows: &[Row], members: &[Member]) -> usize {
     const ENOUGH: usize = 20_000;
     let members = &members[..members.len().min(ENOUGH)];
     let longest = members.iter().map(|member| member.nth as usize + 1).max().unwrap_or(0) / 4;
+    // Ranks in step are sampled at the same points, so they add little to what one of them shows.
+    let enough = 2 * FEWEST_SAMPLES * members.iter().map(|member| member.row).dedup().count();
     let kinds = |length: usize| {
         let mut kinds: Vec<Traits> = Vec::new();
         for turn in 0..length {
@@ -133,7 +147,7 @@ fn cycle(rows: &[Row], members: &[Member]) -> usize {
                 |member| member.point.0,
             );
             let differs = |kind: &Traits| {
-                kind.same_code(&traits) == Some(false)
+                kind.samples.min(traits.samples) >= enough && kind.same_code(&traits) == Some(false)
                     || !kind.same_size(&traits)
                         && (kind.size - traits.size).abs() > 2.0 * (kind.spread + traits.spread)
             };
@@ -150,9 +164,8 @@ fn split(rows: &[Row], members: Vec<Member>, has_counts: bool, smallest: f64) ->
     let time = |members: &mut dyn Iterator<Item = &Member>| {
         members.map(|member| piece(rows, member).time()).sum::<f64>()
     };
-    let is_pure = |member: &&Member| matches!(member.function, Some((_, 3.., true)));
-    if time(&mut members.iter().filter(is_pure)) > 0.8 * time(&mut members.iter()) {
-        return split_by(members, |member| member.function.map(|function| function.0));
+    if time(&mut members.iter().filter(|member| member.is_pure())) > 0.8 * time(&mut members.iter()) {
+        return split_by(members, Member::function);
     }
     let ranks = members.iter().map(|member| member.row).dedup().count();
     if members.len() < FEWEST * ranks {
@@ -186,12 +199,8 @@ fn groups(rows: &[Row], blamer: &mut Blamer) -> Vec<Vec<Member>> {
     let mut members = Vec::new();
     for (row, Row { lane, pieces }) in (0..).zip(rows) {
         for (index, piece) in (0..).zip(pieces) {
-            let functions = blamer.samples(lane, piece).map(|sample| sample.0).sorted().collect_vec();
-            let function =
-                functions.iter().dedup_with_count().max().map(|(most, &function)| {
-                    (function, functions.len() as u32, 5 * most >= 4 * functions.len())
-                });
-            members.push(Member { row, index, nth: 0, point: (0.0, 0.0), function });
+            let samples = blamer.samples(lane, piece).map(|sample| sample.0).sorted().dedup_with_count();
+            members.push(Member { row, index, nth: 0, point: (0.0, 0.0), samples: samples.collect() });
         }
     }
     split_by(members, |member| piece(rows, member).sites)
@@ -261,9 +270,9 @@ pub fn cluster(rows: &mut [Row], blamer: &mut Blamer, smallest: f64) {
         let joins = |(leader, theirs): &&(Traits, Piece)| {
             let same_end = theirs.sites.map(|sites| sites.1) == example.sites.map(|sites| sites.1)
                 && (theirs.sites != example.sites || theirs.turn != example.turn || traits.time < smallest);
-            let same_code = leader.same_code(&traits).or_else(|| {
-                traits.mix.keys().any(|function| !leader.mix.contains_key(function)).then_some(false)
-            });
+            let foreign = traits.mix.iter().filter(|(function, _)| !leader.mix.contains_key(function));
+            let is_foreign = 2.0 * foreign.map(|(_, samples)| samples).sum::<f64>() > traits.samples as f64;
+            let same_code = leader.same_code(&traits).or(is_foreign.then_some(false));
             (leader.same_size(&traits) || is_rare && same_end)
                 && leader.same_ipc(&traits) != Some(false)
                 && same_code.unwrap_or(same_end)

@@ -1,9 +1,13 @@
 //! The main loop: where it starts, its period, and the turns that are slow.
 //!
 //! A burst's symbol is the call that ends it, so a step that does extra work now and then is still a
-//! step; where that call ends a cycle of phases, it is the phase too. The period is the shortest lag at which one rank's symbols nearly all repeat.
+//! step; where that call ends a cycle of phases, it is the phase too. The period is the shortest lag at
+//! which one rank's symbols nearly all repeat.
+
+use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rankscope_format::events::{LONG_BURST, SHORTEST_BURST};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Phases, Piece, Row};
@@ -66,10 +70,12 @@ type Symbol = (Option<StackId>, u32);
 
 /// The pieces that start iterations, if they repeat.
 fn markers(row: &Row) -> Option<Vec<usize>> {
-    let cyclic: FxHashSet<StackId> =
-        row.pieces.iter().filter(|piece| piece.turn > 0).filter_map(|piece| Some(piece.sites?.1)).collect();
+    let ends = |piece: &Piece| Some(piece.sites?.1);
+    let all = row.pieces.iter().filter_map(ends).counts();
+    let mut cyclic = row.pieces.iter().filter(|piece| piece.turn > 0).filter_map(ends).counts();
+    cyclic.retain(|site, turns| 3 * *turns > all[site]);
     let symbol = |piece: &Piece| match piece.sites {
-        Some((_, site)) if !cyclic.contains(&site) => (Some(site), 0),
+        Some((_, site)) if !cyclic.contains_key(&site) => (Some(site), 0),
         sites => (sites.map(|sites| sites.1), piece.phase),
     };
     let mut major = row.pieces.iter().enumerate().filter(|(_, piece)| piece.phase != u32::MAX).collect_vec();
@@ -86,15 +92,18 @@ fn markers(row: &Row) -> Option<Vec<usize>> {
         symbols.iter().zip(&symbols[lag..]).filter(|(a, b)| a != b).nth(allowed).is_none()
     };
     let lag = (1..=LONGEST_PERIOD.min(symbols.len() / FEWEST)).find(repeats);
-    // The marker is the first symbol that comes in every period, or with no period, the one with most time.
     let in_a_period =
         |symbol: &Symbol| lag.map_or(1.0, |lag| (times[symbol].0 * lag) as f64 / major.len() as f64);
-    let marker = match lag {
-        Some(_) => symbols.iter().find(|symbol| in_a_period(symbol) > 0.75),
-        None => symbols.iter().max_by_key(|symbol| times[symbol].1),
-    }?;
+    let each = |symbol: &Symbol| in_a_period(symbol).round() as usize;
+    // A short burst is not recorded in every turn, and an inner loop's count may vary, so turns are counted
+    // by the rarest of the long ones. The first symbol that agrees with that one marks them.
+    let is_short = |symbol: &Symbol| times[symbol].1 < 3 * SHORTEST_BURST * times[symbol].0 as u64;
+    let regular = || symbols.iter().filter(|symbol| in_a_period(symbol) > 0.75);
+    let surest = regular().min_by_key(|symbol| (is_short(symbol), each(symbol), Reverse(times[symbol].1)))?;
+    let agrees = |symbol: &&Symbol| times[symbol].0 * each(surest) == times[surest].0 * each(symbol);
+    let marker = if lag.is_some() { regular().find(agrees)? } else { surest };
     let all = major.iter().filter(|(_, piece)| symbol(piece) == *marker).map(|&(at, _)| at);
-    Some(all.step_by(in_a_period(marker).round() as usize).collect())
+    Some(all.step_by(each(marker)).collect())
 }
 
 /// Set-up often runs the loop's body once. It shows by a call, between that and the next, that is in no later turn.
@@ -136,9 +145,9 @@ pub fn main_loop(scope: &Scope, phases: &Phases) -> Option<Loop> {
     let whole = markers.iter().tuple_windows().filter(|&(&from, &to)| {
         let resumed = &row.lane.resumed[row.lane.resumed.partition_point(|&at| at <= pieces[from].begin)..];
         resumed.first().is_none_or(|&at| at > pieces[to].begin)
-            && pieces[from + 1..=to].iter().all(|piece| {
-                !piece.after_gap || pieces[from].duration() >= rankscope_format::events::LONG_BURST
-            })
+            && pieces[from + 1..=to]
+                .iter()
+                .all(|piece| !piece.after_gap || pieces[from].duration() >= LONG_BURST)
     });
     let mut iterations = whole.map(|(&from, &to)| turn(pieces[from].begin, pieces[to].begin)).collect_vec();
     // With no call between start-up and the loop, the first burst holds both.

@@ -134,6 +134,8 @@ pub struct Lane {
     /// The id of its first call. Ids run on through a job's lanes.
     pub first: u32,
     pub calls: Vec<Call>,
+    /// What stands for a call at `start` and at `end`, where computation in a trace is known to reach them.
+    pub edges: [Option<StackId>; 2],
     /// Those recorded as such, with no trace.
     pub bursts: Vec<Burst>,
     /// When bursts with counts ended, and a row of counts for each.
@@ -258,9 +260,12 @@ impl Timeline {
 
     /// The computation between a lane's calls, where that is not very short.
     pub fn bursts<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = Burst> + 'a {
-        let bounds = lane.calls.iter().copied().filter(|&call| self.kind(call) != Kind::Local);
+        let calls = lane.calls.iter().copied().filter(|&call| self.kind(call) != Kind::Local);
+        let edge = |site: Option<StackId>, at| site.map(|site| Call::new(at, at, site));
+        let bounds =
+            edge(lane.edges[0], lane.start).into_iter().chain(calls).chain(edge(lane.edges[1], lane.end));
         let between = itertools::Itertools::tuple_windows(bounds)
-            .filter(|(before, after): &(Call, Call)| after.begin() - before.end() >= SHORTEST_BURST);
+            .filter(|(before, after): &(Call, Call)| after.begin() >= before.end() + SHORTEST_BURST);
         let traced = between.map(|(before, after)| Burst {
             begin: before.end(),
             end: after.begin(),

@@ -115,7 +115,7 @@ fn place_in_world(mpi: &Mpi) -> Option<(u32, u32)> {
 pub fn finalize(call: &Call, loaded: &Loaded) -> usize {
     // SAFETY: MPI is about to read it too.
     let session = unsafe { session(call, loaded) };
-    contain(|| call.thread.mpi_finalising());
+    contain(|| call.thread.mpi_finalising(call.caller));
     let returned = call.plain();
     contain(|| {
         let mut sessions = sessions();
