@@ -101,7 +101,9 @@ fn slurm_runs_both_forms_takes_the_host_file_and_a_cancelled_job_keeps_its_data(
     scratch.write("batch", batch);
     let script = "job=$(sbatch --parsable -N 2 --exclusive -o log batch)
         until [ -e hung ]; do [ -n \"$(squeue -h)\" ] || { cat log slurm/*.log; exit 1; }; sleep 0.2; done
-        scancel $job; while [ -n \"$(squeue -h)\" ]; do sleep 0.2; done; ! pgrep -x 'ending|rankscope'";
+        scancel $job; while [ -n \"$(squeue -h)\" ]; do sleep 0.2; done
+        # Slurm loses sight of `run` once the batch script has died, and the summary takes a moment more.
+        for try in $(seq 100); do pgrep -ax 'ending|rankscope' || exit 0; sleep 0.1; done; exit 1";
     on_cluster(&scratch, "--slurm", script);
     assert_melt_across_hosts(&scratch, "whole");
     assert_melt_across_hosts(&scratch, "lmp.*.rankscope");
