@@ -59,6 +59,7 @@ impl<const N: usize> Text<N> {
 /// The public part of `struct link_map`, as offsets.
 const L_ADDR: u64 = 0;
 const L_NAME: u64 = 8;
+const L_LD: u64 = 16;
 const L_NEXT: u64 = 24;
 
 unsafe extern "C" {
@@ -138,11 +139,45 @@ fn link_maps(memory: &mut Memory) -> impl Iterator<Item = (u64, u64)> {
 }
 
 fn discover(address: u64, memory: &mut Memory) -> Option<&'static Module> {
+    let (map, bias, start) =
+        starting_at_bias(address, memory).or_else(|| linked_at_an_address(address, memory))?;
+    let headers = program_headers(start, memory)?;
+    let name = memory.word(map + L_NAME).and_then(|name| memory.string(name))?;
+    add(map, bias, headers, name, memory).filter(|module| module.span.contains(&address))
+}
+
+/// The list entry, the bias and the start of the library that holds `address`, if it was linked at 0.
+fn starting_at_bias(address: u64, memory: &mut Memory) -> Option<(u64, u64, u64)> {
     let below = link_maps(memory).skip(1).filter(|&(_, bias)| bias <= address);
     let (map, bias) = below.max_by_key(|&(_, bias)| bias)?;
-    let headers = program_headers(bias, memory)?;
-    let name = memory.word(map + L_NAME).and_then(|name| memory.string(name))?;
-    span(bias, headers)?.contains(&address).then(|| add(map, bias, headers, name, memory))?
+    span(bias, program_headers(bias, memory)?)?.contains(&address).then_some((map, bias, bias))
+}
+
+/// The same for the next library above `address`, if it is new and was linked elsewhere. The list then gives
+/// only its dynamic section, so its start is looked for below that.
+fn linked_at_an_address(address: u64, memory: &mut Memory) -> Option<(u64, u64, u64)> {
+    const PAGE: u64 = 4096;
+    const MOST_PAGES: usize = 1 << 18;
+    static NOT_FOUND: AtomicU64 = AtomicU64::new(0);
+    let mut entries = Memory::new();
+    let all =
+        link_maps(&mut entries).skip(1).filter_map(|(map, bias)| Some((memory.word(map + L_LD)?, map, bias)));
+    let (dynamic, map, bias) = all.filter(|entry| entry.0 > address).min()?;
+    let is_known = seen().any(|module| module.link_map == map && module.is_loaded(memory));
+    let mut starts_at = |start| {
+        program_headers(start, memory).is_some_and(|headers| {
+            segments(bias, headers, libc::PT_DYNAMIC).any(|range| range.start == dynamic)
+        })
+    };
+    if is_known || starts_at(bias) || NOT_FOUND.load(Relaxed) == dynamic {
+        return None;
+    }
+    let start =
+        (0..=dynamic / PAGE).rev().take(MOST_PAGES).map(|page| page * PAGE).find(|&page| starts_at(page));
+    if start.is_none() {
+        NOT_FOUND.store(dynamic, Relaxed);
+    }
+    Some((map, bias, start?))
 }
 
 fn program_headers(start: u64, memory: &mut Memory) -> Option<&'static [Elf64_Phdr]> {
@@ -238,7 +273,7 @@ impl Module {
         memory.word(self.link_map + L_ADDR) == Some(self.bias)
             && memory.word(self.link_map + L_NAME).and_then(|name| memory.string(name))
                 == Some(self.name.get())
-            && program_headers(self.bias, memory).map(|headers| fingerprint(self.bias, headers, memory))
+            && program_headers(self.span.start, memory).map(|headers| fingerprint(self.bias, headers, memory))
                 == Some(self.fingerprint)
     }
 

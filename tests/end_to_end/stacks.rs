@@ -75,9 +75,9 @@ fn awkward_frames_unwind_to_main_and_no_time_counts_twice() {
 fn libraries_at_one_address_keep_their_own_names_and_stripped_code_gets_none() {
     let scratch = Scratch::new();
     scratch.compile("stacks/reload", "-s");
-    // They ask for an address far from where anything else is mapped.
+    // They are linked at an address, as by `prelink`, far from where anything else is mapped.
     let build =
-        "cc -O2 -g -shared -fPIC -fno-toplevel-reorder -Wl,-Ttext-segment=0x200000000000 $P/stacks/plugin.c";
+        "cc -O2 -g -shared -fPIC -fno-toplevel-reorder -Wl,-Ttext-segment=0x3000000000 $P/stacks/plugin.c";
     scratch.run(&format!(
         "{build} -DNAME=first -o a.so && {build} -DNAME=other -o b.so && {build} -DNAME=gone -s -o c.so"
     ));
