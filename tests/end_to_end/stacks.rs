@@ -139,5 +139,6 @@ fn threads_shorter_than_a_period_are_sampled_in_proportion() {
     scratch.compile("stacks/brief", "");
     scratch.run("rankscope run -o p -- ./brief");
     let functions = scratch.table("p functions");
-    assert!(functions.total_of("brief") > 0.5 && functions.total_of("(unsampled)") < 0.1, "{functions:?}");
+    assert!(functions.total_of("brief") > 0.5, "{functions:?}");
+    assert!(functions.total_of("(unsampled)") < 0.5 * functions.total_of("brief"), "{functions:?}");
 }

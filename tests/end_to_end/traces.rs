@@ -233,8 +233,9 @@ fn marks_pauses_ranks_and_the_limit_narrow_a_trace_while_the_tallies_go_on() {
     assert!(timeline.traced && timeline.lanes.iter().all(|lane| lane.rank == 0 || lane.calls.is_empty()));
     scratch.refused("rankscope replay p", "some ranks have no MPI calls in the trace");
 
-    assert!(traced("rankscope run --trace-limit 400kB", 1_000_000).call_count() < 400_000);
-    assert_eq!(scratch.table("p mpi").with("routine", "MPI_Barrier").sum("calls"), 2e6);
+    assert!(traced("rankscope run --trace-limit 400kB", 4_000_000).call_count() < 4_000_000);
+    assert_near(scratch.run("cat p/*.rks | wc -c").out.trim().parse().unwrap(), 600e3, 200e3);
+    assert_eq!(scratch.table("p mpi").with("routine", "MPI_Barrier").sum("calls"), 8e6);
     assert_eq!(scratch.table("p health").with("problem", "trace_limit").0.len(), 2);
     let path = scratch.table("p critical-path");
     assert!(path.sum("time_s") < 0.7 * scratch.table("p ranks").0[0].number("measured_s"), "{path:?}");

@@ -26,7 +26,7 @@ int main(int count, char **words) {
         if (!strcmp(words[1], "tiny_writes"))
             for (int part = 0; part < (healthy ? 1 : 30000); part++) CHECK(write(file, data, healthy ? 240000 : 8) > 0);
         else
-            for (int part = 0; part < (healthy ? 150 : 300 * rank); part++) CHECK(pwrite(file, data, sizeof data, 0) > 0);
+            for (int part = 0; part < (healthy ? 500 : 1000 * rank); part++) CHECK(pwrite(file, data, sizeof data, 0) > 0);
     }
     return MPI_Finalize();
 }
