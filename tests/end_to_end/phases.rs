@@ -56,8 +56,11 @@ fn lammps_shows_its_steps_and_its_neighbour_lists() {
         assert_eq!(scratch.table("p iterations").0.len(), 250, "{report}");
         assert_eq!(phases.0[0].cells("function bursts"), "LAMMPS_NS::PairLJCut::compute 476", "{report}");
         // Set-up builds the lists once more, in the same code.
-        let building = phases.one("function", "LAMMPS_NS::NPairHalfBinAtomonlyNewton::build");
+        let building = phases.one("after", "LAMMPS_NS::CommBrick::borders");
         assert!((24.0..=26.0).contains(&building.number("bursts")), "{report}");
+        // It computes forces too, and with a sample to a burst either function may come first.
+        let line = report.lines().find(|line| line.starts_with("  B ")).unwrap();
+        assert!(line.contains("NPairHalfBinAtomonlyNewton::build"), "{report}");
     }
 }
 
