@@ -62,6 +62,9 @@ pub struct Paraver<'a> {
     job: &'a Job,
     timeline: &'a Timeline,
     start: u64,
+    end: u64,
+    /// The trace lacks nothing of the measured part.
+    is_whole: bool,
     hosts: IndexSet<&'a str>,
     /// For each lane, `cpu:application:task:thread`.
     objects: Vec<String>,
@@ -90,8 +93,11 @@ impl<'a> Paraver<'a> {
         });
         let sites: IndexSet<StackId> =
             timeline.lanes.iter().flat_map(|lane| &lane.calls).map(|call| call.site()).collect();
+        let (start, end) = timeline.span();
         Ok(Paraver {
-            start: timeline.span().0,
+            start,
+            end,
+            is_whole: trace::omission(job).is_none(),
             hosts: job.ranks.iter().map(|rank| rank.host.as_deref().unwrap_or("unknown")).collect(),
             objects: threads.collect(),
             routines: sites.iter().map(|&site| code.innermost(site)).collect(),
@@ -111,7 +117,7 @@ impl<'a> Paraver<'a> {
     }
 
     fn time(&self, time: u64) -> u64 {
-        time.min(self.timeline.span().1).saturating_sub(self.start)
+        time.min(self.end).saturating_sub(self.start)
     }
 
     /// A site's state, and the type and value of its event.
@@ -191,8 +197,7 @@ impl<'a> Paraver<'a> {
         });
         let last = lane.calls.last().map_or(lane.start, |call| call.end());
         // Around a part of a run, and for a rank that was left out, tracing was off.
-        let (is_whole, is_traced) =
-            (!lane.is_main || trace::omission(self.job).is_none(), !lane.calls.is_empty());
+        let (is_whole, is_traced) = (!lane.is_main || self.is_whole, !lane.calls.is_empty());
         let states = [state(self.start, lane.start, if is_whole { 2 } else { NOT_TRACED })]
             .into_iter()
             .chain(calls)
