@@ -2,7 +2,7 @@
 //! All of it may run in a signal handler.
 
 /// The smallest page of any supported machine.
-const PAGE: u64 = 4096;
+pub(crate) const PAGE: u64 = 4096;
 /// A multiple of every supported page size.
 pub const GUARD: usize = 64 << 10;
 

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 use rankscope_format::records;
 
-use crate::memory::{Mapping, Memory};
+use crate::memory::{Mapping, Memory, PAGE};
 use crate::stack::MODULE_LIMIT;
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -156,7 +156,6 @@ fn starting_at_bias(address: u64, memory: &mut Memory) -> Option<(u64, u64, u64)
 /// The same for the next library above `address`, if it is new and was linked elsewhere. The list then gives
 /// only its dynamic section, so its start is looked for below that.
 fn linked_at_an_address(address: u64, memory: &mut Memory) -> Option<(u64, u64, u64)> {
-    const PAGE: u64 = 4096;
     const MOST_PAGES: usize = 1 << 18;
     static NOT_FOUND: AtomicU64 = AtomicU64::new(0);
     let mut entries = Memory::new();

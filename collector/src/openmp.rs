@@ -204,6 +204,12 @@ impl Thread {
         })
     }
 
+    /// That of the region which this thread has opened with a team of this size, if it has.
+    #[inline]
+    fn opened_key(&self, team: u64) -> Option<Key> {
+        self.key(Construct(self.openmp.opened.get() as u16), false, team).filter(|_| team > 0)
+    }
+
     #[inline]
     fn tally_construct(&self, key: Option<Key>, amounts: [u64; 4]) {
         if let Some(key) = key {
@@ -249,8 +255,7 @@ impl Thread {
         let now = self.own_ticks().saturating_sub(self.calls.ticks_in_call(clock::ticks()).unwrap_or(0));
         let mut add = |key: Option<Key>, amounts| all.extend(key.map(|key| (Label::new(key), amounts)));
         self.share_out(doing, now.saturating_sub(self.openmp.since.get()), &mut add);
-        let opened = self.key(Construct(self.openmp.opened.get() as u16), false, team).filter(|_| team > 0);
-        add(opened, [1, now.saturating_sub(self.openmp.opened_at.get()), 0, 0]);
+        add(self.opened_key(team), [1, now.saturating_sub(self.openmp.opened_at.get()), 0, 0]);
         all
     }
 
@@ -311,10 +316,7 @@ impl Thread {
         let (team, wall) =
             (self.openmp.team.get(), self.own_ticks().saturating_sub(self.openmp.opened_at.get()));
         self.openmp.team.set(0);
-        self.tally_construct(
-            self.key(Construct(self.openmp.opened.get() as u16), false, team).filter(|_| team > 0),
-            [1, wall, 0, 0],
-        );
+        self.tally_construct(self.opened_key(team), [1, wall, 0, 0]);
     }
 
     /// What a worker's stack hangs under. May run in a signal handler.

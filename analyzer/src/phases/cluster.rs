@@ -65,6 +65,11 @@ fn piece<'a>(rows: &'a [Row], member: &Member) -> &'a Piece {
     &rows[member.row as usize].pieces[member.index as usize]
 }
 
+/// How many ranks they are from. They must be in the order of rows.
+fn ranks(members: &[Member]) -> usize {
+    members.iter().map(|member| member.row).dedup().count()
+}
+
 /// The first quartile, the median and the third.
 fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     let length = values.len();
@@ -137,7 +142,7 @@ fn cycle(rows: &[Row], members: &[Member]) -> usize {
     let members = &members[..members.len().min(ENOUGH)];
     let longest = members.iter().map(|member| member.nth as usize + 1).max().unwrap_or(0) / 4;
     // Ranks in step are sampled at the same points, so they add little to what one of them shows.
-    let enough = 2 * FEWEST_SAMPLES * members.iter().map(|member| member.row).dedup().count();
+    let fewest_samples = 2 * FEWEST_SAMPLES * ranks(members);
     let kinds = |length: usize| {
         let mut kinds: Vec<Traits> = Vec::new();
         for turn in 0..length {
@@ -147,7 +152,7 @@ fn cycle(rows: &[Row], members: &[Member]) -> usize {
                 |member| member.point.0,
             );
             let differs = |kind: &Traits| {
-                kind.samples.min(traits.samples) >= enough && kind.same_code(&traits) == Some(false)
+                kind.samples.min(traits.samples) >= fewest_samples && kind.same_code(&traits) == Some(false)
                     || !kind.same_size(&traits)
                         && (kind.size - traits.size).abs() > 2.0 * (kind.spread + traits.spread)
             };
@@ -167,7 +172,7 @@ fn split(rows: &[Row], members: Vec<Member>, has_counts: bool, smallest: f64) ->
     if time(&mut members.iter().filter(|member| member.is_pure())) > 0.8 * time(&mut members.iter()) {
         return split_by(members, Member::function);
     }
-    let ranks = members.iter().map(|member| member.row).dedup().count();
+    let ranks = ranks(&members);
     if members.len() < FEWEST * ranks {
         return vec![members];
     }
@@ -270,9 +275,11 @@ pub fn cluster(rows: &mut [Row], blamer: &mut Blamer, smallest: f64) {
         let joins = |(leader, theirs): &&(Traits, Piece)| {
             let same_end = theirs.sites.map(|sites| sites.1) == example.sites.map(|sites| sites.1)
                 && (theirs.sites != example.sites || theirs.turn != example.turn || traits.time < smallest);
-            let foreign = traits.mix.iter().filter(|(function, _)| !leader.mix.contains_key(function));
-            let is_foreign = 2.0 * foreign.map(|(_, samples)| samples).sum::<f64>() > traits.samples as f64;
-            let same_code = leader.same_code(&traits).or(is_foreign.then_some(false));
+            let same_code = leader.same_code(&traits).or_else(|| {
+                let foreign = traits.mix.iter().filter(|(function, _)| !leader.mix.contains_key(function));
+                (2.0 * foreign.map(|(_, samples)| samples).sum::<f64>() > traits.samples as f64)
+                    .then_some(false)
+            });
             (leader.same_size(&traits) || is_rare && same_end)
                 && leader.same_ipc(&traits) != Some(false)
                 && same_code.unwrap_or(same_end)
