@@ -28,5 +28,6 @@ mod regions;
 mod routine_table;
 mod serial;
 mod stacks;
+mod stored;
 mod traces;
 mod view;
