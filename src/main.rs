@@ -12,7 +12,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use rankscope_analyzer::{Error, text};
+use rankscope_analyzer::{Error, pool, text};
+
+use commands::Command;
 
 /// Shows where a parallel program's time goes.
 ///
@@ -21,7 +23,7 @@ use rankscope_analyzer::{Error, text};
 #[command(name = "rankscope", version, max_term_width = 100)]
 struct Arguments {
     #[command(subcommand)]
-    command: commands::Command,
+    command: Command,
 }
 
 /// Tells the user something. A closed standard error is no reason to fail.
@@ -36,7 +38,13 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 fn main() -> ExitCode {
-    match Arguments::parse().command.execute() {
+    let command = Arguments::parse().command;
+    // Beside a program, threads would count against its limits, so these start theirs once it has ended.
+    let runs_program = matches!(command, Command::Run(_) | Command::Stat(_));
+    if !runs_program {
+        pool::start();
+    }
+    match command.execute() {
         Ok(status) => status,
         // The reader, such as `head`, has all it wants.
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

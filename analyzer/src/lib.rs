@@ -10,6 +10,7 @@
 //! - [`network`]: topologies, and where ranks sit in them. [`mapping`]: where they should.
 //! - [`report`]: results as text. [`tables`]: as rows. [`export`]: as files for other programs.
 //! - [`spread`], [`text`]: statistics over ranks, and numbers and names for people to read.
+//! - [`pool`]: the threads that share the work.
 
 pub mod calls;
 pub mod compare;
@@ -30,6 +31,7 @@ pub mod openmp;
 pub mod overview;
 mod paraver;
 pub mod phases;
+pub mod pool;
 pub mod profile;
 pub mod progress;
 pub mod regions;

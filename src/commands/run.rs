@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
+use rankscope_analyzer::{Options, Profile, Scope, health, pool, report, text};
 
 use rankscope_format::settings::{self, PerfEvent, Settings};
 
@@ -76,8 +76,12 @@ impl Run {
             Err(error) => return launch::despite(error, &program, &form),
         };
 
+        let leads = form.rank().is_none_or(|rank| rank == 0);
+        if leads {
+            pool::start();
+        }
         let profile = with_progress("reading", || ended.store_names());
-        if form.rank().is_none_or(|rank| rank == 0) {
+        if leads {
             let profile = profile.map_or_else(|| ended.whole_job(&form, WAIT_FOR_OTHERS), Ok);
             if let Err(error) = profile.and_then(|profile| summarise(&profile, &ended.directory)) {
                 crate::say(format_args!("{error:#}"));

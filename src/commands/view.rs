@@ -2,6 +2,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use rankscope_analyzer::pool::{self, Workers};
 use rankscope_analyzer::{Profile, Scope, load};
 
 use super::analysis::Analysis;
@@ -25,6 +26,9 @@ impl View {
         profiles.iter().try_for_each(|profile| self.analysis.scope(profile).map(drop))?;
         if !io::stdout().is_terminal() {
             bail!("\"view\" needs a terminal; \"rankscope report\" prints the same as text");
+        }
+        if pool::start() == Workers::CallerAlone {
+            bail!("\"view\" cannot start its threads (see \"ulimit -u\"); \"rankscope report\" needs none");
         }
         self.profiles = profiles.iter().map(|profile| profile.path.clone()).collect();
         rankscope_tui::browse(profiles, self).context("cannot go on browsing")
