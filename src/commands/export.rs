@@ -6,11 +6,13 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use rankscope_analyzer::calls::Paths;
 use rankscope_analyzer::export::{self, mpitrace};
-use rankscope_analyzer::tables::{self, TABLES, Table};
+use rankscope_analyzer::tables::{self, TABLES};
 use rankscope_analyzer::{Scope, trace};
 
 use super::analysis::{self, Analysis};
-use super::output::{TableFormat, make_directory, with_progress, write_to};
+use super::output::{
+    Existing, FileSet, TableFormat, Target, make_directory, named_file, with_progress, write_target,
+};
 
 /// Write a table as CSV or JSON, or the profile in another tool's format
 #[derive(clap::Args)]
@@ -32,6 +34,9 @@ pub struct Export {
     /// The file or directory to write [default: standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
+    /// Also replace files whose names rankscope chooses, such as those of --all
+    #[arg(long)]
+    force: bool,
     #[command(flatten)]
     analysis: Analysis,
 }
@@ -87,90 +92,140 @@ impl Export {
         let output = self.output.as_deref();
         match (self.format, table) {
             (Format::Csv | Format::Json, Some(table)) => {
-                self.write_table(with_progress("analysing", || table(&scope))?, output)
+                self.table_format().write(with_progress("analysing", || table(&scope))?, output)
             }
             (Format::Csv | Format::Json, None) => {
                 self.write_all(&scope, output.context("--all needs -o DIR")?)
             }
-            (Format::Folded, _) => stacks(&scope, output, export::folded),
-            (Format::Flamegraph, _) => {
-                stacks(&scope, file_path(output, "flamegraph.svg").as_deref(), export::flamegraph)
-            }
-            (Format::Pprof, _) => {
-                stacks(&scope, file_path(output, "profile.pb.gz").as_deref(), export::pprof)
-            }
-            (Format::Dot, _) => stacks(&scope, output, export::dot),
+            (Format::Folded, _) => self.stacks(&scope, None, export::folded),
+            (Format::Flamegraph, _) => self.stacks(&scope, Some("flamegraph.svg"), export::flamegraph),
+            (Format::Pprof, _) => self.stacks(&scope, Some("profile.pb.gz"), export::pprof),
+            (Format::Dot, _) => self.stacks(&scope, None, export::dot),
             (Format::Perfetto, _) => {
                 let timeline = trace::only_trace(&scope, "this format")?;
-                write_to(file_path(output, "trace.perfetto").as_deref(), |out| {
-                    export::perfetto(&scope, timeline, out)
-                })
+                let target = self.file_off_terminal("trace.perfetto")?;
+                write_target(target, |out| export::perfetto(&scope, timeline, out))
             }
-            (Format::Paraver, _) => paraver(&scope, output),
-            (Format::SendBytes, _) => send_bytes(&scope, output),
-            (Format::MpiProfile, _) => mpi_profiles(&scope, output.unwrap_or(Path::new("."))),
+            (Format::Paraver, _) => self.paraver(&scope),
+            (Format::SendBytes, _) => self.send_bytes(&scope),
+            (Format::MpiProfile, _) => self.mpi_profiles(&scope),
         }
     }
 
-    fn write_table(&self, table: Table, path: Option<&Path>) -> Result<()> {
-        if self.format == Format::Json { TableFormat::Json } else { TableFormat::Csv }.write(table, path)
+    fn table_format(&self) -> TableFormat {
+        if self.format == Format::Json { TableFormat::Json } else { TableFormat::Csv }
+    }
+
+    /// A file whose name the user did not give.
+    fn unnamed(&self, path: PathBuf) -> Target {
+        Target { path, existing: Existing::unless_forced(self.force) }
+    }
+
+    /// The file that -o names, or else the usual one, in the directory that -o names or here.
+    fn file(&self, usual: &str) -> Option<Target> {
+        match self.output.as_deref() {
+            None => Some(self.unnamed(usual.into())),
+            Some(directory) if directory.is_dir() => Some(self.unnamed(directory.join(usual))),
+            path => named_file(path),
+        }
+    }
+
+    /// What is not for people to read goes to standard output unless that is a terminal, and then to
+    /// its usual file.
+    fn file_off_terminal(&self, usual: &str) -> Result<Option<Target>> {
+        if self.output.is_some() {
+            return Ok(self.file(usual));
+        }
+        if !std::io::stdout().is_terminal() {
+            return Ok(None);
+        }
+        let target = self.unnamed(usual.into());
+        target.check_name()?;
+        crate::say(format_args!("writing {usual}"));
+        Ok(Some(target))
     }
 
     /// Those that the profile has data for.
     fn write_all(&self, scope: &Scope, directory: &Path) -> Result<()> {
-        make_directory(directory)?;
         let extension = if self.format == Format::Json { "json" } else { "csv" };
-        let mut tables = TABLES.iter().filter_map(|&(name, table)| Some((name, table(scope).ok()?)));
-        tables.try_for_each(|(name, table)| {
-            self.write_table(table, Some(&directory.join(name).with_extension(extension)))
-        })
+        let target = |name: &str| self.unnamed(directory.join(name).with_extension(extension));
+        for &(name, table) in TABLES.iter() {
+            // A file is only in the way of a table that has data.
+            if let Err(refusal) = target(name).check_name()
+                && table(scope).is_ok()
+            {
+                return Err(refusal);
+            }
+        }
+        make_directory(directory)?;
+        let mut files = FileSet::default();
+        for &(name, table) in TABLES.iter() {
+            if let Ok(table) = table(scope) {
+                files.write(&target(name), |out| self.table_format().encode(table, out))?;
+            }
+        }
+        files.put_in_place()
     }
-}
 
-/// What is not for people to read goes to standard output unless that is a terminal, and then to its usual file.
-fn file_path(output: Option<&Path>, usual: &str) -> Option<PathBuf> {
-    match output {
-        Some(path) if path.is_dir() => Some(path.join(usual)),
-        Some(path) => Some(path.to_owned()),
-        None => std::io::stdout()
-            .is_terminal()
-            .then(|| usual.into())
-            .inspect(|_| crate::say(format_args!("writing {usual}"))),
+    /// `usual` is the file of a format that is not for people to read.
+    fn stacks(
+        &self,
+        scope: &Scope,
+        usual: Option<&str>,
+        write: fn(&Scope, &mut dyn Write) -> std::io::Result<()>,
+    ) -> Result<()> {
+        if Paths::of(scope).paths.is_empty() {
+            bail!("there are no samples: the run was too short, or had --rate 0, or the filters leave none");
+        }
+        let target = match usual {
+            Some(usual) => self.file_off_terminal(usual)?,
+            None => named_file(self.output.as_deref()),
+        };
+        write_target(target, |out| write(scope, out))
     }
-}
 
-fn stacks(
-    scope: &Scope,
-    path: Option<&Path>,
-    write: fn(&Scope, &mut dyn Write) -> std::io::Result<()>,
-) -> Result<()> {
-    if Paths::of(scope).paths.is_empty() {
-        bail!("there are no samples: the run was too short, or had --rate 0, or the filters leave none");
+    fn paraver(&self, scope: &Scope) -> Result<()> {
+        let export = export::Paraver::new(scope)?;
+        let records = match self.file("trace.prv") {
+            Some(file) if file.path.extension() == Some("prv".as_ref()) => file,
+            Some(stem) if !stem.is_stream() => self.unnamed(stem.path.with_added_extension("prv")),
+            _ => bail!("a Paraver trace is three files; name one with -o, such as trace.prv"),
+        };
+        // The other two belong to a trace that is being replaced, and otherwise to something else.
+        let replaces_trace = records.existing == Existing::Replace && records.path.exists();
+        let companion = |extension: &str| Target {
+            path: records.path.with_extension(extension),
+            existing: Existing::unless_forced(self.force || replaces_trace),
+        };
+        let names = companion("pcf");
+        let rows = companion("row");
+        for target in [&records, &names, &rows] {
+            target.check_name()?;
+        }
+        let mut files = FileSet::default();
+        files.write(&records, |out| export.records(out))?;
+        files.write(&names, |out| export.names(out))?;
+        files.write(&rows, |out| export.rows(out))?;
+        files.put_in_place()
     }
-    write_to(path, |out| write(scope, out))
-}
 
-fn paraver(scope: &Scope, output: Option<&Path>) -> Result<()> {
-    let export = export::Paraver::new(scope)?;
-    let path = file_path(output.or(Some(Path::new("."))), "trace.prv").unwrap_or_default();
-    let stem = if path.extension() == Some("prv".as_ref()) { path.with_extension("") } else { path };
-    write_to(Some(&stem.with_added_extension("prv")), |out| export.records(out))?;
-    write_to(Some(&stem.with_added_extension("pcf")), |out| export.names(out))?;
-    write_to(Some(&stem.with_added_extension("row")), |out| export.rows(out))
-}
-
-fn send_bytes(scope: &Scope, output: Option<&Path>) -> Result<()> {
-    let ranks = mpitrace::matrix_ranks(scope)?;
-    let path = file_path(output.or(Some(Path::new("."))), "send_bytes.matrix");
-    write_to(path.as_deref(), |mut out: &mut dyn Write| mpitrace::send_bytes(ranks, &mut out))
-}
-
-fn mpi_profiles(scope: &Scope, directory: &Path) -> Result<()> {
-    let ranks = mpitrace::profiled_ranks(scope)?;
-    make_directory(directory)?;
-    for rank in ranks {
-        let path = directory.join(format!("mpi_profile.{}", rank.number));
-        write_to(Some(&path), |mut out| mpitrace::mpi_profile(scope, rank, &mut out))?;
+    fn send_bytes(&self, scope: &Scope) -> Result<()> {
+        let ranks = mpitrace::matrix_ranks(scope)?;
+        write_target(self.file("send_bytes.matrix"), |mut out| mpitrace::send_bytes(ranks, &mut out))
     }
-    Ok(())
+
+    fn mpi_profiles(&self, scope: &Scope) -> Result<()> {
+        let ranks = mpitrace::profiled_ranks(scope)?;
+        let directory = self.output.as_deref().unwrap_or(Path::new("."));
+        let target = |number| self.unnamed(directory.join(format!("mpi_profile.{number}")));
+        for rank in &ranks {
+            target(rank.number).check_name()?;
+        }
+        make_directory(directory)?;
+        let mut files = FileSet::default();
+        for rank in ranks {
+            files.write(&target(rank.number), |mut out| mpitrace::mpi_profile(scope, rank, &mut out))?;
+        }
+        files.put_in_place()
+    }
 }

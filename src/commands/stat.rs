@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rankscope_analyzer::{Options, Scope, export, overview, report, tables, text};
+use anyhow::{Result, bail};
+use rankscope_analyzer::{Options, Scope, export, overview, pool, report, tables, text};
 
-use super::output::write_to;
+use super::output::{named_file, write_to};
 use crate::events::Choice;
 use crate::launch::{self, Ended, Form, Program, Recording, cache};
 
@@ -44,9 +44,8 @@ impl Stat {
         let form = Form::detect();
         let leads = form.rank().is_none_or(|rank| rank == 0);
         // A path that cannot be written should fail before the run, not after it.
-        if let Some(path) = self.csv.as_deref().filter(|&path| leads && path != Path::new("-")) {
-            let opened = fs::File::options().append(true).create(true).open(path);
-            opened.with_context(|| format!("cannot write {}", path.display()))?;
+        if leads && let Some(csv) = named_file(self.csv.as_deref()) {
+            csv.rehearse()?;
         }
         let library = launch::library()?;
         let directory = scratch_directory(&form)?;
@@ -62,6 +61,7 @@ impl Stat {
     }
 
     fn show(&self, ended: &Ended, form: &Form) -> Result<()> {
+        pool::start();
         let profile = ended.whole_job(form, WAIT_FOR_OTHERS)?;
         let scope = Scope::new(&profile, Options::default())?;
         let overview = overview::overview(&scope);

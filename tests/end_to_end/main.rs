@@ -21,6 +21,7 @@ mod launching;
 mod matrices;
 mod mpis;
 mod openmp;
+mod overwriting;
 mod phases;
 mod placement;
 mod pmu;

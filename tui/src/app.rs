@@ -1,7 +1,7 @@
 //! The browser's state: which screen and which ranks, and the screens that have been worked out.
 
-use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
 
 use rankscope_analyzer::profile::Rank;
@@ -225,7 +225,12 @@ impl<'a> App<'a> {
         let (file, name) = attempts
             .find(|(file, _)| !file.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists))
             .expect("names never run out");
-        rankscope_analyzer::export::csv(table, BufWriter::new(file?))?;
+        let mut out = BufWriter::new(file?);
+        if let Err(error) = rankscope_analyzer::export::csv(table, &mut out).and_then(|()| out.flush()) {
+            // Half a table would pass for a whole one.
+            let _ = fs::remove_file(&name);
+            return Err(error);
+        }
         Ok(format!("Wrote {}.", text::plain(&name)))
     }
 }
