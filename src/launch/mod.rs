@@ -4,19 +4,23 @@
 //! - `library`: puts the preloaded library where every host can load it, in the `cache`.
 //! - `claim`: takes a directory for the profile. `recording`: writes the command's own records there.
 //! - `environment`: the variables that load it, on every host.
-//! - `child`: runs the program as if nothing stood between it and its parent.
+//! - `child`: runs the program as if nothing stood between it and its parent. For that,
+//!   `inheritance` hands on what rankscope was given, `signals` passes those on, and `ending` exits alike.
 //! - `outside`: counts a program that cannot load the collector.
 
 pub mod cache;
 mod child;
 mod claim;
+mod ending;
 mod environment;
+mod inheritance;
 mod library;
 pub mod outside;
 mod program;
 mod recording;
+mod signals;
 
-pub use child::exit_like;
+pub use ending::exit_like;
 pub use library::library;
 pub use program::{CannotStart, Program};
 pub use recording::{Ended, Recording};

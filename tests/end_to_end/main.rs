@@ -11,6 +11,7 @@ mod ensembles;
 mod epoch;
 mod exports;
 mod findings;
+mod forwarding;
 mod generator;
 mod graphs;
 mod harm;
