@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankscope_format::records::{Closed, Problem};
 
 use crate::profile::{Rank, Run, State, Weight};
-use crate::{NumberSet, Scope, calls, counters, regions, text, trace};
+use crate::{NumberSet, Scope, calls, counters, crash, regions, text, trace};
 
 pub struct Entry<'a> {
     /// `None` for what concerns the whole profile.
@@ -24,6 +24,16 @@ pub struct Note {
 /// Problems too slight for the one-screen summary.
 pub const MINOR: [&str; 3] = ["cut_stacks", "compute_estimated", "multiplexed"];
 
+/// Each of these says itself why a program that a process started was not measured.
+const CLOSED_CHILDREN: [Problem; 4] = [
+    Problem::ChildOtherArchitecture,
+    Problem::ChildOlderGlibc,
+    Problem::ChildOtherLibc,
+    Problem::ChildOutOfReach,
+];
+/// Each of these says itself why CPU time is in no sample.
+const NOT_SAMPLED: [Problem; 3] = [Problem::UnderValgrind, Problem::SignalTaken, Problem::NoRoomToSample];
+
 pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
@@ -40,6 +50,10 @@ pub fn notes(scope: &Scope) -> Vec<Note> {
     for entry in entries(scope) {
         groups.entry((entry.problem, entry.advice)).or_default().extend(entry.rank);
     }
+    // The rank that crashed matters more than those that were ended along with it.
+    groups.sort_by_key(|&(problem, _), ranks| {
+        !(problem == "killed" && ranks.iter().any(|rank| crash::is_own_fault(rank)))
+    });
     let note = |((problem, advice), ranks): ((_, String), Vec<&Rank>)| {
         let text = match ranks.iter().map(|rank| rank.job).all_equal_value() {
             _ if ranks.is_empty() || ranks.len() == scope.ranks.len() => advice,
@@ -120,6 +134,12 @@ fn whole_profile(scope: &Scope, mut add: impl FnMut(&'static str, u64, String)) 
             }
             Some(Closed::OtherArchitecture) => {
                 "the program is for another architecture, so only its totals were measured"
+            }
+            Some(Closed::OlderGlibc) => {
+                "the program runs on an older glibc than rankscope was built for, so only its totals were measured; build rankscope on that system for the rest"
+            }
+            Some(Closed::OtherLibc) => {
+                "the program uses another C library than glibc, so only its totals were measured; link it with glibc for the rest"
             }
             None => {
                 "no process loaded the collector; the program may clear LD_PRELOAD, or may not have started yet"
@@ -210,6 +230,14 @@ fn lowercase_first(sentence: &str) -> String {
     sentence.chars().take(1).flat_map(char::to_lowercase).chain(sentence.chars().skip(1)).collect()
 }
 
+fn ended_unseen(rank: &Rank) -> bool {
+    rank.run.as_ref().is_some_and(|run| run.cut_short && !has_problem(run, &[Problem::Sandboxed]))
+}
+
+fn has_problem(run: &Run, problems: &[Problem]) -> bool {
+    run.problems.iter().any(|(problem, _)| problems.contains(problem))
+}
+
 fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, String)) {
     if rank.lost_chunks > 0 {
         add("lost_chunks", rank.lost_chunks, "part of the data is lost, so the figures are too low".into());
@@ -220,17 +248,29 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
             .unwrap_or_default()
     };
     match rank.state {
+        State::Finished if ended_unseen(rank) && !scope.profile.incomplete => {
+            let advice = "exited by a system call of its own, as Go programs do, so its last second of CPU time is in no sample";
+            add("unseen_exit", 1, advice.into());
+        }
         State::Finished => {}
         State::Running => {
             add("running", 1, "still running, so the figures are those of the last checkpoint".into())
         }
         State::Aborted => add("aborted", 1, format!("ended without MPI_Finalize{}", last_call())),
         State::Killed if scope.profile.incomplete => {}
+        State::Killed if rank.crash.is_some() => {
+            add("killed", 1, crash::describe(scope.code(), rank).unwrap_or_default() + &last_call())
+        }
         State::Killed => {
             let how = rank.exit.map_or("killed or crashed".into(), |exit| {
                 format!("ended by {}", crate::overview::describe_exit(exit))
             });
-            add("killed", 1, format!("{how}, so up to 2 s at the end are missing{}", last_call()))
+            // Only an MPI process makes checkpoints while it sleeps.
+            let lost = match rank.mpi() {
+                Some(_) => "up to 2 s at the end",
+                None => "its last second of CPU time and any waiting after that",
+            };
+            add("killed", 1, format!("{how}, so {lost} are missing{}", last_call()))
         }
         State::Missing => {
             let causes = "it was not started under rankscope, died before MPI_Init returned, or its host's file is not in the profile";
@@ -238,13 +278,16 @@ fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(&'static str, u64, S
         }
     }
     let Some(run) = &rank.run else { return };
-    if run.left_by_exec && rank.state != State::Running {
+    let has_named_cause = has_problem(run, &CLOSED_CHILDREN);
+    if run.left_by_exec && rank.state != State::Running && !has_named_cause {
         add("unmeasured_exec", 1, "went on to a program that did not load the collector (static, setuid, or LD_PRELOAD cleared); the figures end there".into());
     }
     let unsampled =
         run.cpu().unwrap_or(0).saturating_sub(rank.samples.iter().map(|sample| sample.weight).sum());
     if run.sample_rate > 0
         && scope.profile.weight == Weight::Time
+        && !has_problem(run, &NOT_SAMPLED)
+        && !run.cut_short
         && unsampled > (run.cpu().unwrap_or(0) / 5).max(100_000_000)
     {
         add("unsampled", 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; short processes and shared cores cause that, and a higher --rate mends it".into());
@@ -363,6 +406,46 @@ fn explain(problem: Problem) -> (&'static str, &'static str) {
         Problem::TraceLimit => (
             "trace_limit",
             "the trace reached its size limit and ends there, while the tallies went on; raise --trace-limit, or narrow the trace",
+        ),
+        Problem::TraceStalled => (
+            "trace_stalled",
+            "events could not be stored, as the file system stalled or memory ran out, so the trace or the bursts end there while the tallies went on",
+        ),
+        Problem::UnderValgrind => (
+            "under_valgrind",
+            "the program ran under valgrind, so no stacks were sampled, and its times are valgrind's; calls and bytes are exact",
+        ),
+        Problem::Sandboxed => (
+            "sandboxed",
+            "the program set a seccomp filter that forbids system calls that measuring needs, so measuring ended there, for its children too",
+        ),
+        Problem::SignalTaken => (
+            "signal_taken",
+            "the program took signal 32 for itself, so sampling ended there, and the later time is in (unsampled)",
+        ),
+        Problem::OutOfMemory => (
+            "out_of_memory",
+            "the process had no memory to spare, so measuring stopped early; raise \"ulimit -v\"",
+        ),
+        Problem::NoRoomToSample => (
+            "no_room_to_sample",
+            "some threads were not sampled, to keep within the limit on address space, so their time is in (unsampled); raise \"ulimit -v\"",
+        ),
+        Problem::ChildOtherArchitecture => (
+            "child_other_architecture",
+            "it started a program for another architecture, such as a 32-bit one, which ran unmeasured",
+        ),
+        Problem::ChildOlderGlibc => (
+            "child_older_glibc",
+            "it started a program on an older glibc than rankscope was built for, which ran unmeasured; build rankscope on that system",
+        ),
+        Problem::ChildOtherLibc => (
+            "child_other_libc",
+            "it started a program that uses another C library than glibc, which ran unmeasured",
+        ),
+        Problem::ChildOutOfReach => (
+            "child_out_of_reach",
+            "it started a program that cannot reach rankscope's library or the profile, as another user or under another root, which ran unmeasured",
         ),
         Problem::ConstructUnseen => (
             "construct_unseen",

@@ -15,6 +15,7 @@
 pub mod calls;
 pub mod compare;
 pub mod counters;
+mod crash;
 pub mod efficiency;
 pub mod ensemble;
 mod error;

@@ -1,42 +1,22 @@
-//! Measures a process from inside. It knows no MPI ABI and exports no C symbol: the wrappers tell
-//! it what happens.
+//! Measures a process from inside. It knows no MPI ABI and exports no C symbol: the wrappers tell it what happens.
 //!
-//! - [`process`], [`thread`]: the state of each, from start to exit. [`deaths`]: how children ended.
-//! - [`calls`]: times and tallies MPI calls. [`window`]: the part of a run between init and finalize.
-//! - `regions`: the regions that the program marks. [`timeline`]: traces, and the sample of bursts.
-//! - [`openmp`]: parallel regions and tasks. [`files`]: I/O by file.
-//! - `sampler`: takes stacks on a signal, which [`signal`] shares with the program.
-//! - `unwind`, `modules`, `memory`: walk a stack safely inside a signal handler.
-//! - `counters`: perf events and the kernel's accounting, with [`descriptors`] kept out of the way.
-//! - `recorder`, `status`, `writer`: turn all that into checkpoints, on a thread of their own.
-//! - [`arch`], `clock`, [`next`], [`problems`], `stack`, `tally`: what the others stand on.
+//! It is a guest in the program. It has its own memory and makes its own system calls, so any of it may run in a
+//! signal handler or just after `fork`, and neither a sanitizer nor another preloaded library sees it work.
+//!
+//! Each folder uses only those before it:
+//!
+//! - [`sys`]: the machine, the kernel and the C library.
+//! - [`state`]: what every part may ask about the process, and a way to ask for a checkpoint.
+//! - [`store`]: tallies, rings and tables that one thread writes while another reads.
+//! - [`stacks`]: loaded binaries, unwinding and call sites.
+//! - [`probes`]: a file or folder for each thing that is measured.
+//! - [`runtime`]: the life of the process and its threads, and its checkpoints.
 
-pub mod arch;
-pub mod calls;
-mod clock;
-mod counters;
-pub mod deaths;
-pub mod descriptors;
-pub mod files;
-mod memory;
-mod modules;
-pub mod next;
-pub mod openmp;
-pub mod problems;
-pub mod process;
-mod recorder;
-mod regions;
-mod sampler;
-mod stack;
-mod status;
-mod tally;
-pub mod thread;
-pub mod timeline;
-mod unwind;
-pub mod window;
-mod writer;
+#[macro_use]
+pub mod sys;
 
-pub use memory::KeepErrno;
-pub use rankscope_format::records::{End, Problem, Sizing, World};
-pub use regions::Which;
-pub use sampler::signal;
+pub mod probes;
+pub mod runtime;
+pub mod stacks;
+pub mod state;
+pub mod store;

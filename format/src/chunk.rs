@@ -1,6 +1,7 @@
 //! Chunks: records framed so that many processes can append to one file, and so that a reader
 //! loses only the damaged ones.
 
+use crate::checksum;
 use crate::records::Record;
 
 const SYNC: [u8; 4] = *b"\xF7RKS";
@@ -25,13 +26,6 @@ impl Writer {
         Writer { id, sequence: 0, buffer: Vec::new() }
     }
 
-    /// A writer with a random id.
-    pub fn unique() -> Writer {
-        use std::hash::{BuildHasher, RandomState};
-        // A forked child inherits the hasher's keys, so the pid and the time go in too.
-        Writer::new(RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
-    }
-
     pub fn append(&mut self, record: &Record, out: &mut Vec<u8>) {
         let (kind, version, payload) = record.encode(std::mem::take(&mut self.buffer));
         let mut payload = payload.expect("records hold only types that postcard can write");
@@ -52,8 +46,8 @@ impl Writer {
         out.extend(self.id.to_le_bytes());
         out.extend(self.sequence.to_le_bytes());
         out.extend(u32::try_from(payload.len()).expect("a record is under 4 GiB").to_le_bytes());
-        out.extend(crc32fast::hash(payload).to_le_bytes());
-        out.extend(crc32fast::hash(&out[start..]).to_le_bytes());
+        out.extend(checksum(payload).to_le_bytes());
+        out.extend(checksum(&out[start..]).to_le_bytes());
         out.extend(payload);
         self.sequence += 1;
     }
@@ -128,11 +122,11 @@ pub fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
 fn parse(bytes: &[u8]) -> Option<Chunk<'_>> {
     let (header, rest) = bytes.split_first_chunk::<HEADER>()?;
     let word = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
-    if header[..4] != SYNC || crc32fast::hash(&header[..27]) != word(27) {
+    if header[..4] != SYNC || checksum(&header[..27]) != word(27) {
         return None;
     }
     let payload = rest.get(..word(19) as usize)?;
-    (crc32fast::hash(payload) == word(23)).then(|| Chunk {
+    (checksum(payload) == word(23)).then(|| Chunk {
         kind: header[4],
         version: header[5],
         flags: header[6],
@@ -205,11 +199,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn any_payload_of_a_known_kind_is_read_or_malformed(kind in proptest::sample::select(Record::KINDS), flags in 0u8..2, payload: Vec<u8>) {

@@ -1,6 +1,8 @@
 //! A process's place in its job, read from what the launcher left around it.
 
-use std::{env, fs};
+use std::env;
+
+use crate::machine::{self, Stat};
 
 /// The variables that hold a rank and the job's size, the innermost launcher's first.
 const RANK_VARIABLES: [(&str, &str); 4] = [
@@ -14,10 +16,6 @@ const RANK_VARIABLES: [(&str, &str); 4] = [
 pub struct Seat {
     pub rank: u32,
     pub size: Option<u32>,
-}
-
-pub fn host_name() -> String {
-    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim_end().to_owned()
 }
 
 /// `None` unless a launcher started this process.
@@ -42,7 +40,7 @@ fn pmix_key() -> Option<String> {
     // Open MPI 4's namespace has only 16 bits that vary. Its transport key is random, but is a
     // credential, so only a checksum of it is kept.
     let salt = env::var("OMPI_MCA_orte_precondition_transports").unwrap_or_default();
-    Some(format!("pmix {namespace} {:x}", crc32fast::hash(salt.as_bytes())))
+    Some(format!("pmix {namespace} {:x}", crate::checksum(salt.as_bytes())))
 }
 
 fn slurm_key() -> Option<String> {
@@ -55,7 +53,7 @@ fn hydra_key() -> Option<String> {
     env::var_os("MPI_LOCALRANKID")?;
     let first = std::os::unix::process::parent_id();
     std::iter::successors(Some(first), |&pid| parent_of(pid)).find_map(|pid| {
-        let command = fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+        let command = machine::read(&format!("/proc/{pid}/cmdline"))?;
         proxy_key(&String::from_utf8_lossy(&command))
     })
 }
@@ -71,14 +69,9 @@ fn proxy_key(command: &str) -> Option<String> {
 }
 
 fn parent_of(pid: u32) -> Option<u32> {
-    stat_field(pid, 4).map(|parent| parent as u32).filter(|&parent| parent > 0)
-}
-
-/// A numeric field of `/proc/PID/stat`, numbered from 1 as proc(5) does.
-pub fn stat_field(pid: impl std::fmt::Display, field: usize) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The second field is the program's name, which may hold anything.
-    String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.split(' ').nth(field - 3)?.parse().ok()
+    machine::stat_field(machine::read, pid, Stat::Parent)
+        .map(|parent| parent as u32)
+        .filter(|&parent| parent > 0)
 }
 
 /// The only environment that a profile holds, since profiles get sent to other people.

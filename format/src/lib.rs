@@ -5,12 +5,31 @@
 //! - [`chunk`]: framing, checksums, and finding the next sound chunk after damage.
 //! - [`directory`]: the names of the files in a profile.
 //! - [`settings`]: what `rankscope run` asks of the collector.
-//! - [`launcher`]: which job and rank a process belongs to, without asking MPI.
+//! - [`launcher`]: which job and rank a process belongs to, without asking MPI. [`machine`]: what `/proc` says.
+//! - [`loading`]: which programs can load the collector. [`secrets`]: what a command line may not reveal.
+//! - [`units`], [`hashing`]: small types and functions that all three use.
 #![forbid(unsafe_code)]
 
 pub mod chunk;
 pub mod directory;
 pub mod events;
+pub mod hashing;
 pub mod launcher;
+pub mod loading;
+pub mod machine;
 pub mod records;
+pub mod secrets;
 pub mod settings;
+pub mod units;
+
+/// CRC-32, as in zlib.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc32fast::hash(bytes)
+}
+
+/// Property tests give the same cases in every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}

@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::units::Nanoseconds;
+
 /// Declares every kind of record once, with the kind and version that its chunks carry.
 macro_rules! kinds {
     ($($(#[$doc:meta])* ($kind:literal, $version:literal) $name:ident($body:ty),)*) => {
@@ -67,14 +69,16 @@ kinds! {
     (14, 1) RegionKinds(Defined<RegionKind>),
     /// Running totals of the regions that have changed. Each replaces the one before.
     (15, 1) Regions(Vec<RegionTotals>),
-/// Children that a signal ended, each as its pid and the signal.
+    /// Children that a signal ended, each as its pid and the signal.
     (16, 1) Deaths(Vec<(u32, i32)>),
-/// Events since the last checkpoint.
+    /// Events since the last checkpoint.
     (17, 1) Events(crate::events::Events),
-/// Time in OpenMP constructs since the last checkpoint.
+    /// Time in OpenMP constructs since the last checkpoint.
     (18, 1) Constructs(Vec<ConstructTally>),
-/// File I/O since the last checkpoint.
+    /// File I/O since the last checkpoint.
     (19, 1) Files(Vec<FileTally>),
+    /// Where a signal that ends the process has found it. It holds only if the last status ends by that signal.
+    (20, 1) Crash(Crash),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -121,6 +125,16 @@ pub enum Closed {
     Static,
     Privileged,
     OtherArchitecture,
+    OlderGlibc,
+    /// Another C library than glibc, such as musl.
+    OtherLibc,
+}
+
+impl Closed {
+    /// Whether the program would fail or complain if it were asked to preload the library all the same.
+    pub fn minds_preload(self) -> bool {
+        !matches!(self, Closed::Static | Closed::Privileged)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -212,6 +226,7 @@ pub struct Process {
     pub birth: u64,
     /// Since the Unix epoch. Every other moment of this writer counts from here.
     pub started: u64,
+    /// As [`crate::secrets`] leaves it.
     pub command: Vec<String>,
     /// Only the variables that [`crate::launcher::kept_environment`] allows.
     pub environment: Vec<(String, String)>,
@@ -312,6 +327,11 @@ pub struct Sample {
     pub count: u64,
     /// Microseconds of CPU time, or occurrences of [`Process::sample_on`].
     pub weight: u64,
+}
+
+impl Sample {
+    /// The CPU time that a weight of 1 stands for, here and in [`crate::events`].
+    pub const TIME_UNIT: Nanoseconds = Nanoseconds::MICROSECOND;
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -487,6 +507,16 @@ pub enum End {
     Abort(i32),
     /// About to `exec`. A later status from the same writer means that it failed.
     Exec,
+    /// About to die by this signal. A later status means that a handler of the program's saved it.
+    Signal(i32),
+    /// The process goes on, but measuring it further would harm it. A problem says why.
+    Unmeasured,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Crash {
+    pub signal: i32,
+    pub stack: u32,
 }
 
 macro_rules! problems {
@@ -523,6 +553,16 @@ problems! {
     TraceLimit,
     ConstructUnseen,
     StdioUnseen,
+    TraceStalled,
+    UnderValgrind,
+    Sandboxed,
+    SignalTaken,
+    OutOfMemory,
+    NoRoomToSample,
+    ChildOtherArchitecture,
+    ChildOlderGlibc,
+    ChildOtherLibc,
+    ChildOutOfReach,
 }
 
 #[cfg(test)]

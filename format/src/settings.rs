@@ -3,6 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::directory::RunId;
+use crate::loading::Glibc;
 use crate::records::Usage;
 
 pub const VARIABLE: &str = "RANKSCOPE_SETTINGS";
@@ -18,6 +20,13 @@ pub struct Settings {
     pub directory: Vec<u8>,
     /// Where the directory was made. Another host makes its own, if it does not see that one.
     pub host: String,
+    pub run: RunId,
+    /// The release that the preloaded library needs.
+    pub glibc: Glibc,
+    /// Children's command lines are kept whole.
+    pub all_arguments: bool,
+    /// The [`crate::secrets::fingerprint`]s of the words that the profile shows of the typed command.
+    pub typed_words: Vec<u32>,
     /// Samples per second of each thread's CPU time; 0 takes none.
     pub sample_rate: u32,
     /// Sample on this event instead of CPU time.
@@ -88,44 +97,8 @@ pub struct PerfEvent {
     /// One code for each kind of core: a hybrid CPU has a PMU for each.
     pub codes: Vec<EventCode>,
     pub kernel: bool,
-    /// The [`cpu_model`] that a raw code was chosen for. On another it would count something else.
+    /// The [`crate::machine::cpu_model`] that a raw code was chosen for. On another it would count something else.
     pub only_on: Option<String>,
-}
-
-pub fn perf_event_paranoid() -> Option<i32> {
-    std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").ok()?.trim().parse().ok()
-}
-
-/// Whether Linux on Arm lets a thread read its own counters.
-pub fn arm_user_access() -> bool {
-    std::fs::read("/proc/sys/kernel/perf_user_access").is_ok_and(|setting| setting.starts_with(b"1"))
-}
-
-/// Vendor, family and model as the kernel's event lists spell them (`AuthenticAMD-25-11`), or for Arm
-/// the implementer and part (`0x41-0xd40`).
-pub fn cpu_model() -> String {
-    use std::io::BufRead;
-    let lines = std::fs::File::open("/proc/cpuinfo")
-        .into_iter()
-        .flat_map(|file| std::io::BufReader::new(file).lines());
-    let first_cpu: Vec<String> = lines.map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let field = |name: &str| {
-        first_cpu
-            .iter()
-            .find_map(|line| line.split_once(':').filter(|(key, _)| key.trim() == name))
-            .map(|(_, value)| value.trim())
-    };
-    let x86 = || {
-        Some(format!(
-            "{}-{}-{:X}",
-            field("vendor_id")?,
-            field("cpu family")?,
-            field("model")?.parse::<u32>().ok()?
-        ))
-    };
-    x86()
-        .or_else(|| Some(format!("{}-{}", field("CPU implementer")?, field("CPU part")?)))
-        .unwrap_or_default()
 }
 
 /// The fields of `perf_event_attr` that choose an event.
@@ -140,7 +113,7 @@ impl Settings {
         hex::encode(postcard::to_allocvec(self).expect("settings hold only types that postcard can write"))
     }
 
-    pub fn from_environment() -> Option<Settings> {
-        postcard::from_bytes(&hex::decode(std::env::var(VARIABLE).ok()?).ok()?).ok()
+    pub fn from_variable(value: &[u8]) -> Option<Settings> {
+        postcard::from_bytes(&hex::decode(value).ok()?).ok()
     }
 }

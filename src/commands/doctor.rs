@@ -4,7 +4,8 @@ use anyhow::Result;
 use itertools::Itertools;
 use nix::sys::resource::{Resource, getrlimit};
 use rankscope_analyzer::{health, text};
-use rankscope_format::settings::{self, PerfEvent};
+use rankscope_format::machine;
+use rankscope_format::settings::PerfEvent;
 
 use super::output;
 use crate::events::Choice;
@@ -77,9 +78,10 @@ fn sets(cpu: &str, paranoid: Option<i32>) -> Vec<Check> {
 
 fn user_reads(pmus: &Pmus) -> Check {
     let (allowed, remedy) = match cfg!(target_arch = "aarch64") {
-        true => {
-            (settings::arm_user_access(), "As root: sysctl kernel.perf_user_access=1 (Linux 5.17 or later)")
-        }
+        true => (
+            machine::arm_user_access(machine::read),
+            "As root: sysctl kernel.perf_user_access=1 (Linux 5.17 or later)",
+        ),
         false => (
             pmus.cores()
                 .iter()
@@ -98,9 +100,11 @@ fn user_reads(pmus: &Pmus) -> Check {
 }
 
 fn checks(cpu: &str) -> Result<Vec<Check>> {
-    let paranoid = settings::perf_event_paranoid();
+    let paranoid = machine::perf_event_paranoid(machine::read);
     let mut checks = vec![match launch::library() {
-        Ok(path) => check(Verdict::Yes, "MPI, stacks, regions", format!("through {}", path.display())),
+        Ok(library) => {
+            check(Verdict::Yes, "MPI, stacks, regions", format!("through {}", library.path.display()))
+        }
         Err(error) => check(Verdict::No, "MPI, stacks, regions", format!("{error:#}")),
     }];
     checks.push(check(Verdict::Yes, "software counters", "CPU time, page faults and context switches"));
@@ -137,10 +141,10 @@ fn checks(cpu: &str) -> Result<Vec<Check>> {
 
 impl Doctor {
     pub fn execute(self) -> Result<()> {
-        let cpu = settings::cpu_model();
+        let cpu = machine::cpu_model(machine::read);
         let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         let files = Catalogue::shipped(&cpu).files.join(", ");
-        let host = rankscope_format::launcher::host_name();
+        let host = machine::host_name();
         let mut out =
             format!("{}: Linux {}, CPU {cpu} (event sets: {files})\n\n", text::plain(&host), release.trim());
         for Check { verdict, what, detail } in checks(&cpu)? {

@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use rankscope_analyzer::{Options, Profile, Scope, health, pool, report, text};
+use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
 
-use rankscope_format::settings::{self, PerfEvent, Settings};
+use rankscope_format::machine;
+use rankscope_format::settings::{PerfEvent, Settings};
 
 use super::output::with_progress;
 use super::tracing::{Tracing, traceback_depth};
 use crate::events::{self, Choice};
-use crate::launch::{self, Form, Program, Recording, outside};
+use crate::launch::{self, Form, Library, Program, Recording, outside};
 
 /// How long rank 0 waits for the other ranks to end, so that its summary covers them.
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(3);
@@ -41,6 +42,9 @@ pub struct Run {
     /// Measure no MPI calls or stacks until the program calls MPI_Pcontrol(1)
     #[arg(long)]
     paused: bool,
+    /// Keep the whole command lines of child processes, which may hold passwords
+    #[arg(long)]
+    arguments: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -61,9 +65,10 @@ impl Run {
             mpi_depth: self.mpi_depth.map_or_else(traceback_depth, Ok)?,
             trace: self.tracing.settings()?,
             paused: self.paused,
+            all_arguments: self.arguments,
             ..events.settings()
         };
-        let record = |library: PathBuf| {
+        let record = |library: Library| {
             Recording::claim(self.output.as_deref(), &program, &form)?.run(
                 &program,
                 &library,
@@ -77,13 +82,10 @@ impl Run {
         };
 
         let leads = form.rank().is_none_or(|rank| rank == 0);
-        if leads {
-            pool::start();
-        }
         let profile = with_progress("reading", || ended.store_names());
         if leads {
             let profile = profile.map_or_else(|| ended.whole_job(&form, WAIT_FOR_OTHERS), Ok);
-            if let Err(error) = profile.and_then(|profile| summarise(&profile, &ended.directory)) {
+            if let Err(error) = profile.and_then(|profile| summarise(&profile, ended.directory())) {
                 crate::say(format_args!("{error:#}"));
             }
         }
@@ -95,7 +97,7 @@ impl Run {
 fn sampled_event(name: &str, form: &Form) -> Result<Option<PerfEvent>> {
     let Some(event) = events::to_sample_on(name)? else { return Ok(None) };
     if let (Form::Whole, Err(errno)) = (form, outside::open(&event)) {
-        let cause = health::refusal(errno, false, settings::perf_event_paranoid());
+        let cause = health::refusal(errno, false, machine::perf_event_paranoid(machine::read));
         crate::say(format_args!("cannot sample on {} ({cause}), so samples are of CPU time", event.name));
         return Ok(None);
     }

@@ -11,8 +11,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
+use rankscope_format::machine;
 use rankscope_format::records::Formula;
-use rankscope_format::settings::{self, Accounted, MAX_GROUP, PerfEvent, Settings};
+use rankscope_format::settings::{Accounted, MAX_GROUP, PerfEvent, Settings};
 
 use names::{Event, Resolver};
 use pmu::Pmus;
@@ -71,7 +72,7 @@ impl Events {
 
 impl Choice {
     pub fn resolve(&self) -> Result<Events> {
-        self.resolve_on(&settings::cpu_model(), &Pmus::of_this_machine())
+        self.resolve_on(&machine::cpu_model(machine::read), &Pmus::of_this_machine())
     }
 
     pub fn resolve_on(&self, cpu: &str, pmus: &Pmus) -> Result<Events> {
@@ -117,7 +118,7 @@ impl Choice {
 
 /// The event that `--sample-on` names, or `None` if that is CPU time.
 pub fn to_sample_on(name: &str) -> Result<Option<PerfEvent>> {
-    let cpu = settings::cpu_model();
+    let cpu = machine::cpu_model(machine::read);
     let resolver = Resolver {
         aliases: &Catalogue::shipped(&cpu).events,
         pmus: &Pmus::of_this_machine(),

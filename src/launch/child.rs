@@ -9,7 +9,7 @@ use std::time::Instant;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
-use rankscope_format::records::{Closed, Exit, Outcome, Usage};
+use rankscope_format::records::{Exit, Outcome, Usage};
 
 use super::inheritance::Inheritance;
 use super::signals::{Inbox, Relay, Witness};
@@ -51,9 +51,7 @@ fn spawn(
 ) -> io::Result<u32> {
     let mut command = Command::new(&program.command[0]);
     command.args(&program.command[1..]);
-    if program.closed != Some(Closed::OtherArchitecture) {
-        command.envs(environment.iter().cloned());
-    }
+    command.envs(environment.iter().cloned());
     let line = witness.map(Witness::line);
     let prepare = move || {
         // Killing rankscope outright must end the program, as the same signal would have.

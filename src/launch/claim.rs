@@ -1,22 +1,42 @@
 //! Takes a directory for one run, so that no two runs ever mix.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rankscope_format::chunk::{self, Piece};
-use rankscope_format::directory::{self, CLAIM};
-use rankscope_format::launcher;
+use rankscope_format::directory::{self, CLAIM, RunId};
+use rankscope_format::machine;
 use rankscope_format::records::Record;
 
 use super::Form;
 
 pub struct Claim {
+    /// As the user named it.
     pub directory: PathBuf,
+    /// For the program, which may move to another directory.
+    pub absolute: PathBuf,
+    pub run: RunId,
     /// This process made the directory, and so may take it away again.
     pub made: bool,
+}
+
+impl Claim {
+    /// Fails if the directory has been removed, even if a later run has made another of the same name.
+    pub fn verify(&self) -> Result<()> {
+        let claim = fs::read(self.absolute.join(CLAIM)).unwrap_or_default();
+        if RunId::in_claim(&claim).is_none_or(|(run, _)| run != self.run) {
+            bail!("{} was removed during the run, so there is no profile", self.directory.display());
+        }
+        Ok(())
+    }
+}
+
+pub fn random_id() -> u64 {
+    RandomState::new().hash_one(())
 }
 
 pub fn claim(wanted: Option<&Path>, name: &str, form: &Form) -> Result<Claim> {
@@ -53,38 +73,41 @@ fn claim_this(directory: &Path, form: &Form) -> Result<Claim> {
         bail!("{} is not empty; give -o a new directory", directory.display());
     }
     let key = match form {
-        Form::Whole => "one command\n".to_owned(),
-        Form::PerRank { key, .. } => format!("{}\n", key.as_deref().unwrap_or("ranks with no job key")),
+        Form::Whole => "one command",
+        Form::PerRank { key, .. } => key.as_deref().unwrap_or("ranks with no job key"),
     };
-    let ours = match File::create_new(&file) {
-        Ok(mut claim) => {
-            claim.write_all(key.as_bytes()).inspect_err(|_| _ = fs::remove_file(&file)).map(|()| true)
+    let run = match (File::create_new(&file), form.rank()) {
+        (Ok(mut claim), _) => {
+            let run = RunId(random_id());
+            claim
+                .write_all(run.claim(key).as_bytes())
+                .inspect_err(|_| _ = fs::remove_file(&file))
+                .map(|()| Some(run))
         }
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => match form.rank() {
-            Some(rank) => holder(&file).map(|holder| holder == key && !has_run(directory, rank)),
-            None => Ok(false),
-        },
-        Err(error) => Err(error),
+        (Err(error), _) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        (Err(_), Some(rank)) => run_with_key(&file, key).map(|run| run.filter(|_| !has_run(directory, rank))),
+        (Err(_), None) => Ok(None),
     };
-    if !ours.with_context(failed)? {
+    let Some(run) = run.with_context(failed)? else {
         bail!("{} holds another run's profile; give -o a new directory, or remove it", directory.display());
-    }
-    Ok(Claim { directory: directory.to_owned(), made })
+    };
+    Ok(Claim { directory: directory.to_owned(), absolute: std::path::absolute(directory)?, run, made })
 }
 
-/// The rank that made the file may not have written its key yet.
-fn holder(file: &Path) -> io::Result<String> {
+/// The run that holds the claim, if it has this key. The rank that made the file may not have written it yet.
+fn run_with_key(file: &Path, key: &str) -> io::Result<Option<RunId>> {
     for _ in 0..500 {
-        match String::from_utf8_lossy(&fs::read(file)?) {
-            key if key.ends_with('\n') => return Ok(key.into_owned()),
-            _ => std::thread::sleep(Duration::from_millis(20)),
+        let claim = fs::read(file)?;
+        if claim.ends_with(b"\n") {
+            return Ok(RunId::in_claim(&claim).filter(|&(_, held)| held == key).map(|(run, _)| run));
         }
+        std::thread::sleep(Duration::from_millis(20));
     }
-    Ok(String::new())
+    Ok(None)
 }
 
 /// A key can come twice: in two commands of one job step, or from a launcher that gives none.
 fn has_run(profile: &Path, rank: u32) -> bool {
-    let bytes = fs::read(directory::host_file(profile, &launcher::host_name())).unwrap_or_default();
+    let bytes = fs::read(directory::host_file(profile, &machine::host_name())).unwrap_or_default();
     chunk::pieces(&bytes).any(|piece| matches!(piece, Piece::Sound(chunk) if matches!(chunk.record(), Ok(Record::Launch(launch)) if launch.rank == Some(rank))))
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use itertools::Itertools;
+use rankscope_format::loading;
 use rankscope_format::settings::{FORWARDED, Settings};
 
 pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsString)> {
@@ -15,11 +16,7 @@ pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsSt
     let is_outer_run = |entry: &[u8]| {
         entry.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"librankscope-"))
     };
-    for entry in theirs
-        .as_bytes()
-        .split(|byte| b" :".contains(byte))
-        .filter(|entry| !entry.is_empty() && !is_outer_run(entry))
-    {
+    for entry in loading::preloads(theirs.as_bytes()).filter(|entry| !is_outer_run(entry)) {
         preload.extend([OsStr::new(":"), OsStr::from_bytes(entry)]);
     }
     // AddressSanitizer otherwise refuses to start behind a preloaded library.

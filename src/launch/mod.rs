@@ -21,7 +21,7 @@ mod recording;
 mod signals;
 
 pub use ending::exit_like;
-pub use library::library;
+pub use library::{Library, library};
 pub use program::{CannotStart, Program};
 pub use recording::{Ended, Recording};
 

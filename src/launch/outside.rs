@@ -1,9 +1,9 @@
 //! Counts a program that cannot load the collector, with events that it inherits.
 
 use perf_event::{Builder, Counter};
-use rankscope_format::launcher;
 use rankscope_format::records::{self, End, EventState, Exit, GroupCount, Launch, Outcome, Record, Status};
 use rankscope_format::settings::{Accounted, EventCode, PerfEvent, Settings};
+use rankscope_format::{launcher, machine};
 
 pub struct Outside {
     accounted: Vec<Accounted>,
@@ -61,7 +61,7 @@ impl Outside {
             environment: launcher::kept_environment(),
             launcher_rank: launch.rank,
             events,
-            perf_event_paranoid: rankscope_format::settings::perf_event_paranoid(),
+            perf_event_paranoid: machine::perf_event_paranoid(machine::read),
             ..records::Process::default()
         };
         let end = if let Exit::Code(code) = outcome.exit { Some(End::Exit(code)) } else { None };

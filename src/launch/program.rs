@@ -1,20 +1,21 @@
-use std::ffi::OsString;
+//! Finds the program, and whether the collector can be loaded into it.
+
+use std::ffi::{CStr, OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use goblin::container::Ctx;
-use goblin::elf::program_header::PT_INTERP;
-use goblin::elf::{Elf, ProgramHeader, header};
 use nix::unistd::{getegid, geteuid};
 use rankscope_analyzer::text;
+use rankscope_format::loading::{self, Files, Glibc};
 use rankscope_format::records::Closed;
 
 pub struct Program {
     pub command: Vec<OsString>,
-    pub closed: Option<Closed>,
+    path: PathBuf,
 }
 
 #[derive(Debug)]
@@ -59,7 +60,18 @@ impl Program {
             let errno = if has_slash(name) && Path::new(name).exists() { libc::EACCES } else { libc::ENOENT };
             CannotStart { name: name.clone(), cause: io::Error::from_raw_os_error(errno) }
         })?;
-        Ok(Program { closed: closed(&path), command })
+        Ok(Program { command, path })
+    }
+
+    /// Why it will not load a library that needs this glibc, if that can be told.
+    pub fn closed(&self, needed: Glibc) -> Option<Closed> {
+        let file = self.path.metadata().ok()?;
+        let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw();
+        let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw();
+        if changes_user || changes_group {
+            return Some(Closed::Privileged);
+        }
+        loading::obstacle(self.path.as_os_str().as_bytes(), needed, &Disk)
     }
 
     pub fn words(&self) -> Vec<String> {
@@ -84,22 +96,27 @@ impl Program {
     }
 }
 
-fn closed(path: &Path) -> Option<Closed> {
-    let file = path.metadata().ok()?;
-    let changes_user = file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw();
-    let changes_group = file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw();
-    if changes_user || changes_group {
-        return Some(Closed::Privileged);
+struct Disk;
+
+impl Files for Disk {
+    fn read(&self, path: &[u8], offset: u64, length: usize) -> Option<Vec<u8>> {
+        // Opening a pipe would wait.
+        let path = Some(Path::new(OsStr::from_bytes(path))).filter(|path| path.is_file())?;
+        let mut file = File::open(path).ok()?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(offset)).ok()?;
+        file.take(length as u64).read_to_end(&mut bytes).ok()?;
+        Some(bytes)
     }
-    let mut start = Vec::new();
-    File::open(path).ok()?.take(1 << 16).read_to_end(&mut start).ok()?;
-    let elf = Elf::parse_header(&start).ok()?;
-    if elf.e_machine != if cfg!(target_arch = "x86_64") { header::EM_X86_64 } else { header::EM_AARCH64 } {
-        return Some(Closed::OtherArchitecture);
+
+    fn is_own_linker(&self, path: &[u8]) -> bool {
+        // SAFETY: zeros are a valid `Dl_info`, and on success it holds a C string that stays.
+        let own = unsafe {
+            let mut info: libc::Dl_info = std::mem::zeroed();
+            let is_found = libc::dladdr(libc::getauxval(libc::AT_BASE) as _, &mut info) != 0;
+            is_found.then(|| CStr::from_ptr(info.dli_fname).to_bytes())
+        };
+        let resolve = |path| Path::new(OsStr::from_bytes(path)).canonicalize().ok();
+        own.is_some_and(|own| resolve(own) == resolve(path))
     }
-    let context = Ctx::new(elf.container().ok()?, elf.endianness().ok()?);
-    let segments = ProgramHeader::parse(&start, elf.e_phoff as usize, elf.e_phnum.into(), context).ok()?;
-    // The dynamic linker, run as a program, has no interpreter either.
-    let is_linker = text::file_name(&path.to_string_lossy()).starts_with("ld-linux");
-    (!is_linker && segments.iter().all(|segment| segment.p_type != PT_INTERP)).then_some(Closed::Static)
 }

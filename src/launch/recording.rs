@@ -1,126 +1,167 @@
 //! The command's own part in a profile: the launch, the outcome, and the names of addresses.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use rankscope_analyzer::profile::State;
 use rankscope_analyzer::{Profile, load};
 use rankscope_format::records::{Closed, Exit, Formula, Launch, Record};
 use rankscope_format::settings::Settings;
-use rankscope_format::{chunk, directory, launcher};
+use rankscope_format::{chunk, directory, machine, secrets};
 
 use super::claim::{self, Claim};
+use super::library::Library;
 use super::outside::Outside;
 use super::{Form, Program, child, environment};
+
+/// The settings travel in the environment, so they tell of only this many words of the typed command.
+const MOST_TYPED_WORDS: usize = 256;
 
 pub struct Recording {
     claim: Claim,
     rank: Option<u32>,
     host: String,
-    /// Absolute, as the program may move to another directory.
-    path: PathBuf,
 }
 
 pub struct Ended {
-    /// As the user named it.
-    pub directory: PathBuf,
+    recording: Recording,
     pub exit: Exit,
-    file: PathBuf,
-    /// In the per-rank form, the ranks of a host share a lock on its file while they run.
-    lock: Option<File>,
+    /// In the per-rank form, the ranks of a host share a lock on it while they run.
+    file: HostFile,
 }
 
-fn append(file: &Path, writer: &mut chunk::Writer, records: impl IntoIterator<Item = Record>) -> Result<()> {
-    let mut bytes = Vec::new();
-    records.into_iter().for_each(|record| writer.append(&record, &mut bytes));
-    directory::append(file, &bytes).with_context(|| format!("cannot write {}", file.display()))
+/// It stays open, so that nothing goes into a later run's file of the same name.
+struct HostFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl HostFile {
+    fn open(path: PathBuf) -> Result<HostFile> {
+        let file = File::options().read(true).append(true).create(true).open(&path);
+        Ok(HostFile { file: file.with_context(|| format!("cannot write {}", path.display()))?, path })
+    }
+
+    /// One `write` keeps the chunks apart from those of the host's other processes.
+    fn append(&self, writer: &mut chunk::Writer, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        let mut bytes = Vec::new();
+        for record in records {
+            writer.append(&record, &mut bytes);
+        }
+        // Over NFS, it is closing a descriptor that shows the bytes to other hosts.
+        let written = self.file.try_clone().and_then(|mut copy| copy.write_all(&bytes));
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}
+
+fn new_writer() -> chunk::Writer {
+    chunk::Writer::new(claim::random_id())
 }
 
 impl Recording {
     pub fn claim(wanted: Option<&Path>, program: &Program, form: &Form) -> Result<Recording> {
         let claim = claim::claim(wanted, &program.short_name(), form)?;
-        Ok(Recording {
-            path: std::path::absolute(&claim.directory)?,
-            claim,
-            rank: form.rank(),
-            host: launcher::host_name(),
-        })
+        Ok(Recording { claim, rank: form.rank(), host: machine::host_name() })
     }
 
     pub fn run(
         self,
         program: &Program,
-        library: &Path,
+        library: &Library,
         settings: Settings,
         formulas: Vec<Formula>,
     ) -> Result<Ended> {
-        let settings = Settings {
-            directory: self.path.clone().into_os_string().into_vec(),
-            host: self.host.clone(),
-            ..settings
-        };
-        let (file, mut writer) = (directory::host_file(&self.path, &self.host), chunk::Writer::unique());
         let launch = Launch {
             version: env!("CARGO_PKG_VERSION").into(),
             host: self.host.clone(),
-            command: program.words(),
+            command: secrets::mask_typed(&program.words()),
             started: SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64,
             rank: self.rank,
-            closed: program.closed,
+            closed: program.closed(library.glibc),
         };
-        let formulas = (!file.exists()).then_some(Record::Formulas(formulas));
-        let started =
-            append(&file, &mut writer, [Record::Launch(launch.clone())].into_iter().chain(formulas));
-        let lock = self
-            .rank
-            .and_then(|_| File::options().read(true).append(true).open(&file).ok())
-            .inspect(|lock| _ = lock.lock_shared());
-        let outside = program.closed.map(|closed| Outside::open(&settings, closed == Closed::Privileged));
-        let outcome = started
-            .and_then(|()| child::run(program, environment::variables(library, &settings)))
-            .inspect_err(|_| _ = self.withdraw(&file))?;
+        let typed_words = launch.command.iter().map(|word| secrets::fingerprint(word));
+        let settings = Settings {
+            directory: self.claim.absolute.clone().into_os_string().into_vec(),
+            host: self.host.clone(),
+            run: self.claim.run,
+            glibc: library.glibc,
+            typed_words: typed_words.unique().take(MOST_TYPED_WORDS).collect(),
+            ..settings
+        };
+        let variables = match launch.closed {
+            Some(closed) if closed.minds_preload() => Vec::new(),
+            _ => environment::variables(&library.path, &settings),
+        };
+        let path = directory::host_file(&self.claim.absolute, &self.host);
+        let formulas = (!path.exists()).then_some(Record::Formulas(formulas));
+        let mut writer = new_writer();
+        let start = || -> Result<_> {
+            let file = HostFile::open(path.clone())?;
+            file.append(&mut writer, [Record::Launch(launch.clone())].into_iter().chain(formulas))?;
+            if self.rank.is_some() {
+                let _ = file.file.lock_shared();
+            }
+            let outside = launch.closed.map(|closed| Outside::open(&settings, closed == Closed::Privileged));
+            Ok((file, outside, child::run(program, variables)?))
+        };
+        let (file, outside, outcome) = start().inspect_err(|_| _ = self.withdraw(&path))?;
 
         // Outside counts include the program's children, so they stand in only if none measured itself.
         let has_children = || {
-            load::open(&file)
+            load::open(&path)
                 .is_ok_and(|profile| profile.processes.iter().any(|process| process.parent == outcome.pid))
         };
         let stand_in = outside.filter(|_| !has_children()).map(|outside| outside.records(&launch, &outcome));
         let exit = outcome.exit;
-        let stored = append(&file, &mut chunk::Writer::unique(), stand_in.into_iter().flatten());
-        // With the directory gone, there is no profile to be incomplete.
-        if let Err(error) = stored.and_then(|()| append(&file, &mut writer, [Record::Outcome(outcome)]))
-            && self.path.exists()
-            && directory::mark_incomplete(&self.path, self.rank)
-        {
-            crate::say(format_args!("the profile is incomplete: {error:#}"));
+        let stored = file.append(&mut new_writer(), stand_in.into_iter().flatten());
+        if let Err(error) = stored.and_then(|()| file.append(&mut writer, [Record::Outcome(outcome)])) {
+            self.mark_incomplete(error);
         }
-        Ok(Ended { directory: self.claim.directory, exit, file, lock })
+        Ok(Ended { recording: self, exit, file })
+    }
+
+    fn mark_incomplete(&self, cause: anyhow::Error) {
+        // With the directory gone, there is no profile to be incomplete.
+        if self.claim.verify().is_ok() {
+            let created = File::create_new(self.claim.absolute.join(directory::INCOMPLETE));
+            if directory::should_report(created.map(drop), self.rank) {
+                crate::say(format_args!("the profile is incomplete: {cause:#}"));
+            }
+        }
     }
 
     /// Leaves nothing behind when the program could not be started.
     fn withdraw(&self, file: &Path) -> io::Result<()> {
         if self.rank.is_none() {
             let _ = fs::remove_file(file);
-            fs::remove_file(self.path.join(directory::CLAIM))?;
-            self.claim.made.then(|| fs::remove_dir(&self.path)).transpose()?;
+            fs::remove_file(self.claim.absolute.join(directory::CLAIM))?;
+            if self.claim.made {
+                fs::remove_dir(&self.claim.absolute)?;
+            }
         }
         Ok(())
     }
 }
 
 impl Ended {
+    /// As the user named it.
+    pub fn directory(&self) -> &Path {
+        &self.recording.claim.directory
+    }
+
     /// The profile, once the other ranks' commands have ended or `patience` has run out. After a
     /// failure it does not wait, since the launcher is waiting to hear of that.
     pub fn whole_job(&self, form: &Form, patience: Duration) -> Result<Profile> {
         let start = Instant::now();
         let size = if let Form::PerRank { size, .. } = form { *size } else { Some(1) };
         loop {
-            let profile = load::open(&self.directory)?;
+            self.recording.claim.verify()?;
+            let profile = load::open(self.directory())?;
             let running = profile.ranks().any(|rank| rank.state == State::Running);
             let all_ended = size.map_or(!running, |size| profile.commands_ended >= size);
             // A rank that has shown no sign may not be under rankscope at all.
@@ -135,17 +176,34 @@ impl Ended {
     /// Adds the names of the addresses seen, so that the profile reads the same without the binaries.
     /// Returns the whole profile if it had to be loaded for that.
     pub fn store_names(&self) -> Option<Profile> {
-        if let Some(lock) = &self.lock {
-            let _ = lock.unlock();
+        let is_whole = self.recording.rank.is_none();
+        if !is_whole {
+            let _ = self.file.file.unlock();
             // The host's last rank does it for all. Where locks do not work, each does.
-            if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            if let Err(fs::TryLockError::WouldBlock) = self.file.file.try_lock() {
                 return None;
             }
         }
+        self.recording.claim.verify().ok()?;
         let (profile, names) =
-            load::open_and_name(if self.lock.is_some() { &self.file } else { &self.directory }).ok()?;
+            load::open_and_name(if is_whole { self.directory() } else { &self.file.path }).ok()?;
         // Without them the profile is still read, from the binaries.
-        let _ = append(&self.file, &mut chunk::Writer::unique(), names.into_iter().map(Record::Symbols));
-        self.lock.is_none().then_some(profile)
+        if self.file.append(&mut new_writer(), names.into_iter().map(Record::Symbols)).is_ok() {
+            self.remove_copies();
+        }
+        is_whole.then_some(profile)
+    }
+
+    /// A profile is sent to other people, so the copies of binaries in it go once they have given their names.
+    fn remove_copies(&self) {
+        let own_suffix = directory::copy_suffix(&self.recording.host);
+        for entry in fs::read_dir(self.directory()).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with(directory::COPY)
+                && (self.recording.rank.is_none() || name.contains(&own_suffix))
+            {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
     }
 }

@@ -7,11 +7,17 @@ use std::path::Path;
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=routines.txt");
     let [mut names, mut routines, mut symbols, mut stubs] = [const { Vec::new() }; 4];
+    let mut text = String::new();
+    let mut add_text = |name: &str| {
+        let start = text.len();
+        text += &format!("{name}\0");
+        start
+    };
     for (id, routine) in table::routines().iter().enumerate() {
         let roles =
             routine.arguments.iter().enumerate().filter(|(_, role)| !matches!(role.as_str(), "_" | "str"));
         let roles: String = roles.map(|(at, role)| format!("({at}, Role::{role}), ")).collect();
-        names.push(format!("\"MPI_{}\"", routine.name));
+        names.push(add_text(&format!("MPI_{}", routine.name)).to_string());
         routines.push(format!(
             "Routine::new({id}, Meaning::{}, {}, &[{roles}])",
             routine.meaning,
@@ -25,14 +31,16 @@ fn main() -> std::io::Result<()> {
             let entry = if routine.is_frequent && !large && !fortran { &own } else { "entry" };
             stubs.push(format!("stub!({name}, {entry}, {});", symbols.len()));
             symbols.push(format!(
-                "Symbol {{ name: c\"{name}\", routine: &ROUTINES[{id}], arity: {arity}, large: {large}, fortran: {fortran} }}"
+                "Symbol {{ name: {}, routine: ROUTINES[{id}], arity: {arity}, large: {large}, fortran: {fortran} }}",
+                add_text(&name)
             ));
         }
     }
     let array = |name: &str, element: &str, items: &[String]| {
         format!("pub static {name}: [{element}; {}] = [\n{}\n];\n", items.len(), items.join(",\n"))
     };
-    let tables = array("NAMES", "&str", &names)
+    let tables = format!("static TEXT: [u8; {}] = *b\"{}\";\n", text.len(), text.as_bytes().escape_ascii())
+        + &array("ROUTINE_NAMES", "u32", &names)
         + &array("ROUTINES", "Routine", &routines)
         + &array("SYMBOLS", "Symbol", &symbols);
     let out = std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");

@@ -70,39 +70,6 @@ macro_rules! jump_with_index {
     };
 }
 
-/// The body of a naked function that calls `$hook`, then jumps to the address that it returns with
-/// all its own arguments as they were, however many there are.
-macro_rules! jump_after {
-    ($hook:path) => {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            ".irp register, rax, rdi, rsi, rdx, rcx, r8, r9", "push \\register", ".cfi_adjust_cfa_offset 8", ".endr",
-            "call {}",
-            "mov r11, rax",
-            ".irp register, r9, r8, rcx, rdx, rsi, rdi, rax", "pop \\register", ".cfi_adjust_cfa_offset -8", ".endr",
-            "jmp r11",
-            ".cfi_endproc",
-            sym $hook,
-        );
-        #[cfg(target_arch = "aarch64")]
-        std::arch::naked_asm!(
-            ".cfi_startproc",
-            "stp x29, x30, [sp, -80]!",
-            ".cfi_def_cfa_offset 80", ".cfi_offset x29, -80", ".cfi_offset x30, -72",
-            "stp x0, x1, [sp, 16]", "stp x2, x3, [sp, 32]", "stp x4, x5, [sp, 48]", "stp x6, x7, [sp, 64]",
-            "bl {}",
-            "mov x16, x0",
-            "ldp x0, x1, [sp, 16]", "ldp x2, x3, [sp, 32]", "ldp x4, x5, [sp, 48]", "ldp x6, x7, [sp, 64]",
-            "ldp x29, x30, [sp], 80",
-            ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30",
-            "br x16",
-            ".cfi_endproc",
-            sym $hook,
-        );
-    };
-}
-
 pub const TRAMPOLINE_SIZE: usize = 16;
 
 /// Defines `$count` trampolines in a row, each of which jumps to an `entry!` with its own index.

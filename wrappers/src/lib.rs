@@ -4,15 +4,21 @@
 //! - `mpi`: the MPI routines, from the table in `routines.txt`, and the ABIs they are read with.
 //! - `system`: the C library's functions for threads, processes, signals and descriptors.
 //! - `openmp`: GCC's runtime, and the tools interface of the others. `io`: POSIX calls and stdio.
-//! - `libraries`: finds a definition that is not in the global scope.
 //! - `regions`: what the region API in `api/` forwards to.
+//! - `linking`: how this library's symbols and the program's find each other.
 //! - `frame`: the assembly that lets one function take a call of any signature.
+
+#[macro_use]
+extern crate rankscope_collector;
 
 #[macro_use]
 mod frame;
 mod io;
-mod libraries;
+mod linking;
 mod mpi;
 mod openmp;
 mod regions;
 mod system;
+
+#[global_allocator]
+static HEAP: rankscope_collector::sys::heap::Heap = rankscope_collector::sys::heap::Heap;

@@ -1,13 +1,13 @@
 //! The region API. Programs find these names with `dlsym` and keep them for ever, so a signature
 //! never changes: a new one gets a new version in its name.
 
-use rankscope_collector::thread::{self, Thread};
-use rankscope_collector::{Which, process};
+use rankscope_collector::probes::regions::{self, Regions, Which};
+use rankscope_collector::probes::timeline;
 
 #[inline]
-fn measured_thread() -> Option<&'static Thread> {
+fn measured_thread() -> Option<&'static Regions> {
     crate::system::start();
-    process::is_measuring().then(thread::current)?
+    crate::system::measured_part(regions::of_this_thread)
 }
 
 /// # Safety
@@ -19,29 +19,32 @@ unsafe fn text<'a>(start: *const u8, length: usize) -> Option<&'a [u8]> {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankscope_v1_begin(name: *const u8, length: usize, number: i64) {
-    // SAFETY: the API passes a name and its length.
-    let name = unsafe { text(name, length) }.unwrap_or_default();
-    measured_thread().inspect(|thread| thread.begin_region(name, number));
+    if let Some(regions) = measured_thread() {
+        // SAFETY: the API passes a name and its length.
+        regions.begin(unsafe { text(name, length) }.unwrap_or_default(), number);
+    }
 }
 
 /// With a null name, it ends the region that began with this number.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankscope_v1_end(name: *const u8, length: usize, number: i64) {
-    // SAFETY: the API passes a name and its length.
-    let which = unsafe { text(name, length) }.map_or(Which::Numbered(number), Which::Named);
-    measured_thread().inspect(|thread| thread.end_region(which));
+    if let Some(regions) = measured_thread() {
+        // SAFETY: the API passes a name and its length.
+        regions.end(unsafe { text(name, length) }.map_or(Which::Numbered(number), Which::Named));
+    }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rankscope_v1_work(unit: *const u8, length: usize, amount: f64) {
-    // SAFETY: the API passes a unit and its length.
-    let unit = unsafe { text(unit, length) }.unwrap_or_default();
-    measured_thread().inspect(|thread| thread.add_work(amount, unit));
+    if let Some(regions) = measured_thread() {
+        // SAFETY: the API passes a unit and its length.
+        regions.add_work(amount, unsafe { text(unit, length) }.unwrap_or_default());
+    }
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn rankscope_v1_trace(on: bool) {
-    measured_thread().inspect(|thread| {
-        rankscope_collector::problems::contain(|| thread.set_marked(on)).unwrap_or_default()
-    });
+    if measured_thread().is_some() {
+        timeline::set_marked(on);
+    }
 }

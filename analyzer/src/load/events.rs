@@ -113,7 +113,7 @@ impl Recorded {
                 Event::Sample { stack, weight } => thread.lane.samples.push(TimedSample {
                     at: begin,
                     stack: names.stack(stack),
-                    weight: weight.min(1 << 30) * 1000,
+                    weight: weight.min(1 << 30) * rankscope_format::records::Sample::TIME_UNIT.0,
                 }),
                 Event::Begin(region) => thread.regions.push((region, begin)),
                 Event::End(region) => {

@@ -8,15 +8,15 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{
-    self, ConstructTally, Defined, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing, Status,
-    Symbols, World,
+    self, ConstructTally, Defined, End, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing,
+    Status, Symbols, World,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::events::{Names, Recorded};
 use super::ids::ById;
 use super::totals::Totals;
-use crate::profile::{CallTally, Code, ModuleId, Place, Region, Renumbering, Sample, StackId, Weight};
+use crate::profile::{CallTally, Code, Crash, ModuleId, Place, Region, Renumbering, Sample, StackId, Weight};
 use crate::{Error, Result, progress, regions};
 
 /// Deeper stacks and regions than the collector ever writes.
@@ -51,6 +51,7 @@ pub struct Writer {
     pub recorded: Option<Box<Recorded>>,
     pub constructs: IndexMap<(StackId, [u32; 4]), ConstructTally>,
     pub files: IndexMap<u32, FileTally>,
+    pub crash: Option<Crash>,
     pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
     pub regions: ById<Region>,
@@ -149,6 +150,9 @@ impl Writer {
             Record::Files(tallies) => tallies.into_iter().for_each(|tally| {
                 _ = self.files.entry(tally.id).and_modify(|sum| crate::io::add(sum, &tally)).or_insert(tally)
             }),
+            Record::Crash(crash) => {
+                self.crash = Some(Crash { signal: crash.signal, stack: self.stack(crash.stack, code) });
+            }
             Record::Deaths(deaths) => self.deaths.extend(deaths),
             Record::Process(mut process) => {
                 process.sample_on.take().into_iter().for_each(|event| contents.weight = Weight::Event(event));
@@ -162,7 +166,7 @@ impl Writer {
             Record::Frames(frames) => self.define_frames(frames, code)?,
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
-                let unit = if contents.weight == Weight::Time { 1000 } else { 1 };
+                let unit = if contents.weight == Weight::Time { records::Sample::TIME_UNIT.0 } else { 1 };
                 for records::Sample { thread, stack, count, weight } in samples {
                     let stack = self.stack(stack, code);
                     self.samples.push(Sample { thread, stack, count, weight: weight.saturating_mul(unit) });
@@ -273,7 +277,7 @@ impl Writer {
         let open = self
             .status
             .as_deref()
-            .filter(|status| status.end.is_none())
+            .filter(|status| matches!(status.end, None | Some(End::Signal(_))))
             .and_then(|status| Some((self.last_call?, status.elapsed, status.mpi.clone()?)));
         self.recorded = self.recorded.take().map(|mut recorded| {
             open.iter().for_each(|(site, elapsed, mpi)| recorded.add_open_call(*site, *elapsed, mpi));
@@ -309,6 +313,7 @@ impl Writer {
             .map(|(key, tally)| ((ids.stack(key.0), key.1), tally))
             .collect();
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
+        self.crash = self.crash.map(|crash| Crash { stack: ids.stack(crash.stack), ..crash });
         self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
         for tally in &mut self.calls {
             (tally.site, tally.routine) = (ids.stack(tally.site), ids.text(tally.routine));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use itertools::Itertools;
-use rankscope_format::launcher;
+use rankscope_format::machine::{self, Stat};
 use rankscope_format::records::{self, Counts, End, Exit, World};
 use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -49,9 +49,10 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
 
     let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
     apply_deaths(&mut processes);
-    // A lone program that was killed has its true totals from the command that waited for it.
-    if let ([Joined { rank: Rank { state: State::Killed, run: Some(run), .. }, .. }], Some(outcome)) =
+    // A lone program whose data ends early has its true totals from the command that waited for it.
+    if let ([Joined { rank: Rank { run: Some(run), .. }, .. }], Some(outcome)) =
         (&mut processes[..], &profile.outcome)
+        && run.cut_short
     {
         run.unobserved = outcome.elapsed.saturating_sub(run.elapsed);
         (run.elapsed, run.usage, run.off_cpu) = (outcome.elapsed, Some(outcome.usage), None);
@@ -127,7 +128,7 @@ fn join_programs(
     let mut processes: Vec<Joined> = Vec::new();
     let mut by_identity: FxHashMap<(Arc<str>, u32, u64), usize> = FxHashMap::default();
     let mut hosts: FxHashSet<Arc<str>> = FxHashSet::default();
-    let this_host = launcher::host_name();
+    let this_host = machine::host_name();
     // A program that comes later in a file came later in its process.
     for writer in programs.into_iter().filter(|writer| writer.process.is_some() || writer.world.is_some()) {
         let host = writer.process.as_ref().map(|process| {
@@ -142,7 +143,9 @@ fn join_programs(
         let running = || !run_ended && exit.is_none() && is_running(&writer, &this_host);
         let state = state(&writer, running);
         let mut joined = one_program(writer, host.clone(), state);
-        joined.rank.exit = exit.or(joined.rank.exit);
+        if let Some(exit) = exit {
+            learn_exit(&mut joined.rank, exit);
+        }
         let key = host.map(|host| (host, joined.identity.pid, joined.identity.birth));
         match key.map(|key| *by_identity.entry(key).or_insert(processes.len())) {
             Some(earlier) if earlier < processes.len() => follow_exec(&mut processes[earlier], joined),
@@ -168,12 +171,27 @@ fn apply_deaths(processes: &mut [Joined]) {
         parent.deaths.iter().map(move |&(pid, signal)| (key(parent, parent.identity.pid, pid), signal))
     });
     let deaths: FxHashMap<_, i32> = deaths.collect();
-    for process in processes.iter_mut().filter(|process| process.rank.exit.is_none()) {
+    for process in processes.iter_mut().filter(|process| !matches!(process.rank.exit, Some(Exit::Code(_)))) {
         if let Some(&signal) = deaths.get(&key(process, process.identity.parent, process.identity.pid)) {
-            process.rank.exit = Some(Exit::Signal(signal));
+            learn_exit(&mut process.rank, Exit::Signal(signal));
             process.rank.state =
                 if process.rank.state == State::Aborted { State::Aborted } else { State::Killed };
         }
+    }
+}
+
+/// Whoever waited for a process knows best how it ended.
+fn learn_exit(rank: &mut Rank, exit: Exit) {
+    rank.exit = Some(exit);
+    // It lived on after the signal that it had expected to end it.
+    if rank.crash.take_if(|crash| exit != Exit::Signal(crash.signal)).is_some()
+        && let Some(run) = &mut rank.run
+    {
+        run.cut_short = true;
+    }
+    // It left by a system call of its own, as Go programs do.
+    if rank.state == State::Killed && matches!(exit, Exit::Code(_)) && rank.mpi().is_none() {
+        rank.state = State::Finished;
     }
 }
 
@@ -181,8 +199,8 @@ fn is_running(writer: &Writer, this_host: &str) -> bool {
     match &writer.process {
         Some(process) if process.host == this_host => {
             // A zombie keeps its start time but has no memory.
-            launcher::stat_field(process.pid, 22) == Some(process.birth)
-                && launcher::stat_field(process.pid, 23) != Some(0)
+            machine::stat_field(machine::read, process.pid, Stat::Birth) == Some(process.birth)
+                && machine::stat_field(machine::read, process.pid, Stat::AddressSpace) != Some(0)
         }
         _ => writer.modified.is_some_and(|modified| modified.elapsed().unwrap_or_default() < FRESH),
     }
@@ -196,14 +214,16 @@ fn state(writer: &Writer, is_running: impl FnOnce() -> bool) -> State {
         Some(End::Exit(_)) if unfinalised => State::Aborted,
         Some(End::Exit(_)) => State::Finished,
         _ if is_running() => State::Running,
-        Some(End::Exec) => State::Finished,
-        None => State::Killed,
+        Some(End::Exec | End::Unmeasured) => State::Finished,
+        None | Some(End::Signal(_)) => State::Killed,
     }
 }
 
 fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
     let mut identity = writer.process.unwrap_or_default();
-    let exit = match writer.status.as_ref().and_then(|status| status.end) {
+    let end = writer.status.as_ref().and_then(|status| status.end).filter(|_| state != State::Running);
+    let exit = match end {
+        Some(End::Signal(signal)) => Some(Exit::Signal(signal)),
         Some(End::Exit(code)) => Some(Exit::Code(code)),
         Some(End::Abort(code)) => Some(Exit::Code(code & 0xFF)),
         _ => None,
@@ -213,7 +233,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         started: identity.started,
         elapsed: status.elapsed,
         usage: Some(status.usage),
-        cut_short: state == State::Killed,
+        cut_short: state == State::Killed && end.is_none() || end == Some(End::Unmeasured),
         off_cpu: (status.main_elapsed > 0).then(|| status.main_elapsed.saturating_sub(status.main_cpu)),
         cpus: std::mem::take(&mut identity.cpus),
         sample_rate: identity.sample_rate,
@@ -247,6 +267,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         constructs: writer.constructs.into_iter().map(|(key, tally)| (key.0, tally)).collect(),
         files: writer.files.into_values().collect(),
         exit,
+        crash: writer.crash.filter(|crash| end == Some(End::Signal(crash.signal))),
         regions: writer.regions.into_items().collect(),
         messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| writer.messages),
         lost_chunks: writer.lost_chunks,

@@ -67,6 +67,7 @@ pub fn open(path: &Path) -> Result<Profile> {
 
 /// Also returns the names that the profile lacked and that were found in binaries, for storing.
 pub fn open_and_name(path: &Path) -> Result<(Profile, Vec<Symbols>)> {
+    crate::pool::start();
     let mut profile = Profile { path: path.to_owned(), ..Profile::default() };
     profile.incomplete = path.join(directory::INCOMPLETE).exists();
     let writers = read_files(&host_files(path)?, &mut profile)?;

@@ -31,7 +31,7 @@ impl Totals {
     }
 
     pub fn add(&mut self, record: &Record, weight: &Weight) -> Option<()> {
-        let unit = if *weight == Weight::Time { 1000 } else { 1 };
+        let unit = if *weight == Weight::Time { rankscope_format::records::Sample::TIME_UNIT.0 } else { 1 };
         match record {
             Record::Samples(samples) => self
                 .put(0, samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)])),

@@ -84,6 +84,7 @@ pub struct Rank {
     pub number: u32,
     pub state: State,
     pub exit: Option<Exit>,
+    pub crash: Option<Crash>,
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,
@@ -102,6 +103,13 @@ pub struct Rank {
     pub lost_chunks: u64,
 }
 
+/// The signal that ended a process, and where it struck.
+#[derive(Clone, Copy)]
+pub struct Crash {
+    pub signal: i32,
+    pub stack: StackId,
+}
+
 /// What a process says of itself.
 #[derive(Default)]
 pub struct Run {
@@ -110,7 +118,7 @@ pub struct Run {
     pub started: u64,
     pub elapsed: u64,
     pub usage: Option<Usage>,
-    /// Its counts are those of a checkpoint before it was killed.
+    /// Its counts are those of a checkpoint before its end.
     pub cut_short: bool,
     /// The main thread's wall time less its CPU time.
     pub off_cpu: Option<u64>,

@@ -14,6 +14,7 @@ use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::section_header::{SHF_COMPRESSED, SHT_NOBITS};
 use goblin::elf::{Elf, ProgramHeader, SectionHeader};
 use memmap2::Mmap;
+use rankscope_format::directory;
 use rankscope_format::records::Module;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
@@ -60,7 +61,17 @@ impl Binary {
         } else {
             binary.build_id == module.build_id
         };
-        if same { Ok(binary) } else { Err("it has been rebuilt or replaced since the run".into()) }
+        if same { Ok(binary) } else { Err("it has been rebuilt or replaced since it was loaded".into()) }
+    }
+
+    /// The copy that the collector put in the profile when the file was replaced under the running program.
+    pub fn copy_of(module: &Module, profile: &Path) -> Option<Binary> {
+        let prefix = directory::copy_prefix(module);
+        let is_whole_copy =
+            |name: &str| name.starts_with(&prefix) && name.ends_with(directory::COPY_EXTENSION);
+        let mut entries = profile.read_dir().ok()?.flatten();
+        let copy = entries.find(|entry| is_whole_copy(&entry.file_name().to_string_lossy()))?;
+        Binary::open(&copy.path()).ok()
     }
 
     pub fn as_module(&self) -> Module {
@@ -68,7 +79,7 @@ impl Binary {
         Module {
             path: self.path.as_os_str().as_bytes().into(),
             build_id: self.build_id.clone(),
-            stamp: file.map(|file| (file.len(), (file.mtime() * 1_000_000_000 + file.mtime_nsec()) as u64)),
+            stamp: file.map(|file| directory::stamp(file.len(), file.mtime(), file.mtime_nsec())),
             main: None,
         }
     }

@@ -6,6 +6,8 @@ mod demangle;
 mod dwarf;
 mod functions;
 
+use std::path::Path;
+
 use indexmap::IndexSet;
 use rankscope_format::records::{Module, SourceFrame, Symbols};
 use rayon::prelude::*;
@@ -39,13 +41,16 @@ const VDSO: &str = "[vdso]";
 
 /// Names every address in the profile, and returns the names that had to be looked up.
 pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
+    let copies =
+        if profile.path.is_dir() { &profile.path } else { profile.path.parent().unwrap_or(Path::new(".")) };
     let code = &mut profile.code;
     let wanted = code
         .unnamed_addresses()
         .into_par_iter()
         .filter(|(module, _)| module_name(code.module(*module)) != VDSO);
-    let results: Vec<_> =
-        wanted.map(|(module, addresses)| (module, look_up(code.module(module), &addresses))).collect();
+    let results: Vec<_> = wanted
+        .map(|(module, addresses)| (module, look_up(code.module(module), &addresses, copies)))
+        .collect();
     let mut found = Vec::new();
     for (module, result) in results {
         match result {
@@ -85,9 +90,9 @@ pub(crate) fn apply(symbols: &Symbols, code: &mut Code) {
     }
 }
 
-/// The error says why the binary cannot be used.
-fn look_up(module: &Module, addresses: &[u64]) -> Result<Symbols, String> {
-    let binary = Binary::matching(module)?;
+/// `copies` is the profile's directory. The error says why the binary cannot be used.
+fn look_up(module: &Module, addresses: &[u64], copies: &Path) -> Result<Symbols, String> {
+    let binary = Binary::matching(module).or_else(|reason| Binary::copy_of(module, copies).ok_or(reason))?;
     let debug = binary.debug_file();
     let functions = Functions::of(&binary, debug.as_ref());
     let lines = dwarf::frames(debug.as_ref().unwrap_or(&binary), addresses);

@@ -6,9 +6,10 @@ mod stdio;
 
 use std::ffi::c_int;
 
-use rankscope_collector::files::{self, File, Operation};
+use rankscope_collector::probes::files::{self, File, Operation};
+use rankscope_collector::state::process;
+use rankscope_collector::sys::{descriptors, errno};
 
-pub use posix::look_up;
 pub use stdio::follow_streams;
 
 /// Runs a call on a descriptor. `operation` says what its result means; a failed call is not counted.
@@ -18,12 +19,34 @@ fn on<T: Copy>(
     call: impl FnOnce() -> T,
     operation: impl FnOnce(T) -> Option<Operation>,
 ) -> T {
-    let Some(file) = (!crate::mpi::is_mpis_own()).then(|| File::at(descriptor)).flatten() else {
-        return call();
-    };
-    let (result, ticks) = files::timed(call);
-    operation(result).inspect(|&operation| file.tally(operation, ticks));
+    let Some(file) = programs_file(descriptor) else { return call() };
+    let (result, time) = files::timed(call);
+    if let Some(operation) = operation(result) {
+        file.tally(operation, time);
+    }
     result
+}
+
+#[inline(always)]
+fn programs_file(descriptor: c_int) -> Option<File> {
+    if crate::mpi::is_mpis_own() { None } else { File::at(descriptor) }
+}
+
+/// Runs a call that makes descriptors. If it fails for lack of one, those of the collector make way.
+#[inline(always)]
+fn with_room(call: impl Fn() -> isize, has_failed: fn(isize) -> bool) -> isize {
+    let errno_before = errno::get();
+    loop {
+        let result = call();
+        if !has_failed(result)
+            || errno::get() != libc::EMFILE
+            || process::own().is_none()
+            || !descriptors::make_room()
+        {
+            return result;
+        }
+        errno::set(errno_before);
+    }
 }
 
 fn read(result: isize) -> Option<Operation> {
@@ -37,13 +60,12 @@ fn written(result: isize) -> Option<Operation> {
 /// Runs a call that opens something, of which `descriptor` gives the number.
 #[inline(always)]
 fn opening<T: Copy>(call: impl FnOnce() -> T, descriptor: impl FnOnce(T) -> c_int) -> T {
-    let (result, ticks) = files::timed(call);
+    let (result, time) = files::timed(call);
     if let number @ 0.. = descriptor(result) {
         files::forget(number as u32..=number as u32);
-        (!crate::mpi::is_mpis_own())
-            .then(|| File::at(number))
-            .flatten()
-            .inspect(|file| file.tally(Operation::Open, ticks));
+        if let Some(file) = programs_file(number) {
+            file.tally(Operation::Open, time);
+        }
     }
     result
 }
@@ -52,11 +74,13 @@ fn opening<T: Copy>(call: impl FnOnce() -> T, descriptor: impl FnOnce(T) -> c_in
 #[inline(always)]
 pub fn closing<T>(descriptor: c_int, call: impl FnOnce() -> T) -> T {
     // Forgotten before, as another thread may get the number at once; and after, as one may have used it meanwhile.
-    let (file, forget) =
-        (File::known_at(descriptor), || files::forget(descriptor as u32..=descriptor as u32));
+    let file = File::known_at(descriptor);
+    let forget = || files::forget(descriptor as u32..=descriptor as u32);
     forget();
-    let (result, ticks) = files::timed(call);
+    let (result, time) = files::timed(call);
     forget();
-    file.inspect(|file| file.tally(Operation::Close, ticks));
+    if let Some(file) = file {
+        file.tally(Operation::Close, time);
+    }
     result
 }

@@ -2,52 +2,36 @@
 
 use std::ffi::c_int;
 
-use rankscope_collector::files::{self, File, Operation};
-use rankscope_collector::next;
+use rankscope_collector::probes::files::{self, Operation};
+use rankscope_collector::sys::clock::Ticks;
 
-use super::{closing, on, opening, written};
+use super::{closing, on, opening, programs_file, with_room, written};
 
 /// Defines each function as `$how`, which is given its arguments and a closure that forwards them.
 macro_rules! wrap {
-    ($($how:ident: $($name:ident)*;)*) => {
-        $($(mod $name {
-            pub static NEXT: super::Forward = super::forward(concat!(stringify!($name), "\0"));
-
-            #[unsafe(no_mangle)]
-            unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-                let Some(next) = NEXT.find() else { return crate::system::not_implemented() as isize };
-                // SAFETY: the program's own call. A function ignores arguments beyond its own.
-                super::$how([a, b, c, d], || unsafe { next(a, b, c, d, e, f) })
-            }
-        })*)*
-
-        pub fn look_up() {
-            $($($name::NEXT.find();)*)*
+    ($($how:ident: $($name:ident)*;)*) => {$($(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+            next! { REAL = { c_name!($name) } as fn(usize, usize, usize, usize, usize, usize) -> isize; }
+            let Some(real) = REAL.find() else { return crate::system::not_implemented() as isize };
+            // SAFETY: the program's own call. Each takes at most six words, and ignores those beyond its own.
+            $how([a, b, c, d], || unsafe { real(a, b, c, d, e, f) })
         }
-    };
-}
-
-type Forward = next::Next<unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> isize>;
-
-const fn forward(name: &'static str) -> Forward {
-    let Ok(name) = std::ffi::CStr::from_bytes_with_nul(name.as_bytes()) else {
-        panic!("a name ends in one zero")
-    };
-    // SAFETY: each of these functions takes at most six integers or pointers, and returns one.
-    unsafe { Forward::new(name) }
+    )*)*};
 }
 
 wrap! {
-    opens: open open64 openat openat64 creat creat64 __open_2 __open64_2 __openat_2 __openat64_2
-        mkstemp mkstemp64 mkostemp mkostemp64;
-    opens_stream: fopen fopen64 freopen freopen64 tmpfile tmpfile64;
+    opens: open open64 openat openat64 creat creat64 __open_2 __open64_2 __openat_2 __openat64_2;
+    opens_from_template: mkstemp mkstemp64 mkostemp mkostemp64;
+    opens_stream: fopen fopen64 tmpfile tmpfile64;
+    reopens_stream: freopen freopen64;
     reads: read __read_chk pread pread64 __pread_chk __pread64_chk readv preadv preadv64 preadv2 preadv64v2;
     writes: write pwrite pwrite64 writev pwritev pwritev64 pwritev2 pwritev64v2;
     seeks: lseek lseek64;
     syncs: fsync fdatasync;
     copies: copy_file_range splice;
     sends: sendfile sendfile64;
-    makes: socket accept accept4 eventfd timerfd_create signalfd;
+    makes: dup socket accept accept4 eventfd timerfd_create signalfd;
     makes_two: pipe pipe2;
     makes_pair: socketpair;
     closes_stream: pclose;
@@ -56,11 +40,25 @@ wrap! {
 
 type Words = [usize; 4];
 
-fn opens(_: Words, call: impl FnOnce() -> isize) -> isize {
+/// An `int` fills only the low half of the register.
+fn is_negative(result: isize) -> bool {
+    (result as c_int) < 0
+}
+
+fn opens(words: Words, call: impl Fn() -> isize) -> isize {
+    opens_from_template(words, || with_room(&call, is_negative))
+}
+
+/// These change their argument, so they cannot be tried again.
+fn opens_from_template(_: Words, call: impl FnOnce() -> isize) -> isize {
     opening(call, |result| result as c_int)
 }
 
-fn opens_stream(_: Words, call: impl FnOnce() -> isize) -> isize {
+fn opens_stream(words: Words, call: impl Fn() -> isize) -> isize {
+    reopens_stream(words, || with_room(&call, |stream| stream == 0))
+}
+
+fn reopens_stream(_: Words, call: impl FnOnce() -> isize) -> isize {
     // SAFETY: the call returns null or an open stream.
     opening(call, |stream| if stream == 0 { -1 } else { unsafe { libc::fileno(stream as _) } })
 }
@@ -86,10 +84,9 @@ fn syncs([descriptor, ..]: Words, call: impl FnOnce() -> isize) -> isize {
 /// The time goes to the file that is written.
 fn copy(from: usize, to: usize, call: impl FnOnce() -> isize) -> isize {
     let result = on(to as c_int, call, written);
-    super::read(result)
-        .filter(|_| !crate::mpi::is_mpis_own())
-        .and_then(|operation| Some((File::at(from as c_int)?, operation)))
-        .inspect(|&(file, operation)| file.tally(operation, 0));
+    if let Some((operation, source)) = super::read(result).zip(programs_file(from as c_int)) {
+        source.tally(operation, Ticks::ZERO);
+    }
     result
 }
 
@@ -103,23 +100,29 @@ fn sends([to, from, ..]: Words, call: impl FnOnce() -> isize) -> isize {
 
 /// What is no file may get the number of one that a raw system call closed.
 fn forget(descriptor: c_int) {
-    u32::try_from(descriptor).into_iter().for_each(|number| files::forget(number..=number));
+    if let Ok(number) = u32::try_from(descriptor) {
+        files::forget(number..=number);
+    }
 }
 
-fn makes(_: Words, call: impl FnOnce() -> isize) -> isize {
-    let result = call();
+fn makes(_: Words, call: impl Fn() -> isize) -> isize {
+    let result = with_room(call, is_negative);
     forget(result as c_int);
     result
 }
 
-fn makes_two([descriptors, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    let result = call();
-    // SAFETY: the call has succeeded, so it has stored two descriptors.
-    (result as c_int == 0).then(|| unsafe { *(descriptors as *const [c_int; 2]) }.map(forget));
+fn makes_two([descriptors, ..]: Words, call: impl Fn() -> isize) -> isize {
+    let result = with_room(call, is_negative);
+    if !is_negative(result) {
+        // SAFETY: the call has succeeded, so it has stored two descriptors.
+        for descriptor in unsafe { *(descriptors as *const [c_int; 2]) } {
+            forget(descriptor);
+        }
+    }
     result
 }
 
-fn makes_pair([.., descriptors]: Words, call: impl FnOnce() -> isize) -> isize {
+fn makes_pair([.., descriptors]: Words, call: impl Fn() -> isize) -> isize {
     makes_two([descriptors; 4], call)
 }
 

@@ -5,8 +5,11 @@
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rankscope_collector::files::Operation;
-use rankscope_collector::{Problem, next, problems, process};
+use rankscope_collector::probes::files::Operation;
+use rankscope_collector::stacks::image::Image;
+use rankscope_collector::state::mode;
+use rankscope_collector::state::problems::{self, Problem};
+use rankscope_collector::sys::next::Search;
 
 use super::{closing, on, read, written};
 
@@ -37,36 +40,34 @@ unsafe extern "C-unwind" fn method<const WHICH: usize>(
     }
 }
 
-fn replace(table: &CStr) -> Option<()> {
-    let entries = (next::symbol(libc::RTLD_NEXT, table)? + FIRST * size_of::<usize>()) as *mut [usize; 4];
-    let originals = NAMES.map(|name| next::symbol(libc::RTLD_NEXT, name).unwrap_or(0));
-    // SAFETY: a table has more entries than these. It is written only if it holds what is expected, and its
-    // pages get back the protection that they had.
-    unsafe {
-        (entries.read() == originals).then_some(())?;
-        ORIGINALS.iter().zip(originals).for_each(|(kept, original)| kept.store(original, Relaxed));
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        for (entry, ours) in (0..).map(|at| entries.cast::<usize>().add(at)).zip([
-            method::<0> as Method,
-            method::<1>,
-            method::<2>,
-            method::<3>,
-        ]) {
-            let protect = |protection: i32| {
-                libc::syscall(libc::SYS_mprotect, entry as usize / page * page, page, protection) == 0
-            };
-            let is_protected = process::is_relocated_read_only(entry as usize, page)?;
-            protect(libc::PROT_READ | libc::PROT_WRITE).then(|| entry.write_volatile(ours as usize))?;
-            (!is_protected || protect(libc::PROT_READ)).then_some(())?;
-        }
+/// Nothing is changed unless both tables hold what is expected.
+fn replace_methods() -> Option<()> {
+    let entries_of =
+        |table| Some((Search::InLibc.find(table)? as *mut usize).wrapping_add(FIRST).cast::<[usize; 4]>());
+    let tables = [entries_of(c"_IO_file_jumps")?, entries_of(c"_IO_wfile_jumps")?];
+    let originals = NAMES.map(|name| Search::InLibc.find(name).unwrap_or(0));
+    // SAFETY: a table has more entries than these.
+    if tables.iter().any(|entries| unsafe { entries.read() } != originals) {
+        return None;
     }
-    Some(())
+    for (kept, original) in ORIGINALS.iter().zip(originals) {
+        kept.store(original, Relaxed);
+    }
+    let ours = [method::<0> as Method, method::<1>, method::<2>, method::<3>];
+    let both = tables[0].min(tables[1]) as usize..tables[0].max(tables[1]).wrapping_add(1) as usize;
+    let change = || {
+        for entries in tables {
+            for (index, method) in ours.into_iter().enumerate() {
+                // SAFETY: the entry is writable meanwhile. Another thread finds either method, and both work.
+                unsafe { entries.cast::<Method>().add(index).write_volatile(method) };
+            }
+        }
+    };
+    Image::around(both.start)?.with_writable(both, change).then_some(())
 }
 
 pub fn follow_streams() {
-    if process::is_measuring()
-        && [c"_IO_file_jumps", c"_IO_wfile_jumps"].into_iter().try_for_each(replace).is_none()
-    {
+    if mode::is_measuring() && replace_methods().is_none() {
         problems::note(Problem::StdioUnseen);
     }
 }

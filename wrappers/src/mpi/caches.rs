@@ -5,11 +5,14 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rankscope_collector::KeepErrno;
+use rankscope_collector::sys::errno::KeepErrno;
+use rankscope_format::hashing::slot_of;
 use rustc_hash::FxHashMap;
 
 use super::communicator::Communicator;
 use super::library::{Handle, Mpi, answer};
+
+const TYPE_SLOTS: usize = 32;
 
 /// Starts at 1, so that an empty slot matches nothing.
 static TYPES_FREED: AtomicU64 = AtomicU64::new(1);
@@ -43,7 +46,7 @@ pub struct Caches {
 #[derive(Default)]
 pub struct Types {
     /// Handle, the count of frees when it was asked about, and size.
-    slots: [(Handle, u64, u64); 32],
+    slots: [(Handle, u64, u64); TYPE_SLOTS],
 }
 
 impl Types {
@@ -51,7 +54,7 @@ impl Types {
     #[inline(always)]
     pub fn size(&mut self, mpi: &Mpi, datatype: Handle) -> u64 {
         let freed = TYPES_FREED.load(Acquire);
-        let slot = &mut self.slots[datatype.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 59];
+        let slot = &mut self.slots[slot_of(datatype as u64, TYPE_SLOTS.ilog2())];
         if (slot.0, slot.1) != (datatype, freed) {
             *slot = (datatype, freed, ask_size(mpi, datatype));
         }

@@ -2,10 +2,14 @@
 
 use std::cell::Cell;
 
-use rankscope_collector::calls::{Caller, Entered, Traffic};
-use rankscope_collector::problems::{self, contain};
-use rankscope_collector::thread::Thread;
-use rankscope_collector::{Problem, Sizing};
+use rankscope_collector::probes::calls::{Calls, Entered, Traffic};
+use rankscope_collector::probes::files::Operation;
+use rankscope_collector::stacks::sites::Caller;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::problems::{self, Problem};
+use rankscope_collector::sys::clock::Ticks;
+use rankscope_format::records::Sizing;
+use rankscope_format::units::WorldRank;
 
 use super::arguments::Arguments;
 use super::caches::Caches;
@@ -19,7 +23,7 @@ use super::volume::{Peer, Volume};
 pub struct Call {
     pub arguments: Arguments,
     pub target: usize,
-    pub thread: &'static Thread,
+    pub thread: &'static Calls,
     pub caller: Caller,
     /// An address in the frame of the outermost wrapper: Fortran's, if the call came that way.
     pub frame: usize,
@@ -31,7 +35,7 @@ pub struct Call {
 #[derive(Clone, Copy)]
 pub struct Returned {
     pub result: usize,
-    pub ticks: u64,
+    pub time: Ticks,
 }
 
 impl Returned {
@@ -41,7 +45,7 @@ impl Returned {
     }
 }
 
-rankscope_collector::zeroed_thread_local!(fn caches() -> Cell<*mut Caches>, "rankscope_mpi_caches");
+zeroed_thread_local!(fn caches() -> Cell<*mut Caches>, "rankscope_mpi_caches");
 
 /// Frees a thread's caches as it ends.
 struct CachesOwner;
@@ -54,7 +58,7 @@ impl Drop for CachesOwner {
 }
 
 #[cold]
-fn new_caches(thread: &Thread) {
+fn new_caches(thread: &Calls) {
     caches().set(Box::into_raw(Box::default()));
     thread.keep(Box::new(CachesOwner));
 }
@@ -97,30 +101,23 @@ impl Call {
 
     #[inline(always)]
     pub fn forward(&self) -> Returned {
-        let thrown = if self.counted {
-            Some(Thrown(
-                *self,
-                self.thread.enter(
-                    self.caller,
-                    self.frame,
-                    self.arguments.symbol.routine.meaning == Meaning::Query,
-                ),
-            ))
-        } else {
-            None
-        };
+        let is_local = self.arguments.symbol.routine.meaning == Meaning::Query;
+        let entered = if self.counted { self.thread.enter(self.caller, self.frame, is_local) } else { None };
+        let thrown = entered.map(|entered| Thrown(*self, entered));
         // SAFETY: the target is the same routine.
         let result = unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
-        let entered = thrown.as_ref().map(|thrown| thrown.1);
         std::mem::forget(thrown);
-        Returned { result, ticks: if let Some(entered) = entered { self.thread.leave(entered) } else { 0 } }
+        Returned {
+            result,
+            time: if let Some(entered) = entered { self.thread.leave(entered) } else { Ticks::ZERO },
+        }
     }
 
     /// Forwards and counts a call that moves no bytes.
     #[inline(always)]
     pub fn plain(&self) -> Returned {
         let returned = self.forward();
-        contain(|| self.tally(Traffic::NONE, returned.ticks));
+        contain(|| self.tally(Traffic::NONE, returned.time));
         returned
     }
 
@@ -135,10 +132,10 @@ impl Call {
     }
 
     #[inline(always)]
-    pub fn tally(&self, traffic: Traffic, ticks: u64) {
+    pub fn tally(&self, traffic: Traffic, time: Ticks) {
         if self.counted {
             // SAFETY: see `Call`.
-            unsafe { self.thread.tally(self.caller, 1, traffic, ticks) };
+            unsafe { self.thread.tally(self.caller, 1, traffic, time) };
         }
     }
 
@@ -146,7 +143,9 @@ impl Call {
     pub fn tally_message(&self, volume: &Volume) {
         match volume.message.filter(|_| self.counted) {
             // SAFETY: see `Call`.
-            Some(Peer::World(rank)) => unsafe { self.thread.tally_message(rank, volume.traffic.sent) },
+            Some(Peer::World(rank)) => unsafe {
+                self.thread.tally_message(WorldRank(rank), volume.traffic.sent)
+            },
             Some(Peer::OtherJob) => problems::note(Problem::PeerOutsideJob),
             None => {}
         }
@@ -164,7 +163,7 @@ impl Call {
         let (calls, sizing) =
             if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
         if let Some(file) = awaited.file {
-            file.tally(rankscope_collector::files::Operation::Read(received), awaited.rebin.unwrap_or(0));
+            file.tally(Operation::Read(received), awaited.rebin.unwrap_or_default());
         }
         if received > 0 && awaited.counted {
             // SAFETY: see `Call`.
@@ -173,7 +172,7 @@ impl Call {
                     awaited.poster,
                     calls,
                     Traffic { sent: 0, received, sizing },
-                    awaited.rebin.unwrap_or(0),
+                    awaited.rebin.unwrap_or_default(),
                 )
             };
         }

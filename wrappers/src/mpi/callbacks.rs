@@ -3,7 +3,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rankscope_collector::{Problem, problems};
+use rankscope_collector::state::problems::{self, Problem};
 
 use super::arguments::Arguments;
 use super::depth::AsProgram;

@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use rankscope_collector::KeepErrno;
+use rankscope_collector::sys::errno::KeepErrno;
 use rustc_hash::FxHashMap;
 
 use super::abi::UNDEFINED;

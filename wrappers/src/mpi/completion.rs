@@ -3,10 +3,10 @@
 use std::ffi::c_int;
 use std::mem::take;
 
-use rankscope_collector::Problem;
-use rankscope_collector::calls::Traffic;
-use rankscope_collector::problems::{self, contain};
-use rankscope_collector::timeline::is_tracing;
+use rankscope_collector::probes::calls::Traffic;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode::is_tracing;
+use rankscope_collector::state::problems::{self, Problem};
 use rankscope_format::events::Operation;
 
 use super::abi::UNDEFINED;
@@ -78,7 +78,7 @@ pub fn complete<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
     call.contain::<COPY, _>(
         #[inline(always)]
         |call| {
-            call.tally(Traffic::NONE, returned.ticks);
+            call.tally(Traffic::NONE, returned.time);
             if let Some(statuses) = call.arguments.pointer(role) {
                 Completion { call: *call, mpi, before: &before, statuses, serial }.account(returned);
             }
@@ -155,11 +155,13 @@ impl Completion<'_> {
             }
             if is_tracing() {
                 match (request, status.filter(|_| !cancelled)) {
-                    (_, None) => self.call.thread.trace_operation(Operation::Dropped(handle as u64)),
+                    (_, None) => {
+                        self.call.thread.timeline().trace_operation(Operation::Dropped(handle as u64))
+                    }
                     (Some(Request::Receive(_)), Some(status)) => {
                         trace::received(&self.call, self.mpi, handle, status)
                     }
-                    _ => self.call.thread.trace_operation(Operation::Done(handle as u64)),
+                    _ => self.call.thread.timeline().trace_operation(Operation::Done(handle as u64)),
                 }
             }
         }
@@ -215,7 +217,7 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
                 call.tally_message(volume);
             });
         }
-        call.tally(total, returned.ticks);
+        call.tally(total, returned.time);
     });
     before.give_back(call);
     returned.result

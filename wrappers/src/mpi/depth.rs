@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 
-use rankscope_collector::calls::OpenCall;
-use rankscope_collector::thread;
+use rankscope_collector::probes::calls::{self, OpenCall};
 
 use crate::frame::Frame;
 
@@ -17,7 +16,7 @@ pub struct Depth {
     mpis_thread: Cell<bool>,
 }
 
-rankscope_collector::zeroed_thread_local!(pub fn depth() -> Depth, "rankscope_mpi_depth");
+zeroed_thread_local!(pub fn depth() -> Depth, "rankscope_mpi_depth");
 
 /// Whether what this thread does now is MPI's doing.
 #[inline(always)]
@@ -78,7 +77,7 @@ impl AsProgram {
         AsProgram {
             inside,
             binding: depth().binding.replace(binding.map_or(std::ptr::null(), std::ptr::from_ref)),
-            suspended: thread::known().filter(|_| inside).and_then(|thread| thread.suspend()),
+            suspended: calls::of_this_thread().filter(|_| inside).and_then(|thread| thread.suspend()),
         }
     }
 }
@@ -88,7 +87,7 @@ impl Drop for AsProgram {
     fn drop(&mut self) {
         depth().inside.set(self.inside);
         depth().binding.set(self.binding);
-        if let (Some(call), Some(thread)) = (self.suspended, thread::known()) {
+        if let (Some(call), Some(thread)) = (self.suspended, calls::of_this_thread()) {
             thread.resume(call);
         }
     }

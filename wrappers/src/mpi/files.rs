@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use rankscope_collector::KeepErrno;
-use rankscope_collector::files::{File, Operation};
-use rankscope_collector::problems::contain;
+use rankscope_collector::probes::files::{File, Operation};
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::sys::errno::KeepErrno;
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
@@ -26,7 +26,7 @@ pub fn of(call: &Call) -> Option<File> {
 }
 
 /// A name may start with the kind of file system, as `lustre:out.dat` does.
-fn named(name: &CStr) -> Option<File> {
+fn named(name: &CStr) -> File {
     let (_errno, name) = (KeepErrno::save(), name.to_bytes());
     let plain = name.iter().position(|&byte| byte == b':').map(|colon| &name[colon + 1..]);
     let path = [name]
@@ -52,7 +52,7 @@ pub fn manage(call: &Call) -> usize {
             Meaning::OpenFile => {
                 // SAFETY: the call has succeeded, so its second argument is a C string.
                 let (file, handle) =
-                    (named(unsafe { CStr::from_ptr(*call.arguments.frame.argument(1) as _) })?, handle()?);
+                    (named(unsafe { CStr::from_ptr(*call.arguments.frame.argument(1) as _) }), handle()?);
                 open_files(|open| open.insert(handle, file));
                 (file, Operation::Open)
             }
@@ -60,7 +60,7 @@ pub fn manage(call: &Call) -> usize {
             Meaning::SyncFile => (of(call)?, Operation::Sync),
             _ => (closed?, Operation::Close),
         };
-        file.tally(operation, returned.ticks);
+        file.tally(operation, returned.time);
         Some(())
     });
     returned.result

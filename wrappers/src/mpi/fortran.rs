@@ -3,9 +3,12 @@
 
 use std::cell::Cell;
 
-use rankscope_collector::calls::{Caller, Site, Traffic};
-use rankscope_collector::problems::{self, contain};
-use rankscope_collector::{Problem, process, thread};
+use rankscope_collector::probes::calls::{self, Traffic};
+use rankscope_collector::stacks::sites::{Caller, Site};
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode;
+use rankscope_collector::state::problems::{self, Problem};
+use rankscope_collector::sys::clock::Ticks;
 
 use super::arguments::Arguments;
 use super::depth::{AsProgram, Binding, Inside, depth};
@@ -29,7 +32,7 @@ pub fn call(arguments: Arguments, target: usize) -> usize {
         let _program = AsProgram::enter(Some(&binding));
         forward()
     };
-    if !binding.reached.get() && lifetime::active().is_some() && !process::is_paused() {
+    if !binding.reached.get() && lifetime::active().is_some() && !mode::is_paused() {
         contain(|| count_unreached(arguments));
     }
     result
@@ -43,6 +46,8 @@ fn count_unreached(Arguments { frame, symbol }: Arguments) {
     }
     let _inside = Inside::enter();
     let caller = Caller { site: Site::at(frame.return_address()), routine: symbol.routine.id };
-    // SAFETY: the thread is marked as inside MPI, so no other tally can interrupt this one.
-    thread::current().inspect(|thread| unsafe { thread.tally(caller, 1, Traffic::NONE, 0) });
+    if let Some(thread) = crate::system::measured_part(calls::of_this_thread) {
+        // SAFETY: the thread is marked as inside MPI, so no other tally can interrupt this one.
+        unsafe { thread.tally(caller, 1, Traffic::NONE, Ticks::ZERO) };
+    }
 }

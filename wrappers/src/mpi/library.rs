@@ -3,10 +3,11 @@
 use std::ffi::{CStr, c_int};
 use std::ops::Range;
 
-use rankscope_collector::{next, process};
+use rankscope_collector::stacks::image::Image;
+use rankscope_collector::sys::next;
 
 use super::abi::{self, Abi, Predefined, StatusLayout};
-use crate::libraries::Library;
+use crate::linking::libraries::Library;
 
 /// A handle of either width, zero-extended.
 pub type Handle = usize;
@@ -110,13 +111,13 @@ impl Loaded {
     /// `init` is the address of the routine that initialised it. `None` for a stub library, which
     /// has no profiling interface.
     pub fn detect(init: usize) -> Option<Loaded> {
-        let real_init = next::symbol(libc::RTLD_NEXT, c"PMPI_Init")
+        let real_init = next::dlsym(libc::RTLD_NEXT, c"PMPI_Init")
             .or_else(|| Library::containing(init)?.symbol(c"PMPI_Init"))?;
         let library = Library::containing(real_init)?;
         let queries = Queries::find(&library);
         Some(Loaded {
             known: abi_of(&library, &queries).and_then(|abi| Mpi::new(abi, &library)),
-            span: process::span_around(real_init)?,
+            span: Image::around(real_init)?.span,
             version: version(&queries),
             queries,
             _kept_loaded: library,
@@ -157,7 +158,7 @@ impl Mpi {
             Predefined::Value(value) => Some(value),
             // The program may have its own copy of the global, which is then the one in use.
             Predefined::Symbol(name) => {
-                next::symbol(libc::RTLD_DEFAULT, name).or_else(|| library.symbol(name))
+                next::dlsym(libc::RTLD_DEFAULT, name).or_else(|| library.symbol(name))
             }
         };
         let ask = Queries::find(library);

@@ -5,10 +5,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use rankscope_collector::calls::Traffic;
-use rankscope_collector::problems::contain;
-use rankscope_collector::{KeepErrno, World};
+use rankscope_collector::probes::calls::{Traffic, window};
+use rankscope_collector::runtime::writer;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::sys::errno::KeepErrno;
 use rankscope_format::launcher;
+use rankscope_format::records::World;
 
 use super::call::Call;
 use super::communicator::Group;
@@ -59,6 +61,17 @@ unsafe fn session(call: &Call, loaded: &Loaded) -> Option<Handle> {
     unsafe { call.arguments.handle_at(mpi, Role::Session, 0) }
 }
 
+fn detect(init: usize) -> Option<Loaded> {
+    // MPI may not be used in a forked child. Should it be, its calls must not meet a lock that a thread of the
+    // parent's held, so they go uncounted.
+    extern "C" fn in_forked_child() {
+        ACTIVE.store(std::ptr::null_mut(), Release);
+    }
+    // SAFETY: the handler has the right signature.
+    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    Loaded::detect(init)
+}
+
 pub fn init(call: &Call) -> usize {
     // Read first: a rank with no launcher makes up these variables while it initialises.
     let (job, seat) = contain(|| {
@@ -69,8 +82,7 @@ pub fn init(call: &Call) -> usize {
     let returned = call.forward();
     let _errno = KeepErrno::save();
     contain(|| {
-        let loaded =
-            returned.succeeded().then(|| LOADED.get_or_init(|| Loaded::detect(call.target)))?.as_ref()?;
+        let loaded = returned.succeeded().then(|| LOADED.get_or_init(|| detect(call.target)))?.as_ref()?;
         // SAFETY: the call has succeeded.
         match unsafe { session(call, loaded) } {
             Some(session) => sessions().push(session),
@@ -86,17 +98,17 @@ pub fn init(call: &Call) -> usize {
             requests::expect_concurrent_calls();
         }
         ACTIVE.store(std::ptr::from_ref(loaded).cast_mut(), Release);
-        call.tally(Traffic::NONE, returned.ticks);
-        call.thread.mpi_initialised(returned.ticks, || {
-            let (rank, size) = known.and_then(place_in_world).unzip();
-            World {
-                job,
-                rank: rank.or(seat.map(|seat| seat.rank)),
-                size: size.or(seat.and_then(|seat| seat.size)),
-                abi: known.map(|mpi| mpi.abi.name.to_owned()),
-                library: loaded.version.clone(),
-            }
-        });
+        call.tally(Traffic::NONE, returned.time);
+        let (rank, size) = known.and_then(place_in_world).unzip();
+        let world = World {
+            job,
+            rank: rank.or(seat.map(|seat| seat.rank)),
+            size: size.or(seat.and_then(|seat| seat.size)),
+            abi: known.map(|mpi| mpi.abi.name.to_owned()),
+            library: loaded.version.clone(),
+        };
+        writer::start();
+        window::initialised(call.thread, returned.time, world);
         Some(())
     });
     returned.result
@@ -115,7 +127,7 @@ fn place_in_world(mpi: &Mpi) -> Option<(u32, u32)> {
 pub fn finalize(call: &Call, loaded: &Loaded) -> usize {
     // SAFETY: MPI is about to read it too.
     let session = unsafe { session(call, loaded) };
-    contain(|| call.thread.mpi_finalising(call.caller));
+    window::finalising(call.thread, call.caller);
     let returned = call.plain();
     contain(|| {
         let mut sessions = sessions();
@@ -127,10 +139,11 @@ pub fn finalize(call: &Call, loaded: &Loaded) -> usize {
         }
         if sessions.is_empty() && !has_world() {
             ACTIVE.store(std::ptr::null_mut(), Release);
+            writer::stop();
         }
         caches::forget_communicators(None);
         caches::forget_types();
-        call.thread.mpi_finalised(returned.ticks);
+        window::finalised(call.thread, returned.time);
     });
     returned.result
 }

@@ -1,13 +1,12 @@
 //! Finds the definition that a call would have reached without this library.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock};
 
-use rankscope_collector::{calls, next};
-use rustc_hash::FxHashMap;
+use rankscope_collector::sys::next::{self, Search};
 
 use super::routine::SYMBOLS;
-use crate::libraries::{Library, library_at, loaded_libraries};
+use crate::linking::libraries::{Library, library_at, loaded_libraries};
+use crate::linking::sites::Remembered;
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -19,15 +18,16 @@ pub struct Target {
 /// Definitions in the global scope, which are the same for every caller.
 static GLOBAL: [AtomicUsize; SYMBOLS.len()] = [const { AtomicUsize::new(0) }; _];
 
-/// Definitions in libraries loaded with `RTLD_LOCAL`, by symbol and call site, with the number of
-/// unloads at the time. Two Python modules may each bring their own.
-type Local = FxHashMap<(usize, usize), (u64, Option<Target>)>;
-static LOCAL: RwLock<Option<Local>> = RwLock::new(None);
+/// Definitions in libraries loaded with `RTLD_LOCAL`, by symbol and call site. Two Python modules may each bring
+/// their own.
+static LOCAL: Remembered<(usize, usize)> = Remembered::new();
+/// Set in a remembered address that is a stub's.
+const IS_STUB: usize = 1 << 63;
 
 static GLOBAL_AT_START: AtomicBool = AtomicBool::new(false);
 
-pub fn look_up() {
-    GLOBAL_AT_START.store(next::symbol(libc::RTLD_NEXT, c"MPI_Init").is_some(), Relaxed);
+pub fn note_scope_at_start() {
+    GLOBAL_AT_START.store(Search::AfterUs.find(c"MPI_Init").is_some(), Relaxed);
 }
 
 #[inline(always)]
@@ -40,33 +40,27 @@ pub fn target(symbol: usize, caller: usize) -> Option<Target> {
 
 #[cold]
 fn search(symbol: usize, caller: usize) -> Option<Target> {
-    let known = LOCAL
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
-        .as_ref()
-        .and_then(|local| local.get(&(symbol, caller)).copied());
-    if let Some((_, target @ Some(_))) = known.filter(|&(unloads, _)| unloads == calls::unloads()) {
-        return target;
-    }
-    let name = SYMBOLS[symbol].name;
-    let global = next::symbol(libc::RTLD_NEXT, name).map(|address| Target { address, is_stub: false });
+    let found = LOCAL.get_or_find((symbol, caller), || find(symbol, caller))?;
+    Some(Target { address: found & !IS_STUB, is_stub: found & IS_STUB != 0 })
+}
+
+fn find(symbol: usize, caller: usize) -> Option<usize> {
+    let name = SYMBOLS[symbol].name();
+    // This needs no lock, so `MPI_Abort` may come first in a signal handler.
+    let linked = if GLOBAL_AT_START.load(Relaxed) { Search::AfterUs.find(name) } else { None };
+    let global = linked.or_else(|| next::dlsym(libc::RTLD_NEXT, name));
     // Open MPI makes itself global as it starts, when a stub's callers have been bound already.
     let stub_loaded =
         || loaded_libraries().iter().filter_map(|path| Library::open(path)).any(|library| library.is_stub());
-    if let Some(target) = global.filter(|_| GLOBAL_AT_START.load(Relaxed) || !stub_loaded()) {
-        GLOBAL[symbol].store(target.address, Relaxed);
+    if let Some(address) = global.filter(|_| GLOBAL_AT_START.load(Relaxed) || !stub_loaded()) {
+        GLOBAL[symbol].store(address, Relaxed);
         return global;
     }
     // After a tail call the return address is in another library, so all the rest are tried too.
-    let target = library_at(caller)
-        .into_iter()
-        .chain(loaded_libraries())
-        .find_map(|path| {
-            let library = Library::open(&path)?;
-            Some(Target { address: library.symbol(name)?, is_stub: library.is_stub() })
-        })
-        .or(global);
-    let mut local = LOCAL.write().unwrap_or_else(PoisonError::into_inner);
-    local.get_or_insert_default().insert((symbol, caller), (calls::unloads(), target));
-    target
+    let mut paths = library_at(caller).into_iter().chain(loaded_libraries());
+    let local = paths.find_map(|path| {
+        let library = Library::open(&path)?;
+        Some(library.symbol(name)? | if library.is_stub() { IS_STUB } else { 0 })
+    });
+    local.or(global)
 }

@@ -27,10 +27,13 @@ mod trace;
 mod transfer;
 mod volume;
 
-use rankscope_collector::calls::{Caller, Site, Traffic};
-use rankscope_collector::problems::contain;
-use rankscope_collector::timeline::is_tracing;
-use rankscope_collector::{End, process, thread};
+use rankscope_collector::probes::calls::{self, Traffic, window};
+use rankscope_collector::runtime::process;
+use rankscope_collector::stacks::sites::{Caller, Site};
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode::{self, is_tracing};
+use rankscope_collector::state::process::End;
+use rankscope_collector::sys::clock::Ticks;
 
 use crate::frame::Frame;
 use arguments::Arguments;
@@ -38,8 +41,8 @@ use call::Call;
 use depth::{Inside, depth};
 pub use depth::{is_mpis_own, mark_mpis_thread};
 use library::Loaded;
-pub use lookup::look_up;
-pub use routine::NAMES;
+pub use lookup::note_scope_at_start;
+pub use routine::routine_name;
 use routine::{Meaning, Role, SYMBOLS, Symbol};
 
 entry!(entry, any_routine);
@@ -80,7 +83,7 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
     let Some(target) = lookup::target(index as usize, frame.return_address()) else {
         return undefined(arguments);
     };
-    if target.is_stub || !process::is_measuring() {
+    if target.is_stub || !mode::is_measuring() {
         // SAFETY: the target is the same routine.
         return unsafe { frame.forward(target.address, symbol.arity) };
     }
@@ -90,14 +93,17 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
     let loaded = lifetime::active();
     let origin = origin(arguments, loaded);
     let _inside = Inside::enter();
-    let Some((origin, thread)) = origin.and_then(|origin| Some((origin, thread::current()?))) else {
+    let Some((origin, thread)) =
+        origin.and_then(|origin| Some((origin, crate::system::measured_part(calls::of_this_thread)?)))
+    else {
         return uncounted(arguments, target.address, loaded);
     };
-    let counted = !process::is_paused();
-    let site = match thread.process.settings.mpi_depth {
+    let counted = !mode::is_paused();
+    let callers = match thread.process.settings.mpi_depth {
         depth @ 2.. if counted => Site::with_callers(origin.address(), depth as usize),
-        _ => Site::at(origin.return_address()),
+        _ => None,
     };
+    let site = callers.unwrap_or(Site::at(origin.return_address()));
     let caller = Caller { site, routine: symbol.routine.id };
     let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
     let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(call, loaded) };
@@ -162,14 +168,14 @@ fn general(call: Call, loaded: Option<&Loaded>) -> usize {
         }
         (Meaning::Pcontrol, _) => {
             if let Some(level @ (0 | 1)) = arguments.int(Role::Code) {
-                contain(|| call.thread.set_paused(level == 0));
+                window::set_paused(call.thread, level == 0);
             }
         }
         (Meaning::Register, _) => callbacks::substitute(arguments),
         (Meaning::Inquiry | Meaning::FreeType, _) | (_, None) => {}
         (Meaning::Abort, _) => {
             call.thread.enter(call.caller, call.frame, false);
-            contain(|| call.tally(Traffic::NONE, 0));
+            contain(|| call.tally(Traffic::NONE, Ticks::ZERO));
         }
         _ => {
             let result = keeping_caches_true(arguments, loaded, || call.plain().result);
@@ -204,14 +210,14 @@ fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl
         _ => return call(),
     };
     let forget = || if comm.is_some() { caches::forget_communicators(comm) } else { caches::forget_types() };
-    forget();
+    contain(forget);
     let result = call();
-    forget();
-    comm.into_iter().for_each(trace::forget_communicator);
+    contain(forget);
+    contain(|| comm.map(trace::forget_communicator));
     result
 }
 
-/// No MPI defines the routine. The program found this library's name through `dlsym` or a weak reference.
+/// No MPI defines the routine. The program found this library's name through `dlsym`.
 #[cold]
 fn undefined(arguments: Arguments) -> usize {
     /// `MPI_ERR_OTHER` in Open MPI and the standard ABI.

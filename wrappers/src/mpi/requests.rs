@@ -11,7 +11,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError};
 
-use rankscope_collector::calls::Caller;
+use rankscope_collector::probes::files::File;
+use rankscope_collector::stacks::sites::Caller;
+use rankscope_collector::sys::clock::Ticks;
+use rankscope_format::hashing::slot_of;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::library::Handle;
@@ -21,13 +24,13 @@ use super::volume::Volume;
 #[derive(Clone, Copy)]
 pub struct Awaited {
     pub poster: Caller,
-    /// The ticks of a call that is binned by the bytes it receives, and so must move to another bin.
-    pub rebin: Option<u64>,
+    /// The time of a call that is binned by the bytes it receives, and so must move to another bin.
+    pub rebin: Option<Ticks>,
     /// `MPI_Cancel` was called on it.
     pub cancelling: bool,
     /// False if it was posted while paused, and is awaited only for a trace.
     pub counted: bool,
-    pub file: Option<rankscope_collector::files::File>,
+    pub file: Option<File>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,7 +73,7 @@ pub fn expect_concurrent_calls() {
 
 #[inline(always)]
 fn with<T>(handle: Handle, action: impl FnOnce(&mut Shard) -> T) -> T {
-    let Guarded(lock, shard) = &SHARDS[handle.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60];
+    let Guarded(lock, shard) = &SHARDS[slot_of(handle as u64, SHARDS.len().ilog2())];
     let _alone = CONCURRENT.load(Relaxed).then(|| lock.lock().unwrap_or_else(PoisonError::into_inner));
     // SAFETY: see `Guarded`.
     action(unsafe { &mut *shard.get() })

@@ -102,8 +102,9 @@ pub enum Role {
 
 const ABSENT: u8 = u8::MAX;
 
+#[derive(Clone, Copy)]
 pub struct Routine {
-    /// Its index in `NAMES`.
+    /// Its index in `ROUTINES` and `ROUTINE_NAMES`.
     pub id: u16,
     pub meaning: Meaning,
     pub persistent: bool,
@@ -132,14 +133,30 @@ impl Routine {
     }
 }
 
-/// One exported name of a routine.
+/// One exported name of a routine. The tables hold no pointers, which the dynamic linker would have to relocate in
+/// every process.
 pub struct Symbol {
-    pub name: &'static CStr,
-    pub routine: &'static Routine,
+    /// Where its name starts in `TEXT`.
+    name: u32,
+    pub routine: Routine,
     pub arity: u8,
     /// Its counts are `MPI_Count`s.
     pub large: bool,
     pub fortran: bool,
+}
+
+fn text_at(start: u32) -> &'static CStr {
+    CStr::from_bytes_until_nul(&TEXT[start as usize..]).unwrap_or_default()
+}
+
+impl Symbol {
+    pub fn name(&self) -> &'static CStr {
+        text_at(self.name)
+    }
+}
+
+pub fn routine_name(id: u16) -> &'static str {
+    text_at(ROUTINE_NAMES[usize::from(id)]).to_str().unwrap_or_default()
 }
 
 include!(concat!(env!("OUT_DIR"), "/tables.rs"));

@@ -4,8 +4,9 @@ use std::ffi::c_int;
 use std::hash::BuildHasher;
 use std::sync::{Mutex, PoisonError};
 
-use rankscope_collector::problems::contain;
-use rankscope_collector::timeline::is_tracing;
+use rankscope_collector::probes::timeline;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode::is_tracing;
 use rankscope_format::events::{self, Operation};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -34,15 +35,14 @@ fn known<T>(action: impl FnOnce(&mut Known) -> T) -> T {
 #[inline(always)]
 fn communicator(call: &Call, mpi: &Mpi) -> Option<(u32, bool)> {
     #[cold]
-    fn define(call: Call, mpi: &Mpi, handle: Handle, comm: &Communicator) -> u32 {
+    fn define(mpi: &Mpi, handle: Handle, comm: &Communicator) -> Option<u32> {
         let (rank, size) =
             (comm.rank as u32, (comm.size + if comm.is_inter { comm.peers } else { 0 }) as u32);
         let members = comm.members(mpi);
         known(|known| {
             let (id, index) = known.communicators.entry(handle).or_insert((members, None));
-            *index.get_or_insert_with(|| {
-                call.thread.process.timeline.define(events::Communicator { id: *id, rank, size })
-            })
+            *index = index.or_else(|| timeline::define(events::Communicator { id: *id, rank, size }));
+            *index
         })
     }
     let handle = call.arguments.handle(mpi, Role::Comm)?;
@@ -52,7 +52,7 @@ fn communicator(call: &Call, mpi: &Mpi) -> Option<(u32, bool)> {
             Some(world) if handle == mpi.comm_world => Some(world),
             _ => {
                 let comm = caches.communicators.get(mpi, handle)?;
-                let index = comm.traced_as.unwrap_or_else(|| define(*call, mpi, handle, comm));
+                let index = comm.traced_as.or_else(|| define(mpi, handle, comm))?;
                 comm.traced_as = Some(index);
                 let found = Some((index, if comm.is_inter { mpi.abi.root } else { comm.rank }));
                 caches.traced_world = if handle == mpi.comm_world { found } else { caches.traced_world };
@@ -100,7 +100,7 @@ fn request(call: &Call, mpi: &Mpi) -> u64 {
 fn record(call: &Call, mpi: &Mpi, operation: Operation) {
     match call.arguments.symbol.routine.persistent {
         true => _ = known(|known| known.persistent.insert(request(call, mpi) as Handle, operation)),
-        false => call.thread.trace_operation(operation),
+        false => call.thread.timeline().trace_operation(operation),
     }
 }
 
@@ -179,12 +179,12 @@ pub fn started(call: &Call, old: Handle, new: Handle) {
     {
         *request = new as u64;
     }
-    call.thread.trace_operation(operation);
+    call.thread.timeline().trace_operation(operation);
 }
 
 pub fn freed(call: &Call, handle: Handle) {
     known(|known| known.persistent.remove(&handle));
-    call.thread.trace_operation(Operation::Freed(handle as u64));
+    call.thread.timeline().trace_operation(Operation::Freed(handle as u64));
 }
 
 /// # Safety
@@ -193,7 +193,7 @@ pub fn freed(call: &Call, handle: Handle) {
 pub unsafe fn received(call: &Call, mpi: &Mpi, handle: Handle, status: usize) {
     // SAFETY: passed on to the caller.
     let (source, tag) = unsafe { envelope(mpi, status) };
-    call.thread.trace_operation(Operation::Received { source, tag, request: handle as u64 });
+    call.thread.timeline().trace_operation(Operation::Received { source, tag, request: handle as u64 });
 }
 
 pub fn probe(call: &Call, mpi: &Mpi) -> usize {
@@ -205,9 +205,9 @@ pub fn probe(call: &Call, mpi: &Mpi) -> usize {
         (returned.succeeded() && call.arguments.int_at(Role::Flag, 0) != Some(0)).then_some(())?;
         let ((source, tag), (comm, _)) =
             (Some(envelope(mpi, status?)).filter(|envelope| envelope.0 >= 0)?, communicator(call, mpi)?);
-        call.thread.trace_operation(Operation::Peek { comm, source, tag });
+        call.thread.timeline().trace_operation(Operation::Peek { comm, source, tag });
         let request = message_key(call.arguments.handle_at(mpi, Role::Message, 0)?);
-        call.thread.trace_operation(Operation::Post { comm, source, tag, request });
+        call.thread.timeline().trace_operation(Operation::Post { comm, source, tag, request });
         Some(())
     });
     returned.result
@@ -218,5 +218,11 @@ pub fn probe(call: &Call, mpi: &Mpi) -> usize {
 pub fn commit(call: &Call, result: usize) {
     // SAFETY: the call has succeeded, so MPI has set these results.
     let is_0 = |role| result as i32 == 0 && unsafe { call.arguments.int_at(role, 0) } == Some(0);
-    contain(|| call.thread.trace_call(call.caller, call.counted, is_0(Role::Flag) || is_0(Role::Completed)));
+    contain(|| {
+        call.thread.timeline().trace_call(
+            call.caller,
+            call.counted,
+            is_0(Role::Flag) || is_0(Role::Completed),
+        )
+    });
 }

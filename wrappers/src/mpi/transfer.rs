@@ -1,11 +1,10 @@
 //! Routines that move data: blocking, non-blocking and persistent.
 
-use rankscope_collector::Sizing;
-use rankscope_collector::calls::Traffic;
-use rankscope_collector::files::Operation;
-use rankscope_collector::problems::contain;
-use rankscope_collector::timeline::is_tracing;
-use rankscope_format::records::Peer;
+use rankscope_collector::probes::calls::Traffic;
+use rankscope_collector::probes::files::Operation;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode::is_tracing;
+use rankscope_format::records::{Peer, Sizing};
 
 use super::call::{Call, Returned};
 use super::library::{Handle, Mpi, Status, place};
@@ -80,17 +79,17 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     // SAFETY: the call has succeeded, so the argument points to a handle.
     let request = || unsafe { arguments.handle_at(mpi, Role::Request, 0) };
     if !returned.succeeded() {
-        return call.tally(Traffic { sizing: volume.traffic.sizing, ..Traffic::NONE }, returned.ticks);
+        return call.tally(Traffic { sizing: volume.traffic.sizing, ..Traffic::NONE }, returned.time);
     }
     if arguments.symbol.routine.persistent {
         request().inspect(|&handle| requests::insert(handle, Request::Persistent { volume, started: None }));
-        return call.tally(Traffic::NONE, returned.ticks);
+        return call.tally(Traffic::NONE, returned.time);
     }
     if let Some(status) = status {
         // SAFETY: the call has succeeded, so MPI has filled the status.
         volume.traffic.received = unsafe { mpi.bytes_in(status) };
     } else if volume.from_status && (call.counted || is_tracing()) {
-        let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.ticks);
+        let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.time);
         let key = request().or_else(|| arguments.word(Role::File).map(split_key));
         if let Some(key) = key {
             let awaited = Awaited {
@@ -105,12 +104,12 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     } else {
         requests::insert_other(request);
     }
-    call.tally(volume.traffic, returned.ticks);
+    call.tally(volume.traffic, returned.time);
     call.tally_message(&volume);
     match (files::of(call), volume.from_status) {
-        (Some(file), false) => file.tally(Operation::Write(volume.traffic.sent), returned.ticks),
+        (Some(file), false) => file.tally(Operation::Write(volume.traffic.sent), returned.time),
         (Some(file), true) if status.is_some() => {
-            file.tally(Operation::Read(volume.traffic.received), returned.ticks)
+            file.tally(Operation::Read(volume.traffic.received), returned.time)
         }
         _ => {}
     }

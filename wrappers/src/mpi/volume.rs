@@ -1,8 +1,9 @@
 //! How many bytes a call moves, worked out from its arguments before it is made.
 //! Arguments that MPI ignores are never read: they may be null or garbage.
 
-use rankscope_collector::calls::Traffic;
-use rankscope_collector::{Problem, Sizing, problems};
+use rankscope_collector::probes::calls::Traffic;
+use rankscope_collector::state::problems::{self, Problem};
+use rankscope_format::records::Sizing;
 
 use super::arguments::Arguments;
 use super::caches::{Caches, Types};

@@ -1,7 +1,7 @@
 //! The entry points of GCC's runtime. It is given trampolines in place of the functions that the
 //! compiler has outlined, so that each thread's part in a region or task is seen.
 
-use rankscope_collector::openmp::{CONSTRUCTS, Construct, Doing, State};
+use rankscope_collector::probes::openmp::{CONSTRUCTS, Construct, Doing, State};
 
 use super::measured_thread;
 use super::runtimes::{HAS_OMPT, Target};
@@ -24,7 +24,7 @@ macro_rules! entry_points {
         enum Index { $($($name,)*)* }
 
         const COUNT: usize = [$($(Index::$name,)*)*].len();
-        static POINTS: [(Target, Meaning, u8); COUNT] = [$($((Target::new(concat!(stringify!($name), "\0")), Meaning::$meaning, $arity),)*)*];
+        static POINTS: [(Target, Meaning, u8); COUNT] = [$($((Target::new(c_name!($name)), Meaning::$meaning, $arity),)*)*];
 
         $($(
             #[unsafe(naked)]
@@ -53,8 +53,8 @@ entry_points! {
     long_wait_entry ForIteration: GOMP_doacross_wait 14, GOMP_doacross_ull_wait 14, __kmpc_doacross_wait 3;
 }
 
-static TEAM_SIZE: Target = Target::new("omp_get_num_threads\0");
-static MEMBER: Target = Target::new("omp_get_thread_num\0");
+static TEAM_SIZE: Target = Target::new(c"omp_get_num_threads");
+static MEMBER: Target = Target::new(c"omp_get_thread_num");
 
 // Tasks may nest thousands deep, so what stays on the stack for them and their waits is kept small.
 entry!(parallel_entry, parallel);
@@ -66,7 +66,7 @@ entry!(task_entry, run_task);
 trampolines!(regions, CONSTRUCTS, region_entry);
 trampolines!(tasks, CONSTRUCTS, task_entry);
 
-rankscope_collector::zeroed_thread_local!(fn running() -> std::cell::Cell<usize>, "rankscope_outlined");
+zeroed_thread_local!(fn running() -> std::cell::Cell<usize>, "rankscope_outlined");
 
 /// With no runtime, the program has found this library's name through a weak reference.
 unsafe extern "C-unwind" fn run_alone(function: unsafe extern "C-unwind" fn(usize), data: usize) -> usize {

@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use rankscope_collector::openmp::Construct;
+use rankscope_collector::probes::openmp::Construct;
 
 use super::runtimes::{HAS_OMPT, Target};
 
@@ -32,7 +32,7 @@ fn note(is_task: bool, location: Option<&Location>, outlined: usize, target: &Ta
 }
 
 extern "C" fn note_region(location: Option<&Location>, _: usize, outlined: usize) -> usize {
-    static TARGET: Target = Target::new("__kmpc_fork_call\0");
+    static TARGET: Target = Target::new(c"__kmpc_fork_call");
     note(false, location, outlined, &TARGET)
 }
 
@@ -44,7 +44,7 @@ extern "C" fn note_task(
     _: usize,
     outlined: usize,
 ) -> usize {
-    static TARGET: Target = Target::new("__kmpc_omp_task_alloc\0");
+    static TARGET: Target = Target::new(c"__kmpc_omp_task_alloc");
     note(true, location, outlined, &TARGET)
 }
 

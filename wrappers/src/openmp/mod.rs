@@ -6,11 +6,12 @@ mod kmpc;
 mod ompt;
 mod runtimes;
 
-pub use runtimes::look_up;
+pub use runtimes::note_scope_at_start;
 
-use rankscope_collector::thread::{self, Thread};
+use rankscope_collector::probes::openmp::{self, OpenMp};
+use rankscope_collector::state::mode;
 
 #[inline]
-fn measured_thread() -> Option<&'static Thread> {
-    thread::known().filter(|_| rankscope_collector::process::is_measuring())
+fn measured_thread() -> Option<&'static OpenMp> {
+    openmp::of_this_thread().filter(|_| mode::is_measuring())
 }

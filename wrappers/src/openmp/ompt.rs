@@ -6,8 +6,8 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 
-use rankscope_collector::next;
-use rankscope_collector::openmp::{Construct, Doing, State};
+use rankscope_collector::probes::openmp::{Construct, Doing, State};
+use rankscope_collector::state::mode;
 
 use super::measured_thread;
 
@@ -40,7 +40,7 @@ unsafe extern "C" fn ompt_start_tool(version: u32, runtime: *const c_char) -> *c
     let theirs = START_TOOL.find().map_or(std::ptr::null(), |start| unsafe { start(version, runtime) });
     let is_free =
         theirs.is_null() && std::env::var_os("OMP_TOOL_LIBRARIES").is_none_or(|list| list.is_empty());
-    if is_free && rankscope_collector::process::is_measuring() { &TOOL } else { theirs }
+    if is_free && mode::is_measuring() { &TOOL } else { theirs }
 }
 
 unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
@@ -66,7 +66,7 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
 
 extern "C" fn finalize() {}
 
-rankscope_collector::zeroed_thread_local!(fn expected() -> [Cell<u16>; 2], "rankscope_expected_constructs");
+zeroed_thread_local!(fn expected() -> [Cell<u16>; 2], "rankscope_expected_constructs");
 
 /// Says which region or task this thread is about to make, if that is known.
 pub fn expect(is_task: bool, construct: Option<Construct>) {

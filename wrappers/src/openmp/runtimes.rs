@@ -2,30 +2,28 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock};
 
-use rankscope_collector::{calls, next};
-use rustc_hash::FxHashMap;
+use rankscope_collector::sys::next::{self, Search};
 
-use crate::libraries::{Library, library_at, loaded_libraries};
+use crate::linking::libraries::{Library, library_at, loaded_libraries};
+use crate::linking::sites::Remembered;
 
 /// Set in the address of a runtime that reports through OMPT itself.
 pub const HAS_OMPT: usize = 1 << 63;
 
 static GLOBAL_AT_START: AtomicBool = AtomicBool::new(false);
 
-pub fn look_up() {
-    GLOBAL_AT_START.store(next::symbol(libc::RTLD_NEXT, c"GOMP_barrier").is_some(), Relaxed);
+pub fn note_scope_at_start() {
+    GLOBAL_AT_START.store(Search::AfterUs.find(c"GOMP_barrier").is_some(), Relaxed);
 }
 
 pub struct Target {
-    /// It ends in a zero.
-    name: &'static str,
+    name: &'static CStr,
     global: AtomicUsize,
 }
 
 impl Target {
-    pub const fn new(name: &'static str) -> Target {
+    pub const fn new(name: &'static CStr) -> Target {
         Target { name, global: AtomicUsize::new(0) }
     }
 
@@ -37,38 +35,26 @@ impl Target {
 
     #[cold]
     fn search(&self, callers: [usize; 2]) -> Option<usize> {
-        type Local = FxHashMap<(&'static str, [usize; 2]), (u64, usize)>;
-        static LOCAL: RwLock<Option<Local>> = RwLock::new(None);
-        let key = (self.name, callers);
-        let known = LOCAL
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            .and_then(|local| local.get(&key).copied());
-        if let Some((_, address)) = known.filter(|&(unloads, _)| unloads == calls::unloads()) {
-            return Some(address);
-        }
-        let name = CStr::from_bytes_with_nul(self.name.as_bytes()).ok()?;
-        let marked = |address: usize| match Library::containing(address)
-            .and_then(|runtime| runtime.symbol(c"__kmpc_barrier"))
-        {
-            Some(_) => address | HAS_OMPT,
-            None => address,
-        };
+        static LOCAL: Remembered<(&CStr, [usize; 2])> = Remembered::new();
         // One that is global from the start serves everyone. One that became so later serves only later callers.
-        let global = next::symbol(libc::RTLD_NEXT, name);
-        if let Some(address) = global.filter(|_| GLOBAL_AT_START.load(Relaxed)).map(marked) {
+        if GLOBAL_AT_START.load(Relaxed)
+            && let Some(address) = next::dlsym(libc::RTLD_NEXT, self.name).map(marked)
+        {
             self.global.store(address, Relaxed);
             return Some(address);
         }
-        let in_library = |path: CString| Library::open(&path)?.symbol(name);
-        let own = callers.into_iter().filter_map(library_at).find_map(in_library);
-        let address = marked(own.or(global).or_else(|| loaded_libraries().into_iter().find_map(in_library))?);
-        LOCAL
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get_or_insert_default()
-            .insert(key, (calls::unloads(), address));
-        Some(address)
+        LOCAL.get_or_find((self.name, callers), || {
+            let in_library = |path: CString| Library::open(&path)?.symbol(self.name);
+            let own = callers.into_iter().filter_map(library_at).find_map(in_library);
+            let global = || next::dlsym(libc::RTLD_NEXT, self.name);
+            own.or_else(global).or_else(|| loaded_libraries().into_iter().find_map(in_library)).map(marked)
+        })
+    }
+}
+
+fn marked(address: usize) -> usize {
+    match Library::containing(address).and_then(|runtime| runtime.symbol(c"__kmpc_barrier")) {
+        Some(_) => address | HAS_OMPT,
+        None => address,
     }
 }

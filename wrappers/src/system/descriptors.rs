@@ -3,7 +3,9 @@
 
 use std::ffi::{c_int, c_uint};
 
-use rankscope_collector::{descriptors, files, next};
+use rankscope_collector::probes::files;
+use rankscope_collector::state::process;
+use rankscope_collector::sys::descriptors;
 
 use crate::io::closing;
 
@@ -15,10 +17,6 @@ next! {
     CLOSEFROM = c"closefrom" as fn(c_int);
 }
 
-pub fn look_up() {
-    let _ = (CLOSE.find(), DUP2.find(), DUP3.find(), CLOSE_RANGE.find(), CLOSEFROM.find());
-}
-
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn close(number: c_int) -> c_int {
     if descriptors::is_ours(number) {
@@ -28,25 +26,29 @@ unsafe extern "C-unwind" fn close(number: c_int) -> c_int {
     closing(number, || unsafe { CLOSE.get()(number) })
 }
 
+/// A child of `vfork` has descriptors of its own, but shares our record of them.
+fn surrender(number: c_int) {
+    if descriptors::is_ours(number) && process::own().is_some() {
+        descriptors::surrender(number);
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
-    descriptors::surrender(to);
+    surrender(to);
     // SAFETY: the program's own call.
     closing(to, || unsafe { DUP2.get()(from, to) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
-    descriptors::surrender(to);
+    surrender(to);
     // SAFETY: the program's own call.
     closing(to, || unsafe { DUP3.get()(from, to, flags) })
 }
 
 fn ours_from(first: c_uint) -> impl Iterator<Item = c_uint> {
-    descriptors::span()
-        .filter(|&number| descriptors::is_ours(number))
-        .map(|number| number as c_uint)
-        .filter(move |&number| number >= first)
+    descriptors::ours().map(|number| number as c_uint).filter(move |&number| number >= first)
 }
 
 #[unsafe(no_mangle)]
@@ -75,8 +77,12 @@ unsafe extern "C" fn closefrom(first: c_int) {
     // SAFETY: the program's own call, in parts.
     unsafe {
         if first < rest && close_range(first as c_uint, rest as c_uint - 1, 0) != 0 {
-            (first..rest).for_each(|number| _ = close(number));
+            for number in first..rest {
+                close(number);
+            }
         }
-        CLOSEFROM.find().inspect(|closefrom| closefrom(rest));
+        if let Some(closefrom) = CLOSEFROM.find() {
+            closefrom(rest);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 
-use rankscope_collector::next;
+use rankscope_collector::sys::elf;
 use rankscope_format::settings::FORWARDED;
 
 next! {
@@ -50,8 +50,10 @@ pub unsafe fn keep_preloaded(words: &mut [*const c_char]) -> Option<()> {
     // SAFETY: each word is a C string that lives for ever.
     let word = |word: *const c_char| unsafe { CStr::from_ptr(word) }.to_bytes();
     let name = word(*words.first()?).rsplit(|&byte| byte == b'/').next()?;
-    LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)).then_some(())?;
-    let ours = crate::libraries::library_at(keep_preloaded as *const () as usize)?.into_bytes();
+    if !LAUNCHERS.iter().any(|launcher| name.starts_with(launcher)) {
+        return None;
+    }
+    let ours = elf::own_object()?.path();
     for at in 2..words.len() {
         let (key, theirs) = match [words[at - 2], words[at - 1], words[at]].map(word) {
             [_, b"-x" | b"--x" | b"-genv" | b"-env", setting] if setting.starts_with(b"LD_PRELOAD=") => {
@@ -60,8 +62,8 @@ pub unsafe fn keep_preloaded(words: &mut [*const c_char]) -> Option<()> {
             [b"-genv" | b"-env", b"LD_PRELOAD", value] => (&b""[..], value),
             _ => continue,
         };
-        if !theirs.starts_with(&ours) {
-            words[at] = CString::new([key, &ours, b":", theirs].concat()).ok()?.into_raw();
+        if !theirs.starts_with(ours) {
+            words[at] = CString::new([key, ours, b":", theirs].concat()).ok()?.into_raw();
         }
     }
     Some(())

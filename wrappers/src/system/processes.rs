@@ -1,14 +1,16 @@
-//! The start of `main`, unloading, forking, and the ways to end that skip `exit`'s handlers.
+//! The start of `main`, unloading, and the ways to fork or end that skip the C library's handlers.
 
 use std::ffi::{c_int, c_void};
 
-use rankscope_collector::{End, calls, next, process};
+use rankscope_collector::runtime::process;
+use rankscope_collector::stacks::modules;
+use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::process::End;
 
 next! {
     START_MAIN = c"__libc_start_main" as fn(usize, usize, usize, usize, usize, usize, usize) -> c_int;
     DLCLOSE = c"dlclose" as fn(*mut c_void) -> c_int;
-    FORK = c"fork" as fn() -> c_int;
-    FORKPTY = c"forkpty" as fn(usize, usize, usize, usize) -> c_int;
+    BARE_FORK = c"_Fork" as fn() -> c_int;
     DAEMON = c"daemon" as fn(c_int, c_int) -> c_int;
     EXIT = c"_exit" as fn(c_int) -> !;
     QUICK_EXIT = c"quick_exit" as fn(c_int) -> !;
@@ -25,14 +27,14 @@ unsafe extern "C-unwind" fn __libc_start_main(
     linker_fini: usize,
     stack_end: usize,
 ) -> c_int {
-    process::note_main(main);
+    modules::note_main(main);
     // SAFETY: those are the arguments of `main`.
-    unsafe {
+    contain(|| unsafe {
         super::launchers::keep_preloaded(std::slice::from_raw_parts_mut(
             arguments as _,
             count as u32 as usize,
         ))
-    };
+    });
     // SAFETY: the program's own call.
     unsafe { START_MAIN.get()(main, count, arguments, init, fini, linker_fini, stack_end) }
 }
@@ -41,7 +43,7 @@ unsafe extern "C-unwind" fn __libc_start_main(
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
     // SAFETY: the program's own call.
     let result = unsafe { DLCLOSE.get()(handle) };
-    calls::note_unload();
+    modules::note_unload();
     result
 }
 
@@ -51,17 +53,17 @@ pub fn release(handle: *mut c_void) {
     unsafe { DLCLOSE.get()(handle) };
 }
 
+/// The form of `fork` for signal handlers, which runs none of `pthread_atfork`'s.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn fork() -> c_int {
+unsafe extern "C" fn _Fork() -> c_int {
+    let Some(fork) = BARE_FORK.find() else { return super::not_implemented() };
+    process::before_fork();
     // SAFETY: the program's own call.
-    process::across_fork(|| unsafe { FORK.get()() })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn forkpty(master: usize, name: usize, settings: usize, size: usize) -> c_int {
-    let Some(forkpty) = FORKPTY.find() else { return super::not_implemented() };
-    // SAFETY: the program's own call.
-    process::across_fork(|| unsafe { forkpty(master, name, settings, size) })
+    let child = unsafe { fork() };
+    if child == 0 {
+        process::in_forked_child();
+    }
+    child
 }
 
 #[unsafe(no_mangle)]
@@ -69,7 +71,9 @@ unsafe extern "C" fn daemon(keep_directory: c_int, keep_files: c_int) -> c_int {
     // The parent leaves by an `_exit` inside the C library.
     process::finish(End::Exit(0));
     // SAFETY: the program's own call.
-    process::across_fork(|| unsafe { DAEMON.get()(keep_directory, keep_files) })
+    let result = unsafe { DAEMON.get()(keep_directory, keep_files) };
+    process::resume();
+    result
 }
 
 #[unsafe(no_mangle)]
@@ -91,33 +95,3 @@ unsafe extern "C" fn quick_exit(status: c_int) -> ! {
     // SAFETY: the program's own call.
     unsafe { QUICK_EXIT.get()(status) }
 }
-
-/// Each `exec` function writes a checkpoint first. Some are variadic, so all go on by a jump.
-macro_rules! exec_functions {
-    ($($name:ident $c_name:literal),*) => {
-        $(mod $name {
-            use super::*;
-            next! { pub NEXT = $c_name as fn(); }
-
-            extern "C" fn before() -> usize {
-                process::finish(End::Exec);
-                NEXT.find().map_or(crate::system::not_implemented as *const () as usize, |next| next as usize)
-            }
-
-            #[unsafe(naked)]
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name() {
-                jump_after!(before);
-            }
-        })*
-
-        pub fn look_up() {
-            let _ = (EXIT.find(), QUICK_EXIT.find(), FORK.find(), $($name::NEXT.find()),*);
-        }
-    };
-}
-
-exec_functions!(
-    execve c"execve", execv c"execv", execvp c"execvp", execvpe c"execvpe", execveat c"execveat",
-    fexecve c"fexecve", execl c"execl", execlp c"execlp", execle c"execle"
-);

@@ -1,95 +1,56 @@
-//! Keeps the sampling signal working whatever the program does with signals.
+//! Shows the program its signals' actions and its alternate stack as they would be without the collector.
 //! Each of these may run in a signal handler.
 
 use std::ffi::c_int;
 
-use libc::{sighandler_t, sigset_t, stack_t};
-use rankscope_collector::next::{PTHREAD_SIGMASK, SIGACTION, SIGALTSTACK};
-use rankscope_collector::signal::{self as shared, SIGNAL};
-use rankscope_collector::{next, process};
+use libc::{sighandler_t, stack_t};
+use rankscope_collector::runtime::actions::{self, Appearance};
+use rankscope_collector::runtime::interrupts;
+use rankscope_collector::sys::signal_stack;
 
 next! {
-    SIGPROCMASK = c"sigprocmask" as fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
-    BSD_SIGNAL = c"signal" as fn(c_int, sighandler_t) -> sighandler_t;
-    SYSV_SIGNAL = c"__sysv_signal" as fn(c_int, sighandler_t) -> sighandler_t;
-}
-
-pub fn look_up() {
-    let _ = (SIGPROCMASK.find(), BSD_SIGNAL.find(), SYSV_SIGNAL.find());
-}
-
-/// A child of `vfork` shares our record of the program's action, but has actions of its own.
-fn is_shared(number: c_int) -> bool {
-    number == SIGNAL && shared::is_taken() && process::own().is_some()
+    SIGACTION = c"sigaction" as fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    SIGALTSTACK = c"sigaltstack" as fn(*const stack_t, *mut stack_t) -> c_int;
+    PTHREAD_CANCEL = c"pthread_cancel" as fn(libc::pthread_t) -> c_int;
+    TIMER_CREATE = c"timer_create" as fn(libc::clockid_t, *mut libc::sigevent, usize) -> c_int;
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigaction(
-    number: c_int,
+    signal: c_int,
     new: *const libc::sigaction,
     old: *mut libc::sigaction,
 ) -> c_int {
-    // SAFETY: the program's pointers are null or valid.
+    let before = Appearance::of(signal);
+    // SAFETY: the program's own call, whose pointers are null or valid if it succeeds.
     unsafe {
-        if !is_shared(number) {
-            return SIGACTION.get()(number, new, old);
+        let result = SIGACTION.get()(signal, new, old);
+        if let Some(old) = old.as_mut().filter(|_| result == 0) {
+            before.correct_action(old);
         }
-        let before = shared::exchange_action(new.as_ref());
-        if !old.is_null() {
-            old.write(before);
+        if !new.is_null() {
+            actions::after_change(signal);
         }
+        result
     }
-    0
 }
 
-fn exchange_handler(handler: sighandler_t, flags: c_int) -> sighandler_t {
-    // SAFETY: zeros are a valid action.
-    let action = libc::sigaction { sa_sigaction: handler, sa_flags: flags, ..unsafe { std::mem::zeroed() } };
-    shared::exchange_action(Some(&action)).sa_sigaction
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    if is_shared(number) {
-        return exchange_handler(handler, libc::SA_RESTART);
-    }
-    // SAFETY: the program's own call.
-    unsafe { BSD_SIGNAL.get()(number, handler) }
-}
-
-/// What `signal` means in strict ISO C.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t {
-    if is_shared(number) {
-        return exchange_handler(handler, libc::SA_RESETHAND | libc::SA_NODEFER);
-    }
-    // SAFETY: the program's own call.
-    unsafe { SYSV_SIGNAL.get()(number, handler) }
-}
-
-type ChangeMask = unsafe extern "C-unwind" fn(c_int, *const sigset_t, *mut sigset_t) -> c_int;
-
-unsafe fn change_mask(real: ChangeMask, how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int {
-    // SAFETY: the program's pointers are null or valid.
-    unsafe {
-        if !shared::is_taken() {
-            return real(how, set, old);
+/// The older functions, which take a handler and return the one before.
+macro_rules! handler_setters {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(signal: c_int, handler: sighandler_t) -> sighandler_t {
+            next! { REAL = { c_name!($name) } as fn(c_int, sighandler_t) -> sighandler_t; }
+            let before = Appearance::of(signal);
+            // SAFETY: the program's own call.
+            let old = REAL.find().map_or(libc::SIG_ERR, |real| unsafe { real(signal, handler) });
+            actions::after_change(signal);
+            before.correct_handler(old)
         }
-        shared::change_mask(how, set.as_ref().copied(), old.as_mut(), |set, old| real(how, set, old))
-    }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn pthread_sigmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int {
-    // SAFETY: the program's own call.
-    unsafe { change_mask(PTHREAD_SIGMASK.get(), how, set, old) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C-unwind" fn sigprocmask(how: c_int, set: *const sigset_t, old: *mut sigset_t) -> c_int {
-    // SAFETY: the program's own call.
-    unsafe { change_mask(SIGPROCMASK.get(), how, set, old) }
-}
+handler_setters!(signal bsd_signal ssignal sysv_signal __sysv_signal sigset);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
@@ -97,8 +58,27 @@ unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_in
     unsafe {
         let result = SIGALTSTACK.get()(new, old);
         if result == 0 {
-            shared::hide_stack(old.as_mut());
+            signal_stack::hide(old.as_mut());
         }
         result
     }
+}
+
+// These two may have glibc set its own handler for the signal that samples use.
+
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn pthread_cancel(thread: libc::pthread_t) -> c_int {
+    // SAFETY: the program's own call.
+    let result = unsafe { PTHREAD_CANCEL.get()(thread) };
+    interrupts::reclaim_signal();
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn timer_create(clock: libc::clockid_t, event: *mut libc::sigevent, timer: usize) -> c_int {
+    let Some(real) = TIMER_CREATE.find() else { return super::not_implemented() };
+    // SAFETY: the program's own call.
+    let result = unsafe { real(clock, event, timer) };
+    interrupts::reclaim_signal();
+    result
 }

@@ -3,15 +3,11 @@
 use std::ffi::c_int;
 
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
-use rankscope_collector::{deaths, next};
+use rankscope_collector::probes::deaths;
 
 next! {
     WAIT4 = c"wait4" as fn(pid_t, *mut c_int, c_int, *mut rusage) -> pid_t;
     WAITID = c"waitid" as fn(idtype_t, id_t, *mut siginfo_t, c_int) -> c_int;
-}
-
-pub fn look_up() {
-    let _ = (WAIT4.find(), WAITID.find());
 }
 
 #[unsafe(no_mangle)]
@@ -27,7 +23,7 @@ unsafe extern "C-unwind" fn wait4(
     unsafe {
         let child = WAIT4.get()(pid, status, options, usage);
         if child > 0 && libc::WIFSIGNALED(*status) {
-            deaths::note(child, libc::WTERMSIG(*status));
+            deaths::note_child(child, libc::WTERMSIG(*status));
         }
         child
     }
@@ -60,7 +56,7 @@ unsafe extern "C-unwind" fn waitid(kind: idtype_t, id: id_t, info: *mut siginfo_
             && matches!(info.si_code, libc::CLD_KILLED | libc::CLD_DUMPED)
             && info.si_pid() > 0
         {
-            deaths::note(info.si_pid(), info.si_status());
+            deaths::note_child(info.si_pid(), info.si_status());
         }
         result
     }

@@ -1,0 +1,114 @@
+//! Weighs and stores one thread's samples.
+
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
+use rankscope_format::records::Mark;
+
+use super::capture::capture;
+use super::ring::StackRing;
+use super::trigger::{Basis, Trigger};
+use crate::probes::probe::{Interruption, Source};
+use crate::stacks::word::Word;
+use crate::state::problems::{self, Problem};
+use crate::state::{mode, requests};
+use crate::store::sum::Tally;
+use crate::sys::clock::{self, Nanoseconds, Ticks};
+
+/// CPU time that ended threads used after their last samples. The next thread to start carries on
+/// their count, so that threads shorter than a period are sampled in proportion.
+static LEFT_OVER: AtomicU64 = AtomicU64::new(0);
+
+pub fn forget_left_over() {
+    LEFT_OVER.store(0, Relaxed);
+}
+
+/// A weight is nanoseconds of CPU time, or a count of the chosen event.
+pub struct Sampler {
+    pub trigger: Trigger,
+    /// How much of the thread's total has been given out as weight.
+    accounted: Cell<u64>,
+    /// What its first sample takes over from `LEFT_OVER`.
+    inherited: Cell<u64>,
+    /// Only a thread that runs long enough for a sample gets one.
+    pub ring: OnceBox<StackRing>,
+    stack: RefCell<Vec<Word>>,
+    /// The weights of samples with no room in the ring, and of time in the kernel.
+    pub dropped: Tally,
+    pub in_kernel: Tally,
+}
+
+impl Sampler {
+    /// Runs on the thread to be sampled, with its signal blocked.
+    pub fn start(trigger: Trigger) -> Sampler {
+        let inherited = if trigger.basis == Basis::Timer { LEFT_OVER.swap(0, Relaxed) } else { 0 };
+        trigger.start(Nanoseconds(inherited));
+        Sampler {
+            accounted: Cell::new(total(&trigger)),
+            trigger,
+            inherited: Cell::new(inherited),
+            ring: OnceBox::new(),
+            stack: RefCell::default(),
+            dropped: Tally::default(),
+            in_kernel: Tally::default(),
+        }
+    }
+
+    pub fn end(&self) {
+        if self.trigger.basis == Basis::Timer {
+            LEFT_OVER.fetch_add(self.unaccounted() + self.inherited.get(), Relaxed);
+        }
+        self.trigger.close();
+    }
+
+    fn unaccounted(&self) -> u64 {
+        total(&self.trigger).saturating_sub(self.accounted.get())
+    }
+
+    fn weigh(&self) -> u64 {
+        let mut weight = self.unaccounted();
+        if self.trigger.basis == Basis::Clock {
+            // A period that ends in the kernel sends no signal, so whole periods go missing.
+            let period = self.trigger.period.0;
+            let missing = (weight + period / 2).saturating_sub(period) / period * period;
+            self.in_kernel.add(missing);
+            self.accounted.update(|accounted| accounted + missing);
+            weight = period;
+        }
+        self.accounted.update(|accounted| accounted + weight);
+        weight + self.inherited.take()
+    }
+
+    pub fn sample(&self, interruption: &Interruption) {
+        match interruption.source {
+            Source::Event(descriptor) => self.trigger.answer(descriptor),
+            Source::Timer if self.trigger.basis == Basis::Timer => {}
+            Source::Timer => return,
+        }
+        let weight = self.weigh();
+        let mut stack = self.stack.borrow_mut();
+        stack.clear();
+        if mode::is_paused() {
+            stack.push(Word::mark(Mark::Paused));
+        } else {
+            capture(interruption.registers, &mut stack);
+        }
+        let ring = self.ring.get_or_try_init(|| StackRing::new().map(Box::new).ok_or(())).ok();
+        if !ring.is_some_and(|ring| ring.push(&stack, weight, Ticks::now())) {
+            self.dropped.add(weight);
+            problems::note(Problem::SampleDropped);
+            requests::checkpoint_soon();
+        } else if ring.is_some_and(StackRing::needs_checkpoint) {
+            requests::checkpoint_soon();
+        }
+    }
+}
+
+fn total(trigger: &Trigger) -> u64 {
+    match trigger.basis {
+        Basis::Timer | Basis::Clock => clock::thread_cpu_time().0,
+        Basis::Event => trigger.event_count(),
+        Basis::Nothing => 0,
+    }
+}

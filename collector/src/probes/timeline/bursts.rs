@@ -1,0 +1,58 @@
+//! Chooses the bursts that a run with no trace records, so that its profile stays small however long it is.
+//!
+//! The first bursts are all recorded. After those, a short row of them is recorded about once a minute, and in
+//! between only the long ones.
+
+use std::cell::Cell;
+
+use rankscope_format::events::LONG_BURST;
+
+use super::raw::Span;
+use crate::sys::clock::{Nanoseconds, Scale, Ticks};
+
+const FIRST_ROW: u32 = 20_000;
+const LATER_ROW: u32 = 1000;
+const BETWEEN_ROWS: Nanoseconds = Nanoseconds::seconds(60);
+
+pub struct Selection {
+    long_burst: Cell<Ticks>,
+    between_rows: Cell<Ticks>,
+    left_in_row: Cell<u32>,
+    next_row: Cell<Ticks>,
+    /// The time in bursts that were left out since the last that was not.
+    pub skipped: Cell<Ticks>,
+}
+
+impl Selection {
+    pub fn new() -> Selection {
+        Selection {
+            long_burst: Cell::default(),
+            between_rows: Cell::default(),
+            left_in_row: Cell::new(FIRST_ROW),
+            next_row: Cell::default(),
+            skipped: Cell::default(),
+        }
+    }
+
+    pub fn calibrate(&self, scale: Scale) {
+        self.long_burst.set(scale.ticks(Nanoseconds(LONG_BURST)));
+        self.between_rows.set(scale.ticks(BETWEEN_ROWS));
+    }
+
+    pub fn keeps(&self, burst: Span) -> bool {
+        if self.left_in_row.get() == 0 && burst.end >= self.next_row.get() {
+            self.left_in_row.set(LATER_ROW);
+        }
+        if let Some(left) = self.left_in_row.get().checked_sub(1) {
+            self.left_in_row.set(left);
+            self.next_row.set(burst.end + self.between_rows.get());
+            return true;
+        }
+        let length = burst.end.since(burst.begin);
+        if length < self.long_burst.get() {
+            self.skipped.update(|skipped| skipped + length);
+            return false;
+        }
+        true
+    }
+}

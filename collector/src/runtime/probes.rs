@@ -1,0 +1,17 @@
+//! The list of probes.
+
+use crate::probes::probe::Probe;
+use crate::probes::{calls, counters, deaths, files, openmp, regions, samples, timeline, usage};
+
+/// Each comes after those that it uses. A thread begins in this order, and ends and is drained in the reverse.
+pub static PROBES: &[&dyn Probe] = &[
+    &usage::UsageProbe,
+    &deaths::DeathsProbe,
+    &files::FilesProbe,
+    &counters::CountersProbe,
+    &timeline::TimelineProbe,
+    &calls::CallsProbe,
+    &regions::RegionsProbe,
+    &openmp::OpenMpProbe,
+    &samples::SamplesProbe,
+];

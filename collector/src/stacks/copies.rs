@@ -1,0 +1,78 @@
+//! Keeps a binary whose file is rebuilt or deleted while the process runs, so that its functions get their names.
+
+use std::mem::offset_of;
+
+use libc::Elf64_Ehdr;
+use rankscope_format::directory;
+
+use super::image::Image;
+use super::modules::Module;
+use crate::sys::checked::Memory;
+use crate::sys::elf::Dynamic;
+use crate::sys::file::{self, File, Position};
+use crate::sys::syscall::Result;
+
+pub fn is_needed(module: &Module) -> bool {
+    module.is_loaded(&mut Memory::new()) && module.origin.is_replaced()
+}
+
+/// Puts a copy in the profile, unless another process on this host has. Signals must be blocked.
+pub fn make(module: &Module, profile: &[u8], host: &str) -> Result<()> {
+    let name = directory::copy_prefix(&module.describe()) + &directory::copy_suffix(host);
+    let whole = [profile, b"/", name.as_bytes()].concat();
+    let unfinished = [&whole[..], b".part"].concat();
+    if file::may_access(&whole, libc::F_OK) {
+        return Ok(());
+    }
+    let copy = File::create_new(&unfinished)?;
+    match module.origin.open() {
+        Some(original) => copy_file(&original, &copy)?,
+        None => copy_from_memory(&module.image, &copy)?,
+    }
+    drop(copy);
+    file::rename(&unfinished, &whole)
+}
+
+fn copy_file(original: &File, copy: &File) -> Result<()> {
+    const STEP: usize = 128 << 10;
+    let mut offset = 0;
+    loop {
+        let bytes = file::read_at(original.number(), offset, STEP)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        file::write_all(copy.number(), Position::Current, &bytes)?;
+        offset += bytes.len() as u64;
+    }
+}
+
+/// What is loaded holds the names of the exported functions. The program's data stays out of the copy.
+fn copy_from_memory(image: &Image, copy: &File) -> Result<()> {
+    let write = |offset: u64, bytes: &[u8]| file::write_all(copy.number(), Position::At(offset), bytes);
+    for header in image.headers {
+        let address = image.bias.wrapping_add(header.p_vaddr);
+        let Some(bytes) = Memory::new().bytes(address, header.p_filesz as usize) else { continue };
+        match header.p_type {
+            libc::PT_LOAD if header.p_flags & libc::PF_W == 0 => write(header.p_offset, bytes)?,
+            libc::PT_DYNAMIC => write(header.p_offset, &as_in_file(image, bytes))?,
+            _ => {}
+        }
+    }
+    // The table of sections is not loaded.
+    write(offset_of!(Elf64_Ehdr, e_shoff) as u64, &0u64.to_ne_bytes())?;
+    write(offset_of!(Elf64_Ehdr, e_shnum) as u64, &0u16.to_ne_bytes())?;
+    write(offset_of!(Elf64_Ehdr, e_shstrndx) as u64, &0u16.to_ne_bytes())
+}
+
+/// Takes back the bias that the dynamic linker has added to the addresses in a dynamic section.
+fn as_in_file(image: &Image, section: &[u8]) -> Vec<u8> {
+    let mut section = section.to_vec();
+    for entry in section.chunks_exact_mut(size_of::<Dynamic>()) {
+        let Some(value) = entry.last_chunk_mut() else { continue };
+        let address = u64::from_ne_bytes(*value);
+        if image.span.contains(&address) {
+            *value = address.wrapping_sub(image.bias).to_ne_bytes();
+        }
+    }
+    section
+}

@@ -1,0 +1,69 @@
+//! Whether the process is measured, paused or traced.
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+const OFF: u8 = 0;
+const MEASURING: u8 = 1;
+const PAUSED: u8 = 2;
+
+static MODE: AtomicU8 = AtomicU8::new(OFF);
+static TRACING: AtomicBool = AtomicBool::new(false);
+static MAY_INTERRUPT: AtomicBool = AtomicBool::new(false);
+static IN_WINDOW: AtomicBool = AtomicBool::new(false);
+
+/// True while paused too.
+#[inline(always)]
+pub fn is_measuring() -> bool {
+    MODE.load(Relaxed) != OFF
+}
+
+#[inline(always)]
+pub fn is_paused() -> bool {
+    MODE.load(Relaxed) == PAUSED
+}
+
+/// Whether this process records every call. True while the trace is paused too.
+#[inline(always)]
+pub fn is_tracing() -> bool {
+    TRACING.load(Relaxed)
+}
+
+/// Whether this is the measured part of an MPI process, between initialising and finalising.
+#[inline(always)]
+pub(crate) fn is_in_window() -> bool {
+    IN_WINDOW.load(Relaxed)
+}
+
+pub(crate) fn set_in_window(in_window: bool) {
+    IN_WINDOW.store(in_window, Relaxed);
+}
+
+/// Whether the collector's handler is in place, so that its signal may be sent.
+pub(crate) fn may_interrupt() -> bool {
+    MAY_INTERRUPT.load(Relaxed)
+}
+
+pub(crate) fn set_may_interrupt(may_interrupt: bool) {
+    MAY_INTERRUPT.store(may_interrupt, Relaxed);
+}
+
+pub(crate) fn start(paused: bool, tracing: bool) {
+    IN_WINDOW.store(false, Relaxed);
+    TRACING.store(tracing, Relaxed);
+    MODE.store(if paused { PAUSED } else { MEASURING }, Relaxed);
+}
+
+/// Returns whether that changed anything.
+pub(crate) fn set_paused(paused: bool) -> bool {
+    let wanted = if paused { PAUSED } else { MEASURING };
+    MODE.fetch_update(Relaxed, Relaxed, |mode| (mode != OFF && mode != wanted).then_some(wanted)).is_ok()
+}
+
+pub(crate) fn stop_tracing() {
+    TRACING.store(false, Relaxed);
+}
+
+pub(crate) fn stop() {
+    stop_tracing();
+    MODE.store(OFF, Relaxed);
+}

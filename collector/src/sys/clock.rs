@@ -1,0 +1,149 @@
+//! Time. The hot path reads ticks, which become nanoseconds only at a checkpoint.
+
+use std::ops::{Add, Mul};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use rankscope_format::units::Nanoseconds;
+
+use super::arch;
+
+static USE_CYCLE_COUNTER: AtomicBool = AtomicBool::new(false);
+
+next! {
+    in_libc CLOCK_GETTIME = c"clock_gettime" as fn(libc::clockid_t, *mut libc::timespec) -> i32;
+}
+
+/// A moment or a length of time, on the fastest clock that the machine has.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticks(pub u64);
+
+impl Ticks {
+    pub const ZERO: Ticks = Ticks(0);
+    pub const NEVER: Ticks = Ticks(u64::MAX);
+
+    #[inline(always)]
+    pub fn now() -> Ticks {
+        super::injection::step();
+        Ticks(if USE_CYCLE_COUNTER.load(Relaxed) { arch::cycle_counter() } else { monotonic().0 })
+    }
+
+    /// The time from `earlier` to this moment, or zero if that is in fact later.
+    #[inline(always)]
+    pub fn since(self, earlier: Ticks) -> Ticks {
+        Ticks(self.0.saturating_sub(earlier.0))
+    }
+
+    pub fn share_of(self, whole: Ticks) -> f64 {
+        self.0 as f64 / whole.0 as f64
+    }
+}
+
+impl Add for Ticks {
+    type Output = Ticks;
+
+    #[inline(always)]
+    fn add(self, other: Ticks) -> Ticks {
+        Ticks(self.0.wrapping_add(other.0))
+    }
+}
+
+impl Mul<u64> for Ticks {
+    type Output = Ticks;
+
+    fn mul(self, factor: u64) -> Ticks {
+        Ticks(self.0.saturating_mul(factor))
+    }
+}
+
+fn nanoseconds(time: libc::timespec) -> Nanoseconds {
+    Nanoseconds::seconds(time.tv_sec as u64) + Nanoseconds(time.tv_nsec as u64)
+}
+
+pub(crate) fn timespec(time: Nanoseconds) -> libc::timespec {
+    let second = Nanoseconds::SECOND.0;
+    libc::timespec { tv_sec: (time.0 / second) as _, tv_nsec: (time.0 % second) as _ }
+}
+
+/// Zero for the CPU clock of a thread that has ended.
+pub(crate) fn read(clock: libc::clockid_t) -> Nanoseconds {
+    let mut time = timespec(Nanoseconds::ZERO);
+    // SAFETY: `time` is a valid place for the result.
+    let _ = unsafe { syscall!(SYS_clock_gettime, clock, &raw mut time) };
+    nanoseconds(time)
+}
+
+/// The C library reads this clock with no system call.
+#[inline(never)]
+pub(crate) fn monotonic() -> Nanoseconds {
+    let mut time = timespec(Nanoseconds::ZERO);
+    // SAFETY: `time` is a valid place for the result.
+    unsafe { CLOCK_GETTIME.get()(libc::CLOCK_MONOTONIC, &raw mut time) };
+    nanoseconds(time)
+}
+
+pub(crate) fn thread_cpu_time() -> Nanoseconds {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The clock of any thread's CPU time, as `MAKE_THREAD_CPUCLOCK` in the kernel's `posix-timers_types.h` forms it.
+pub(crate) fn cpu_clock_of(thread_id: i32) -> libc::clockid_t {
+    const PER_THREAD: i32 = 4;
+    const SCHEDULER_TIME: i32 = 2;
+    !thread_id << 3 | PER_THREAD | SCHEDULER_TIME
+}
+
+/// CPU timers expire only this often.
+pub(crate) fn kernel_tick() -> Nanoseconds {
+    let mut resolution = timespec(Nanoseconds::ZERO);
+    // SAFETY: `resolution` is a valid place for the result.
+    let _ = unsafe { syscall!(SYS_clock_getres, libc::CLOCK_MONOTONIC_COARSE, &raw mut resolution) };
+    nanoseconds(resolution)
+}
+
+/// Comes before any reading of ticks that counts.
+pub(crate) fn choose() {
+    USE_CYCLE_COUNTER.store(arch::cycle_counter_is_invariant(), Relaxed);
+}
+
+/// The same moment on both clocks.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub ticks: Ticks,
+    pub monotonic: Nanoseconds,
+}
+
+impl Moment {
+    /// Takes the tightest of three tries, since an interrupt may part the two readings.
+    pub fn now() -> Moment {
+        let attempt = || {
+            let before = Ticks::now();
+            let monotonic = monotonic();
+            let after = Ticks::now();
+            (after.since(before), Moment { ticks: Ticks(before.0.midpoint(after.0)), monotonic })
+        };
+        [attempt(), attempt(), attempt()].into_iter().min_by_key(|&(gap, _)| gap).expect("three tries").1
+    }
+
+    /// The length of a tick, measured from this moment until now.
+    pub fn scale(self) -> Scale {
+        let now = Moment::now();
+        let nanoseconds = now.monotonic.since(self.monotonic).0.max(1);
+        Scale(nanoseconds as f64 / now.ticks.since(self.ticks).0.max(1) as f64)
+    }
+}
+
+/// Nanoseconds per tick.
+#[derive(Clone, Copy)]
+pub struct Scale(f64);
+
+impl Scale {
+    /// Signed numbers convert to and from floating point in one instruction.
+    #[inline(always)]
+    pub fn nanoseconds(self, ticks: Ticks) -> Nanoseconds {
+        Nanoseconds((ticks.0 as i64 as f64 * self.0 + 0.5) as i64 as u64)
+    }
+
+    pub fn ticks(self, time: Nanoseconds) -> Ticks {
+        Ticks((time.0 as f64 / self.0) as u64)
+    }
+}

@@ -1,0 +1,264 @@
+//! The objects that the dynamic linker has loaded, and their dynamic symbols.
+//!
+//! `dlsym` takes the linker's lock, calls `malloc` when it fails, and changes what `dlerror` says. A wrapper may be
+//! first called in a signal handler, after `vfork` or from inside `malloc`, so it finds what it hides here.
+
+use std::ffi::{CStr, c_char};
+
+use libc::{Elf64_Rela, Elf64_Sym};
+
+/// The public part of `struct link_map`.
+#[repr(C)]
+pub struct Object {
+    /// What loading added to the addresses in the file.
+    pub bias: usize,
+    pub name: *const c_char,
+    pub dynamic: *const Dynamic,
+    pub next: *const Object,
+}
+
+#[repr(C)]
+pub struct Dynamic {
+    pub tag: u64,
+    pub value: usize,
+}
+
+/// `struct r_debug`.
+#[repr(C)]
+struct Debug {
+    _version: i32,
+    first: *const Object,
+    _breakpoint: usize,
+    _state: i32,
+    linker_bias: usize,
+}
+
+unsafe extern "C" {
+    static _r_debug: Debug;
+    static _DYNAMIC: Dynamic;
+}
+
+const DT_NULL: u64 = 0;
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const DT_RELA: u64 = 7;
+const DT_RELASZ: u64 = 8;
+const DT_GNU_HASH: u64 = 0x6FFF_FEF5;
+const DT_VERSYM: u64 = 0x6FFF_FFF0;
+const DT_RELACOUNT: u64 = 0x6FFF_FFF9;
+const STB_WEAK: u8 = 2;
+const STT_GNU_IFUNC: u8 = 10;
+/// Marks an old version of a symbol, which only programs that were linked against it get.
+const VERSION_HIDDEN: u16 = 0x8000;
+
+pub(crate) fn first_object() -> *const Object {
+    // SAFETY: the dynamic linker sets this before it runs any code of ours.
+    unsafe { _r_debug.first }
+}
+
+/// In the order in which they were loaded, which starts with the global scope. Those loaded at the start stay
+/// for ever. A later one is safe to look at only while no other thread closes it.
+pub fn objects() -> impl Iterator<Item = &'static Object> {
+    // SAFETY: see above.
+    unsafe { std::iter::successors(first_object().as_ref(), |object| object.next.as_ref()) }
+}
+
+/// The preloaded library itself.
+pub fn own_object() -> Option<&'static Object> {
+    objects().find(|object| object.is_own())
+}
+
+pub(crate) fn dynamic_linker() -> Option<&'static Object> {
+    // SAFETY: as in `first_object`.
+    objects().find(|object| object.bias == unsafe { _r_debug.linker_bias })
+}
+
+/// Where an object's tables are, or 0.
+#[derive(Default)]
+struct Tables {
+    strings: usize,
+    symbols: usize,
+    versions: usize,
+    gnu_hash: usize,
+    old_hash: usize,
+    relocations: usize,
+    relocation_bytes: usize,
+    /// So many come first that only add the bias.
+    relative_relocations: usize,
+}
+
+/// A word that holds the address of a symbol which the object can do without.
+pub struct WeakReference {
+    pub name: &'static CStr,
+    pub slot: *mut usize,
+}
+
+impl Object {
+    pub fn is_own(&self) -> bool {
+        self.dynamic == &raw const _DYNAMIC
+    }
+
+    pub fn path(&self) -> &[u8] {
+        // SAFETY: every object has a name, which may be empty.
+        unsafe { CStr::from_ptr(self.name) }.to_bytes()
+    }
+
+    fn tables(&self) -> Tables {
+        let mut tables = Tables::default();
+        let mut entry = self.dynamic;
+        // SAFETY: the dynamic section, if there is one, ends with `DT_NULL`.
+        while let Some(&Dynamic { tag, value }) =
+            unsafe { entry.as_ref() }.filter(|entry| entry.tag != DT_NULL)
+        {
+            // The linker adds the bias in place unless the section is read-only. The table lies near either way.
+            let distance = |address: usize| address.abs_diff(self.dynamic as usize);
+            let address =
+                std::cmp::min_by_key(value, value.wrapping_add(self.bias), |&address| distance(address));
+            match tag {
+                DT_STRTAB => tables.strings = address,
+                DT_SYMTAB => tables.symbols = address,
+                DT_VERSYM => tables.versions = address,
+                DT_GNU_HASH => tables.gnu_hash = address,
+                DT_HASH => tables.old_hash = address,
+                DT_RELA => tables.relocations = address,
+                DT_RELASZ => tables.relocation_bytes = value,
+                DT_RELACOUNT => tables.relative_relocations = value,
+                _ => {}
+            }
+            entry = entry.wrapping_add(1);
+        }
+        tables
+    }
+
+    /// The address of the default version of a symbol that this object defines.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the dynamic linker relies on the same tables, and calls an indirect function's resolver alike.
+        unsafe {
+            let tables = self.tables();
+            let symbol = tables.symbol(tables.find(name)?);
+            let address = self.bias.wrapping_add(symbol.st_value as usize);
+            if symbol.st_info & 0xF != STT_GNU_IFUNC {
+                return Some(address);
+            }
+            let resolve = std::mem::transmute::<usize, extern "C" fn(u64, usize) -> usize>(address);
+            Some(resolve(libc::getauxval(libc::AT_HWCAP), 0))
+        }
+    }
+
+    pub fn weak_references(&self) -> impl Iterator<Item = WeakReference> {
+        let tables = self.tables();
+        let all = tables.relative_relocations..tables.relocation_bytes / size_of::<Elf64_Rela>();
+        // SAFETY: the dynamic linker has just applied these relocations.
+        all.filter_map(move |index| unsafe {
+            let relocation = &*(tables.relocations as *const Elf64_Rela).add(index);
+            let symbol = tables.symbol((relocation.r_info >> 32) as u32);
+            let slot = self.bias.wrapping_add(relocation.r_offset as usize) as *mut usize;
+            let is_weak = symbol.st_info >> 4 == STB_WEAK && symbol.st_shndx == 0;
+            is_weak.then(|| WeakReference { name: tables.name(symbol), slot })
+        })
+    }
+}
+
+/// Each of these needs the tables of a loaded object, and an index within them.
+impl Tables {
+    unsafe fn symbol(&self, index: u32) -> &'static Elf64_Sym {
+        // SAFETY: passed on to the caller.
+        unsafe { &*(self.symbols as *const Elf64_Sym).add(index as usize) }
+    }
+
+    unsafe fn name(&self, symbol: &Elf64_Sym) -> &'static CStr {
+        // SAFETY: passed on to the caller.
+        unsafe { CStr::from_ptr((self.strings + symbol.st_name as usize) as *const c_char) }
+    }
+
+    unsafe fn defines(&self, index: u32, name: &CStr) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let version =
+                if self.versions == 0 { 0 } else { *(self.versions as *const u16).add(index as usize) };
+            let symbol = self.symbol(index);
+            symbol.st_shndx != 0 && version & VERSION_HIDDEN == 0 && self.name(symbol) == name
+        }
+    }
+
+    unsafe fn find(&self, name: &CStr) -> Option<u32> {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match (self.gnu_hash, self.old_hash) {
+                (0, 0) => None,
+                (0, _) => self.find_by_old_hash(name),
+                _ => self.find_by_gnu_hash(name),
+            }
+        }
+    }
+
+    /// The table is a header, a Bloom filter, buckets, and then for each symbol its hash, whose lowest bit says
+    /// whether it is the last of its bucket.
+    unsafe fn find_by_gnu_hash(&self, name: &CStr) -> Option<u32> {
+        let hash = name
+            .to_bytes()
+            .iter()
+            .fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let [bucket_count, first_symbol, filter_words, _] = *(self.gnu_hash as *const [u32; 4]);
+            let buckets = (self.gnu_hash as *const u32).add(4 + 2 * filter_words as usize);
+            let hashes = buckets.add(bucket_count as usize);
+            let mut index = *buckets.add(hash.checked_rem(bucket_count)? as usize);
+            while index >= first_symbol && index != 0 {
+                let stored = *hashes.add((index - first_symbol) as usize);
+                if stored | 1 == hash | 1 && self.defines(index, name) {
+                    return Some(index);
+                }
+                if stored & 1 == 1 {
+                    break;
+                }
+                index += 1;
+            }
+            None
+        }
+    }
+
+    /// The table is two counts, buckets, and then for each symbol the next in its bucket.
+    unsafe fn find_by_old_hash(&self, name: &CStr) -> Option<u32> {
+        let hash = name.to_bytes().iter().fold(0u32, |hash, &byte| {
+            let shifted = (hash << 4).wrapping_add(byte.into());
+            (shifted ^ shifted >> 24 & 0xF0) & 0x0FFF_FFFF
+        });
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let bucket_count = *(self.old_hash as *const u32);
+            let buckets = (self.old_hash as *const u32).add(2);
+            let mut index = *buckets.add(hash.checked_rem(bucket_count)? as usize);
+            while index != 0 && !self.defines(index, name) {
+                index = *buckets.add((bucket_count + index) as usize);
+            }
+            (index != 0).then_some(index)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_hash_tables_give_what_dlsym_gives() {
+        let libc = objects().find(|object| object.symbol(c"gnu_get_libc_version").is_some()).unwrap();
+        // A plain function, one with several versions, an indirect one, data, and none.
+        for name in [c"fork", c"posix_spawn", c"memcpy", c"_IO_file_jumps", c"no_such_symbol"] {
+            // SAFETY: the name is a C string, and the tables are the C library's.
+            unsafe {
+                assert_eq!(
+                    libc.symbol(name).unwrap_or(0),
+                    libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) as usize
+                );
+                let tables = libc.tables();
+                if tables.old_hash != 0 {
+                    assert_eq!(tables.find_by_old_hash(name), tables.find_by_gnu_hash(name));
+                }
+            }
+        }
+    }
+}
