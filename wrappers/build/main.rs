@@ -6,6 +6,8 @@ use std::path::Path;
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=routines.txt");
+    println!("cargo::rerun-if-changed=layout.ld");
+    println!("cargo::rustc-cdylib-link-arg=-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
     let [mut names, mut routines, mut symbols, mut stubs] = [const { Vec::new() }; 4];
     let mut text = String::new();
     let mut add_text = |name: &str| {

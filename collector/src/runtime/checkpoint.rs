@@ -61,12 +61,9 @@ struct Recorder {
     binaries: Vec<&'static Module>,
 }
 
-/// All that the holder of `LOCK` owns.
-#[repr(C, align(16))]
-struct Guarded {
-    stack: UnsafeCell<[u8; STACK_BYTES]>,
-    state: UnsafeCell<State>,
-}
+/// What the holder of `LOCK` owns.
+#[repr(align(16))]
+struct Guarded<T>(UnsafeCell<T>);
 
 struct State {
     recorder: Option<Box<Recorder>>,
@@ -76,11 +73,12 @@ struct State {
 }
 
 // SAFETY: it is reached only with the lock held.
-unsafe impl Sync for Guarded {}
+unsafe impl<T> Sync for Guarded<T> {}
 
 const FRESH: State = State { recorder: None, output: None, is_broken: false };
 static LOCK: Lock = Lock::new();
-static GUARDED: Guarded = Guarded { stack: UnsafeCell::new([0; _]), state: UnsafeCell::new(FRESH) };
+static STATE: Guarded<State> = Guarded(UnsafeCell::new(FRESH));
+static STACK: Guarded<[u8; STACK_BYTES]> = Guarded(UnsafeCell::new([0; _]));
 static HAS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 /// On the monotonic clock.
 static NEXT_DUE: AtomicU64 = AtomicU64::new(0);
@@ -89,10 +87,9 @@ static NEXT_DUE: AtomicU64 = AtomicU64::new(0);
 fn on_own_stack(_: &mut Held, mut work: impl FnMut(&mut State)) -> bool {
     // SAFETY: the caller holds the lock, and cannot come here again while it lends it.
     unsafe {
-        let state = &mut *GUARDED.state.get();
-        let finished =
-            contain_on(Stack::EndingAt(GUARDED.stack.get() as usize + STACK_BYTES), || work(state));
-        (*GUARDED.state.get()).is_broken |= !finished;
+        let state = &mut *STATE.0.get();
+        let finished = contain_on(Stack::EndingAt(STACK.0.get() as usize + STACK_BYTES), || work(state));
+        (*STATE.0.get()).is_broken |= !finished;
         finished
     }
 }
@@ -215,7 +212,7 @@ pub fn keep_files_open() {
 pub fn reset() {
     LOCK.reset();
     // SAFETY: the child has one thread, and that holds no lock: it cannot fork while it does.
-    unsafe { GUARDED.state.get().write(FRESH) };
+    unsafe { STATE.0.get().write(FRESH) };
     HAS_ANNOUNCED.store(false, Relaxed);
     NEXT_DUE.store(0, Relaxed);
 }

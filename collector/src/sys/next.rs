@@ -2,9 +2,9 @@
 
 use std::ffi::{CStr, c_void};
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 
-use super::elf;
+use super::elf::{self, Object};
 use super::errno::KeepErrno;
 
 /// `dlsym`, leaving no trace in `errno` or `dlerror`, for libraries whose scope matters. `scope` is a handle or
@@ -30,17 +30,31 @@ pub enum Search {
 
 impl Search {
     pub fn find(self, name: &CStr) -> Option<usize> {
-        let mut later = elf::objects().skip_while(|object| !object.is_own()).skip(1);
         match self {
-            Search::AfterUs => later.find_map(|object| object.symbol(name)),
+            Search::AfterUs => after_us().find_map(|object| object.symbol(name)),
             // Before glibc 2.34, threads are in a library of their own.
-            Search::InLibc => later.filter(|object| is_libc(object)).find_map(|object| object.symbol(name)),
+            Search::InLibc => {
+                libc()?.symbol(name).or_else(|| defining(c"__pthread_get_minstack")?.symbol(name))
+            }
         }
     }
 }
 
-fn is_libc(object: &elf::Object) -> bool {
-    object.symbol(c"gnu_get_libc_version").is_some() || object.symbol(c"__pthread_get_minstack").is_some()
+fn after_us() -> impl Iterator<Item = &'static Object> {
+    elf::objects().skip_while(|object| !object.is_own()).skip(1)
+}
+
+fn defining(name: &CStr) -> Option<&'static Object> {
+    after_us().find(|object| object.symbol(name).is_some())
+}
+
+fn libc() -> Option<&'static Object> {
+    static LIBC: AtomicPtr<Object> = AtomicPtr::new(std::ptr::null_mut());
+    if LIBC.load(Relaxed).is_null() {
+        LIBC.store(std::ptr::from_ref(defining(c"gnu_get_libc_version")?).cast_mut(), Relaxed);
+    }
+    // SAFETY: the C library stays loaded.
+    unsafe { LIBC.load(Relaxed).as_ref() }
 }
 
 const UNKNOWN: usize = 0;

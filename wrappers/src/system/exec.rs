@@ -19,6 +19,12 @@ next! {
     SPAWN_SEARCHING = c"posix_spawnp" as fn(usize, Text, usize, usize, Words, Environment) -> c_int;
 }
 
+/// Left to each forked child, the search would cost it page faults.
+pub fn look_up() {
+    EXECVE.find();
+    EXECVPE.find();
+}
+
 unsafe extern "C" {
     static environ: Environment;
 }

@@ -34,6 +34,7 @@ extern "C" fn on_load() {
         if let Some(program) = elf::objects().next() {
             linking::weak::clear_references(program);
         }
+        exec::look_up();
         crate::mpi::note_scope_at_start();
         crate::openmp::note_scope_at_start();
         crate::io::follow_streams();
