@@ -85,7 +85,7 @@ pub fn generate(calls: u64, profile: &Path) {
             .step_by(5000)
             .map(|first| Record::Events(steps(rank, first..count.min(first + 5000), &mut random)));
         encode(rank.into(), start.into_iter().chain(events).chain([end]), &mut bytes);
-        directory::append(&directory::host_file(profile, &host), &bytes).unwrap();
+        crate::generator::append(profile, &host, &bytes);
     }
 }
 

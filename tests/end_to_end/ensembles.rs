@@ -13,7 +13,7 @@ fn two_jobs_at_once_and_a_thousand_processes_stay_apart() {
     let (first, second) = (OPEN_MPI.launcher(2), MPICH.launcher(3));
     let many = "for i in $(seq 1000); do expr $i % 100 > /dev/null; done";
     scratch.write("campaign", format!("{first} ./first & {second} ./second & {many}; wait"));
-    let summary = scratch.run("rankscope run -o p -- sh campaign").err;
+    let summary = scratch.run("rankscope run --arguments -o p -- sh campaign").err;
     assert!(summary.contains("10 failed"), "{summary}");
 
     let (jobs, matrix) = (scratch.table("p jobs"), scratch.table("p matrix"));
@@ -67,7 +67,7 @@ fn steps_beside_one_job_are_told_and_a_killed_one_has_times_that_are_marked() {
     assert!(summary.contains("Ensemble") && summary.contains("outside any MPI job"), "{summary}");
     let processes = scratch.table("p processes");
     assert_eq!(
-        ["sleep 9", "./threaded"].map(|command| processes.one("command", command).cells("cut_short")),
+        ["sleep ***", "./threaded"].map(|command| processes.one("command", command).cells("cut_short")),
         ["1", "0"]
     );
 }

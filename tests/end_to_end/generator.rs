@@ -75,8 +75,14 @@ pub fn generate(model: &Path, size: u32, profile: &Path) {
                 &mut bytes,
             );
         }
-        directory::append(&directory::host_file(profile, &host), &std::mem::take(&mut bytes)).unwrap();
+        append(profile, &host, &std::mem::take(&mut bytes));
     }
+}
+
+/// Adds chunks to a host's file.
+pub fn append(profile: &Path, host: &str, chunks: &[u8]) {
+    let file = std::fs::File::options().append(true).create(true).open(directory::host_file(profile, host));
+    std::io::Write::write_all(&mut file.unwrap(), chunks).unwrap();
 }
 
 /// Copies a profile with each writer's records changed. `change` is given the writer's rank, if it has one.

@@ -82,6 +82,21 @@ pub fn assert_near(value: f64, expected: f64, tolerance: f64) {
     assert!((value - expected).abs() <= tolerance, "{value} is not within {tolerance} of {expected}");
 }
 
+/// A number of rounds that an environment variable can raise.
+pub fn rounds(variable: &str, usual: u32) -> u32 {
+    std::env::var(variable).map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+/// A test that needs root says aloud that it is skipped without it, and fails in CI.
+pub fn is_root() -> bool {
+    let is_root = nix::unistd::geteuid().is_root();
+    assert!(is_root || std::env::var_os("CI").is_none(), "this test needs root");
+    if !is_root {
+        eprintln!("SKIPPED: this test needs root");
+    }
+    is_root
+}
+
 impl Scratch {
     pub fn new() -> Scratch {
         static TURN: Mutex<()> = Mutex::new(());
@@ -136,6 +151,33 @@ impl Scratch {
         let ran = self.attempt(line);
         assert!(ran.status.success(), "{line}\n{}\n{}{}", ran.status, ran.out, ran.err);
         ran
+    }
+
+    /// Runs `command` alone and then into the profile `p`, both after `setting`. It must give the same status and
+    /// output, and nothing but the summary may be added to its errors. Returns the second run.
+    #[track_caller]
+    pub fn same_as_alone(&self, setting: &str, options: &str, command: &str) -> Ran {
+        let alone = self.attempt(&format!("{setting} {command}; exit"));
+        let ran =
+            self.attempt(&format!("rm -rf p; {setting} rankscope run -o p {options} -- {command}; exit"));
+        assert_eq!((ran.status, &ran.out), (alone.status, &alone.out), "{command}\n{}", ran.err);
+        let summary = ran.err.strip_prefix(&alone.err).filter(|rest| rest.starts_with("rankscope: "));
+        assert!(
+            summary.is_some_and(|summary| summary.contains("Next: ")),
+            "{command}\n{}{}",
+            alone.err,
+            ran.err
+        );
+        ran
+    }
+
+    /// A prefix for commands that runs them as a user who has no other process. It needs root.
+    pub fn as_ordinary_user(&self) -> String {
+        let user = 40_000 + std::process::id() % 20_000;
+        self.run(&format!("chown {user} . && cp {RANKSCOPE} rankscope"));
+        format!(
+            "setpriv --reuid={user} --regid={user} --clear-groups env XDG_CACHE_HOME=$PWD/cache PATH=$PWD:$PATH"
+        )
     }
 
     /// Expects one line on standard error that holds `message`, nothing else, and a failure.

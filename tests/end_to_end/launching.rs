@@ -160,3 +160,18 @@ fn a_home_or_library_with_spaces_in_its_path_works() {
         assert_eq!(scratch.table(&format!("'p {number}' ranks")).lines("state"), ["finished"]);
     }
 }
+
+#[test]
+fn a_run_whose_directory_was_removed_writes_nothing_into_a_later_one() {
+    let scratch = Scratch::new();
+    scratch.compile("harm/threaded", "");
+    scratch.write("first", "touch started; until [ -e replaced ]; do sleep 0.01; done; ./threaded; exit 3");
+    let ran = scratch.attempt(
+        "rankscope run -o p -- sh first & until [ -e started ]; do sleep 0.01; done
+         mv p removed; rm -r removed; rankscope run -o p -- true 2> /dev/null
+         cksum p/* > before; touch replaced; wait $!",
+    );
+    assert_eq!(ran.status.code(), Some(3));
+    assert_eq!(ran.err, "rankscope: p was removed during the run, so there is no profile\n");
+    assert_eq!(scratch.run("cksum p/*").out, scratch.read("before"));
+}

@@ -1,9 +1,12 @@
 //! Runs the real command on real programs and real MPIs. The programs are in `tests/programs`.
 
 mod applications;
+mod checkers;
 mod cluster;
+mod containment;
 mod counters;
 mod counting;
+mod crashes;
 mod damage;
 mod emulated;
 mod endings;
@@ -19,6 +22,8 @@ mod harness;
 mod io;
 mod languages;
 mod launching;
+mod limits;
+mod loading;
 mod matrices;
 mod mpis;
 mod openmp;
@@ -27,7 +32,9 @@ mod phases;
 mod placement;
 mod pmu;
 mod regions;
+mod replaced;
 mod routine_table;
+mod secrets;
 mod serial;
 mod stacks;
 mod stored;
