@@ -11,7 +11,11 @@ use crate::view::Terminal;
 /// `finish` goes through rankscope, which keeps signals in order, so a second copy would come before it.
 const SHELL_FUNCTIONS: &str = r#"
     await() { until "$@"; do sleep 0.01; done; }
-    started() { await test -s t.ready; read program run < t.ready; }
+    started() {
+        await test -s t.ready; read program run < t.ready
+        # An orphan's parent is 1, and `kill -1` would signal every process on the machine.
+        [ "$(cat /proc/$run/comm)" = rankscope ] || { echo "rankscope has gone"; exit 1; }
+    }
     has_lines() { [ "$(wc -l < t.log)" -ge $1 ]; }
     is_stopped() { grep -q '^State:.T' /proc/$1/status; }
     is_going() { ! is_stopped $1; }
