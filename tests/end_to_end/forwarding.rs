@@ -14,7 +14,7 @@ const SHELL_FUNCTIONS: &str = r#"
     started() {
         await test -s t.ready; read program run < t.ready
         # An orphan's parent is 1, and `kill -1` would signal every process on the machine.
-        [ "$(cat /proc/$run/comm)" = rankscope ] || { echo "rankscope has gone"; exit 1; }
+        [ $run -gt 1 ] || { echo "rankscope has gone"; kill -KILL $program; exit 1; }
     }
     has_lines() { [ "$(wc -l < t.log)" -ge $1 ]; }
     is_stopped() { grep -q '^State:.T' /proc/$1/status; }
