@@ -28,7 +28,8 @@ fn a_program_under_any_sanitizer_behaves_as_it_does_alone() {
 fn valgrind_reports_nothing_and_mpi_calls_still_count() {
     let scratch = Scratch::new();
     scratch.compile("harm/checked", "");
-    for tool in ["--leak-check=full --show-leak-kinds=all --errors-for-leak-kinds=all", "--tool=helgrind"] {
+    let leaks = "--leak-check=full --show-leak-kinds=all --errors-for-leak-kinds=all";
+    for tool in [leaks, "--tool=helgrind", "--tool=drd"] {
         let ran =
             scratch.same_as_alone("", "", &format!("valgrind -q --error-exitcode=9 {tool} ./checked 100"));
         assert!(ran.status.success() && ran.err.contains("under valgrind"), "{}", ran.err);

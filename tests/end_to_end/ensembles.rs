@@ -43,7 +43,7 @@ fn a_straggler_is_named_and_the_cores_in_use_are_told() {
     let scratch = Scratch::new();
     let campaign = |times: &str| {
         scratch.run(&format!(
-            "rm -rf p; echo {times} | taskset -c 0,1 rankscope run -o p -- xargs -n 1 -P 2 sleep"
+            "rm -rf p; echo {times} | taskset -c 0,1 rankscope run -o p --arguments -- xargs -n 1 -P 2 sleep"
         ));
         scratch.table("p findings").with("kind", "straggler")
     };
@@ -67,7 +67,7 @@ fn steps_beside_one_job_are_told_and_a_killed_one_has_times_that_are_marked() {
     assert!(summary.contains("Ensemble") && summary.contains("outside any MPI job"), "{summary}");
     let processes = scratch.table("p processes");
     assert_eq!(
-        ["sleep ***", "./threaded"].map(|command| processes.one("command", command).cells("cut_short")),
+        ["sleep '***'", "./threaded"].map(|command| processes.one("command", command).cells("cut_short")),
         ["1", "0"]
     );
 }

@@ -72,9 +72,12 @@ fn weak_references_to_mpi_and_openmp_are_null_unless_those_are_linked() {
     scratch.compile("standins/load_locally", "");
     scratch.run("cc -shared -fPIC -o libstub.so $P/standins/stub_mpi.c");
     let with_mpi = "-Wl,--no-as-needed,-rpath,. ./libstub.so";
-    for (flags, shown) in
-        [("", "MPI 0 0"), ("-Wl,-z,now,-z,relro", "MPI 0 0"), ("-pg -fno-omit-frame-pointer", "MPI 0 0"), (with_mpi, "MPI 1 1")]
-    {
+    for (flags, shown) in [
+        ("", "MPI 0 0"),
+        ("-Wl,-z,now,-z,relro", "MPI 0 0"),
+        ("-pg -fno-omit-frame-pointer", "MPI 0 0"),
+        (with_mpi, "MPI 1 1"),
+    ] {
         scratch.compile("standins/weak_names", flags);
         assert_eq!(scratch.same_as_alone("", "", "./weak_names").out, format!("{shown}, OpenMP 0\n"));
     }

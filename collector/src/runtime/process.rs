@@ -10,6 +10,7 @@ use rankscope_format::settings::{self, Settings};
 use super::checkpoint::{self, Occasion};
 use super::probes::PROBES;
 use super::{actions, description, fatal, interrupts, output, thread, writer};
+use crate::stacks::image::Image;
 use crate::state::faults::{self, contain};
 use crate::state::problems::{self, Problem};
 use crate::state::process::{self, End, RoutineNames};
@@ -63,6 +64,9 @@ fn start_once(routine_name: RoutineNames) {
         // Valgrind reports on the signal that ends a program, and its slow code is not worth sampling.
         if checkers::under_valgrind() {
             problems::note(Problem::UnderValgrind);
+            if let Some(own) = Image::around(start_once as *const () as usize) {
+                checkers::hide_from_race_detectors(own.span.start as usize..own.span.end as usize);
+            }
         } else {
             interrupts::take_signal();
             actions::cover_all();

@@ -1,14 +1,23 @@
 //! Valgrind and the sanitizers, which watch the program too and must find nothing of ours to report.
 
+use std::ops::Range;
+
 use super::{arch, elf};
 
 /// Valgrind's numbers for its client requests, from `valgrind.h`.
 const RUNNING_ON_VALGRIND: usize = 0x1001;
 const CHANGE_ERROR_DISABLEMENT: usize = 0x1801;
+/// Helgrind's, from `helgrind.h`, which DRD takes too.
+const MAKE_UNTRACKED: usize = 0x4847_0127;
 
 #[inline]
 pub fn under_valgrind() -> bool {
-    arch::valgrind_request(RUNNING_ON_VALGRIND, 0) != 0
+    arch::valgrind_request(RUNNING_ON_VALGRIND, [0, 0]) != 0
+}
+
+/// Valgrind's race detectors do not understand atomics, and would report those in this memory of ours.
+pub(crate) fn hide_from_race_detectors(memory: Range<usize>) {
+    arch::valgrind_request(MAKE_UNTRACKED, [memory.start, memory.len()]);
 }
 
 pub(crate) fn under_sanitizer() -> bool {
@@ -21,7 +30,7 @@ pub(crate) struct Unwatched(());
 impl Unwatched {
     #[inline]
     pub fn begin() -> Unwatched {
-        arch::valgrind_request(CHANGE_ERROR_DISABLEMENT, 1);
+        arch::valgrind_request(CHANGE_ERROR_DISABLEMENT, [1, 0]);
         Unwatched(())
     }
 }
@@ -29,6 +38,6 @@ impl Unwatched {
 impl Drop for Unwatched {
     #[inline]
     fn drop(&mut self) {
-        arch::valgrind_request(CHANGE_ERROR_DISABLEMENT, -1isize as usize);
+        arch::valgrind_request(CHANGE_ERROR_DISABLEMENT, [-1isize as usize, 0]);
     }
 }

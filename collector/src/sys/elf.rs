@@ -111,10 +111,7 @@ impl Object {
         while let Some(&Dynamic { tag, value }) =
             unsafe { entry.as_ref() }.filter(|entry| entry.tag != DT_NULL)
         {
-            // The linker adds the bias in place unless the section is read-only. The table lies near either way.
-            let distance = |address: usize| address.abs_diff(self.dynamic as usize);
-            let address =
-                std::cmp::min_by_key(value, value.wrapping_add(self.bias), |&address| distance(address));
+            let address = table_address(value, self.bias, self.dynamic as usize);
             match tag {
                 DT_STRTAB => tables.strings = address,
                 DT_SYMTAB => tables.symbols = address,
@@ -158,6 +155,16 @@ impl Object {
             is_weak.then(|| WeakReference { name: tables.name(symbol), slot })
         })
     }
+}
+
+/// The dynamic linker adds the bias to an entry's `value` in place, unless the dynamic section is read-only.
+fn table_address(value: usize, bias: usize, dynamic: usize) -> usize {
+    let moved = value.wrapping_add(bias);
+    let was_loaded_below_its_link_address = bias > dynamic;
+    if was_loaded_below_its_link_address {
+        return std::cmp::min_by_key(value, moved, |address| address.abs_diff(dynamic));
+    }
+    if value >= bias { value } else { moved }
 }
 
 /// Each of these needs the tables of a loaded object, and an index within them.
@@ -242,6 +249,18 @@ impl Tables {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_table_is_found_in_a_library_that_is_larger_than_its_address() {
+        // Valgrind loads this low, and MPICH is this large.
+        let bias = 0x4A0_0000;
+        let dynamic = bias + 0x480_0000;
+        assert_eq!(table_address(bias + 0x298, bias, dynamic), bias + 0x298);
+        assert_eq!(table_address(0x298, bias, dynamic), bias + 0x298);
+        let below = 0x1000_0000usize.wrapping_sub(0x7000_0000);
+        assert_eq!(table_address(0x7000_0298, below, 0x1000_5000), 0x1000_0298);
+        assert_eq!(table_address(0x1000_0298, below, 0x1000_5000), 0x1000_0298);
+    }
 
     #[test]
     fn both_hash_tables_give_what_dlsym_gives() {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::checkers;
 use super::syscall::Result;
 
 pub fn page_size() -> usize {
@@ -24,6 +25,7 @@ impl Mapping {
     pub fn new(length: usize, protection: i32, flags: i32, descriptor: i32) -> Option<Mapping> {
         // SAFETY: with no address given, the kernel picks unused pages.
         let start = unsafe { syscall!(SYS_mmap, 0, length, protection, flags, descriptor) }.ok()?;
+        checkers::hide_from_race_detectors(start..start + length);
         Some(Mapping { start, length })
     }
 

@@ -29,7 +29,10 @@ int main(int count, char **words) {
         for (int at = 0; at < 3; at++) pthread_join(threads[at], NULL);
     } else if (!strcmp(kind, "killed")) {
 #pragma omp parallel num_threads(2)
-        usleep(1500000), raise(SIGKILL);
+        {
+            SPIN(1.5);
+            raise(SIGKILL);
+        }
     } else if (!strcmp(kind, "doacross")) {
 #pragma omp parallel for ordered(1) num_threads(2) schedule(static, 1)
         for (int turn = 0; turn < 20; turn++) {

@@ -113,8 +113,8 @@ pub fn has_thread_locals() -> bool {
 
 /// On a real processor these instructions do nothing, and the answer is 0.
 #[inline(always)]
-pub fn valgrind_request(request: usize, argument: usize) -> usize {
-    let words = [request, argument, 0, 0, 0, 0];
+pub fn valgrind_request(request: usize, arguments: [usize; 2]) -> usize {
+    let words = [request, arguments[0], arguments[1], 0, 0, 0];
     let answer;
     // SAFETY: the rotations add up to two full turns.
     unsafe {
