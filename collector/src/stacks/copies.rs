@@ -7,7 +7,7 @@ use rankscope_format::directory;
 
 use super::image::Image;
 use super::modules::Module;
-use crate::sys::checked::Memory;
+use crate::sys::checked::{Hold, Memory};
 use crate::sys::elf::Dynamic;
 use crate::sys::file::{self, File, Position};
 use crate::sys::syscall::Result;
@@ -49,13 +49,20 @@ fn copy_file(original: &File, copy: &File) -> Result<()> {
 /// What is loaded holds the names of the exported functions. The program's data stays out of the copy.
 fn copy_from_memory(image: &Image, copy: &File) -> Result<()> {
     let write = |offset: u64, bytes: &[u8]| file::write_all(copy.number(), Position::At(offset), bytes);
-    for header in image.headers {
+    for header in image.headers.iter() {
         let address = image.bias.wrapping_add(header.p_vaddr);
-        let Some(bytes) = Memory::new().bytes(address, header.p_filesz as usize) else { continue };
-        match header.p_type {
-            libc::PT_LOAD if header.p_flags & libc::PF_W == 0 => write(header.p_offset, bytes)?,
-            libc::PT_DYNAMIC => write(header.p_offset, &as_in_file(image, bytes))?,
-            _ => {}
+        let length = header.p_filesz as usize;
+        let mut memory = Memory::new();
+        // Only the kernel reads a segment's bytes, as it writes them.
+        if header.p_type == libc::PT_LOAD
+            && header.p_flags & libc::PF_W == 0
+            && let Some(bytes) = memory.bytes(address, length)
+        {
+            write(header.p_offset, bytes)?;
+        } else if header.p_type == libc::PT_DYNAMIC
+            && let Some(bytes) = memory.binary_bytes(address, length, Hold::Loose)
+        {
+            write(header.p_offset, &as_in_file(image, &bytes))?;
         }
     }
     // The table of sections is not loaded.

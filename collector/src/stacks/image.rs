@@ -3,6 +3,7 @@
 //! `dl_iterate_phdr` takes a lock, and wrapping `dlopen` would change whose `RUNPATH` it searches. So a binary is
 //! found by walking the dynamic linker's list with checked reads, which another thread may be changing meanwhile.
 
+use std::borrow::Cow;
 use std::hash::Hasher;
 use std::mem::offset_of;
 use std::ops::Range;
@@ -10,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
-use crate::sys::checked::{Memory, PAGE};
+use crate::sys::checked::{Hold, Memory, PAGE};
 use crate::sys::elf::{self, Object};
 use crate::sys::mapping;
 
@@ -54,13 +55,12 @@ pub struct Image {
     pub span: Range<u64>,
     /// `None` for the program, which stays loaded.
     pub(super) entry: Option<Entry>,
-    /// They lie in the binary, so they can be read only while it is loaded.
-    pub(super) headers: &'static [Elf64_Phdr],
+    pub(super) headers: Cow<'static, [Elf64_Phdr]>,
 }
 
 impl Image {
-    fn new(entry: Option<Entry>, bias: u64, headers: &'static [Elf64_Phdr]) -> Option<Image> {
-        let loaded = segments(bias, headers, libc::PT_LOAD);
+    fn new(entry: Option<Entry>, bias: u64, headers: Cow<'static, [Elf64_Phdr]>) -> Option<Image> {
+        let loaded = segments(bias, &headers, libc::PT_LOAD);
         let span = loaded.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end))?;
         Some(Image { bias, span, entry, headers })
     }
@@ -71,7 +71,7 @@ impl Image {
             let count = libc::getauxval(libc::AT_PHNUM) as usize;
             std::slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as *const Elf64_Phdr, count)
         };
-        Image::new(None, elf::objects().next()?.bias as u64, headers)
+        Image::new(None, elf::objects().next()?.bias as u64, headers.into())
     }
 
     /// The binary that holds `address`.
@@ -93,7 +93,7 @@ impl Image {
     }
 
     pub(crate) fn segments(&self, kind: u32) -> impl Iterator<Item = Range<u64>> {
-        segments(self.bias, self.headers, kind)
+        segments(self.bias, &self.headers, kind)
     }
 
     /// The loaded bytes from `address` to the end of its segment.
@@ -141,23 +141,23 @@ impl Image {
         true
     }
 
-    pub(super) fn build_id(&self, memory: &mut Memory) -> Option<&'static [u8]> {
-        build_id(self.bias, self.headers, memory)
+    pub(super) fn build_id(&self, memory: &mut Memory) -> Option<Vec<u8>> {
+        build_id(self.bias, &self.headers, memory, Hold::Loose)
     }
 
     /// A hash of the layout and the build id of whatever is now loaded at this place under this list entry.
     /// After `dlclose`, another library may have taken both.
-    pub(super) fn fingerprint(&self, memory: &mut Memory) -> Option<u64> {
+    pub(super) fn fingerprint(&self, memory: &mut Memory, hold: Hold) -> Option<u64> {
         let Some(entry) = self.entry else { return Some(0) };
         let mut hasher = rustc_hash::FxHasher::default();
         hasher.write_u64(entry.bias(memory).filter(|&bias| bias == self.bias)?);
         hasher.write(entry.name(memory)?);
-        let headers = program_headers(self.span.start, memory)?;
-        for header in headers {
+        let headers = program_headers(self.span.start, memory, hold)?;
+        for header in &headers {
             hasher.write_u64(header.p_vaddr);
             hasher.write_u64(header.p_memsz);
         }
-        hasher.write(build_id(self.bias, headers, memory).unwrap_or_default());
+        hasher.write(&build_id(self.bias, &headers, memory, hold).unwrap_or_default());
         Some(hasher.finish())
     }
 }
@@ -166,7 +166,7 @@ impl Image {
 fn linked_at_zero(address: u64, memory: &mut Memory) -> Option<Image> {
     let biased = libraries().filter_map(|entry| Some((entry.bias(memory)?, entry)));
     let (bias, entry) = biased.filter(|&(bias, _)| bias <= address).max_by_key(|&(bias, _)| bias)?;
-    Image::new(Some(entry), bias, program_headers(bias, memory)?)
+    Image::new(Some(entry), bias, program_headers(bias, memory, Hold::Loose)?.into())
 }
 
 /// Of a library that was linked elsewhere, the list gives only the dynamic section. This takes the first of those
@@ -187,8 +187,8 @@ fn linked_elsewhere(
     }
     let mut headers_at = |start| {
         let is_this_one =
-            |headers: &&_| segments(bias, headers, libc::PT_DYNAMIC).any(|segment| segment.start == dynamic);
-        program_headers(start, memory).filter(is_this_one)
+            |headers: &Vec<_>| segments(bias, headers, libc::PT_DYNAMIC).any(|segment| segment.start == dynamic);
+        program_headers(start, memory, Hold::Loose).filter(is_this_one)
     };
     if headers_at(bias).is_some() {
         return None;
@@ -197,18 +197,21 @@ fn linked_elsewhere(
     if headers.is_none() {
         SEARCHED_IN_VAIN.store(dynamic, Relaxed);
     }
-    Image::new(Some(entry), bias, headers?)
+    Image::new(Some(entry), bias, headers?.into())
 }
 
-fn program_headers(start: u64, memory: &mut Memory) -> Option<&'static [Elf64_Phdr]> {
-    let bytes = memory.bytes(start, size_of::<Elf64_Ehdr>()).filter(|bytes| bytes.starts_with(b"\x7FELF"))?;
-    // SAFETY: the bytes are readable, and any bytes make a header.
+fn program_headers(start: u64, memory: &mut Memory, hold: Hold) -> Option<Vec<Elf64_Phdr>> {
+    let bytes = memory.binary_bytes(start, size_of::<Elf64_Ehdr>(), hold)?;
+    if !bytes.starts_with(b"\x7FELF") {
+        return None;
+    }
+    // SAFETY: there are enough bytes, and any make a header.
     let header = unsafe { bytes.as_ptr().cast::<Elf64_Ehdr>().read_unaligned() };
-    let count = usize::from(header.e_phnum);
-    let table = memory.bytes(start.checked_add(header.e_phoff)?, count * size_of::<Elf64_Phdr>())?;
-    let first = table.as_ptr().cast::<Elf64_Phdr>();
-    // SAFETY: as above, and the alignment is checked.
-    first.is_aligned().then(|| unsafe { std::slice::from_raw_parts(first, count) })
+    let length = usize::from(header.e_phnum) * size_of::<Elf64_Phdr>();
+    let table = memory.binary_bytes(start.checked_add(header.e_phoff)?, length, hold)?;
+    // SAFETY: as above.
+    let read = |entry: &[u8]| unsafe { entry.as_ptr().cast::<Elf64_Phdr>().read_unaligned() };
+    Some(table.chunks_exact(size_of::<Elf64_Phdr>()).map(read).collect())
 }
 
 fn segments(bias: u64, headers: &[Elf64_Phdr], kind: u32) -> impl Iterator<Item = Range<u64>> {
@@ -219,18 +222,19 @@ fn segments(bias: u64, headers: &[Elf64_Phdr], kind: u32) -> impl Iterator<Item 
 }
 
 /// A note is three words (the lengths of its name and its body, and its kind), then the name and the body.
-fn build_id(bias: u64, headers: &[Elf64_Phdr], memory: &mut Memory) -> Option<&'static [u8]> {
+fn build_id(bias: u64, headers: &[Elf64_Phdr], memory: &mut Memory, hold: Hold) -> Option<Vec<u8>> {
     const NT_GNU_BUILD_ID: usize = 3;
     const NAME: usize = 12;
     segments(bias, headers, libc::PT_NOTE).find_map(|segment| {
-        let mut notes = memory.bytes(segment.start, (segment.end - segment.start) as usize)?;
+        let all = memory.binary_bytes(segment.start, (segment.end - segment.start) as usize, hold)?;
+        let mut notes = &all[..];
         loop {
             let word =
                 |index: usize| Some(u32::from_ne_bytes(*notes.get(4 * index..)?.first_chunk()?) as usize);
             let body = NAME + word(0)?.next_multiple_of(4);
             let length = word(1)?;
             if word(2)? == NT_GNU_BUILD_ID && notes.get(NAME..body)? == b"GNU\0" {
-                return notes.get(body..body + length);
+                return notes.get(body..body + length).map(Vec::from);
             }
             notes = notes.get(body + length.next_multiple_of(4)..)?;
         }

@@ -11,7 +11,7 @@ use super::image::Image;
 use super::origin::Origin;
 use super::word::MODULE_LIMIT;
 use crate::store::list::List;
-use crate::sys::checked::Memory;
+use crate::sys::checked::{Hold, Memory};
 
 pub(crate) struct Module {
     pub id: u32,
@@ -78,8 +78,8 @@ fn add(image: Image, memory: &mut Memory) -> Option<&'static Module> {
     Some(SEEN.push(Module {
         checked_at: AtomicU64::new(unloads()),
         is_gone: AtomicBool::new(false),
-        fingerprint: image.fingerprint(memory)?,
-        build_id: image.build_id(memory).unwrap_or_default().to_vec(),
+        fingerprint: image.fingerprint(memory, Hold::Loose)?,
+        build_id: image.build_id(memory).unwrap_or_default(),
         eh_frame_hdr,
         is_collector: image.span.contains(&(add as *const () as u64)),
         origin: Origin::of(&image, &name),
@@ -91,16 +91,26 @@ fn add(image: Image, memory: &mut Memory) -> Option<&'static Module> {
 
 impl Module {
     pub fn is_loaded(&self, memory: &mut Memory) -> bool {
+        self.is_in_place(memory, Hold::Loose)
+    }
+
+    /// A quicker `is_loaded`, for when the calling thread has an address of the module's on its stack.
+    pub fn is_still_running(&self, memory: &mut Memory) -> bool {
+        let is_undisturbed = self.checked_at.load(Relaxed) == unloads();
+        self.is_in_place(memory, if is_undisturbed { Hold::Firm } else { Hold::Loose })
+    }
+
+    fn is_in_place(&self, memory: &mut Memory, hold: Hold) -> bool {
         if self.image.entry.is_none() || self.is_collector {
             return true;
         }
-        if self.is_gone.load(Relaxed) || self.image.fingerprint(memory) != Some(self.fingerprint) {
+        let unloads = unloads();
+        if self.is_gone.load(Relaxed) || self.image.fingerprint(memory, hold) != Some(self.fingerprint) {
             return false;
         }
         // With no build id, only its file tells a library from a rebuilt one that was loaded in its place.
-        let unloads = unloads();
-        if self.build_id.is_empty()
-            && self.checked_at.swap(unloads, Relaxed) != unloads
+        if self.checked_at.swap(unloads, Relaxed) != unloads
+            && self.build_id.is_empty()
             && self.origin.is_succeeded(&self.image, &self.name)
         {
             self.is_gone.store(true, Relaxed);

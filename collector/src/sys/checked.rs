@@ -1,11 +1,23 @@
 //! Reading memory that may not be there.
 
+use std::borrow::Cow;
+
 use super::checkers::{self, Unwatched};
-use super::syscall::Errno;
+use super::limits;
+use super::syscall::{self, Errno};
 
 /// The smallest page of any supported machine.
 pub const PAGE: u64 = 4096;
 const REMEMBERED_PAGES: usize = 16;
+
+/// Whether memory can be unmapped between the check and the read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Hold {
+    /// It belongs to a binary that this thread is running in.
+    Firm,
+    /// Another thread may close its binary at any moment.
+    Loose,
+}
 
 /// Checked reads. It remembers the pages it has tried, so it must live no longer than one stack walk.
 pub struct Memory {
@@ -31,6 +43,24 @@ impl Memory {
         }
         // SAFETY: the kernel has just read from each of these pages.
         Some(unsafe { std::slice::from_raw_parts(address as *const u8, length) })
+    }
+
+    /// As `bytes`, for the memory of a binary. The kernel copies what could vanish.
+    pub fn binary_bytes(&mut self, address: u64, length: usize, hold: Hold) -> Option<Cow<'static, [u8]>> {
+        let bytes = self.bytes(address, length)?;
+        if hold == Hold::Firm || !limits::has_threads() {
+            return Some(bytes.into());
+        }
+        let mut copy = vec![0u8; length];
+        let to = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: length };
+        let from = libc::iovec { iov_base: address as *mut _, iov_len: length };
+        // SAFETY: the kernel writes no more than the copy's length, and checks the source.
+        match unsafe { syscall!(SYS_process_vm_readv, syscall::thread_id(), &raw const to, 1, &raw const from, 1, 0) } {
+            Ok(copied) => (copied == length).then_some(copy.into()),
+            Err(Errno(libc::EFAULT)) => None,
+            // A container forbids the call.
+            Err(_) => Some(bytes.into()),
+        }
     }
 
     /// A C string of at most `PATH_MAX` bytes, without its terminator.

@@ -35,7 +35,7 @@ calls! {
         SYS_getppid SYS_uname SYS_prlimit64 SYS_prctl SYS_sched_getaffinity SYS_sched_yield SYS_clock_getres
         SYS_sigaltstack SYS_rt_sigtimedwait SYS_rt_tgsigqueueinfo SYS_kill SYS_timer_create SYS_timer_settime
         SYS_timer_delete SYS_perf_event_open SYS_clone SYS_clone3 SYS_rseq SYS_set_robust_list SYS_wait4
-        SYS_exit;
+        SYS_exit SYS_process_vm_readv;
 }
 
 /// The kernel's reason for a failure.

@@ -44,7 +44,7 @@ impl Walk {
 
     fn is_loaded(&mut self, module: &Module) -> bool {
         let slot = &mut self.checked[module.id as usize % 8];
-        if !std::ptr::eq(*slot, module) && module.is_loaded(&mut self.memory) {
+        if !std::ptr::eq(*slot, module) && module.is_still_running(&mut self.memory) {
             *slot = module;
         }
         std::ptr::eq(*slot, module)
