@@ -4,7 +4,9 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PACKAGE := rankscope-$(VERSION)-$(shell uname -m)-linux
 
 AARCH64 := aarch64-unknown-linux-gnu
-export RANKSCOPE_TEST_AARCH64 := $(abspath $(or $(CARGO_TARGET_DIR),target))/$(AARCH64)/emulated/rankscope
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+SKIPPED := $(TARGET)/skipped-tests
+export RANKSCOPE_TEST_AARCH64 := $(TARGET)/$(AARCH64)/emulated/rankscope
 
 .PHONY: build demo test aarch64 test-pmu test-cluster lint bench dist
 
@@ -18,7 +20,9 @@ demo: build
 
 test:
 	@tools/install-packages build test
-	cargo test --workspace --locked
+	@rm -f $(SKIPPED)
+	RANKSCOPE_TEST_SKIPPED=$(SKIPPED) cargo test --workspace --locked
+	@test ! -e $(SKIPPED) || { echo "These are counted above, but have not passed:"; cat $(SKIPPED); }
 
 aarch64:
 	@tools/install-packages build aarch64

@@ -12,7 +12,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use rankscope_analyzer::{Error, pool, text};
+use rankscope_analyzer::Error;
+use rankscope_analyzer::base::{pool, text};
 
 use commands::Command;
 

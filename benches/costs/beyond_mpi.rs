@@ -11,11 +11,13 @@ pub fn compare() {
         ("a parallel loop over 10,000 numbers, libgomp", "gcc -fopenmp", "loop"),
         ("a parallel loop over 10,000 numbers, libomp", "clang -fopenmp=libomp", "loop"),
         ("a write of 4 KiB", "gcc -fopenmp", "write"),
-        ("a process, from its start to its end", "gcc -fopenmp", "process"),
+        ("each of 2,000 processes from posix_spawn", "gcc -fopenmp", "process"),
+        ("each of 2,000 processes from fork and exec", "gcc -fopenmp", "forked"),
     ];
     for (what, compiler, kind) in cases {
         build(&scratch, compiler, "beyond_mpi", "");
-        let [bare, ours] = typical(31, ["", "rankscope run --"], |tool| {
+        let rounds = if ["process", "forked"].contains(&kind) { 7 } else { 31 };
+        let [bare, ours] = typical(rounds, ["", "rankscope run --"], |tool| {
             result(&scratch, &format!("{tool} ./beyond_mpi {kind}"))
         });
         show_ratio(what, "µs", ours / 1e3, "bare", bare / 1e3);

@@ -68,8 +68,8 @@ fn from_unit_costs(scratch: &Scratch, run_time: f64) {
     let short = format!("{MPIRUN} -np 2 true");
     let [alone, wrapped] =
         best(10, ["", "rankscope run --"], |tool| seconds(|| scratch.run(&format!("{tool} {short}"))));
-    let (calls, per_call) =
-        (scratch.table("p mpi --ranks 0").sum("calls"), calls::spaced_nanoseconds(scratch));
+    let calls = scratch.table("p mpi --ranks 0").sum("calls");
+    let per_call = calls::spaced_nanoseconds(scratch);
     let parts = [
         (format!("{calls} calls of {per_call:.0} ns"), calls * per_call / 1e9),
         (
@@ -78,7 +78,9 @@ fn from_unit_costs(scratch: &Scratch, run_time: f64) {
         ),
         ("starting and ending".into(), wrapped - alone),
     ];
-    parts.iter().for_each(|(what, time)| show(&format!("  {what}"), format!("{:.1} ms", time * 1e3)));
+    for (what, time) in parts.iter() {
+        show(&format!("  {what}"), format!("{:.1} ms", time * 1e3));
+    }
     let added: f64 = parts.iter().map(|(_, time)| time).sum();
     show("added run time, from counts × unit costs", format!("{:.2}%", 100.0 * added / run_time));
 }

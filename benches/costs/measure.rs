@@ -50,7 +50,7 @@ pub fn show(what: &str, figure: impl std::fmt::Display) {
 }
 
 pub fn show_ratio(what: &str, unit: &str, ours: f64, peer: &str, theirs: f64) {
-    let real = rankscope_analyzer::text::real;
+    let real = rankscope_analyzer::base::text::real;
     show(
         what,
         format!("{} {unit}; {peer} {} {unit}; ratio {}", real(ours), real(theirs), real(ours / theirs)),

@@ -8,9 +8,9 @@ use crate::measure::{show, show_ratio, time_and_memory};
 /// Writes `p` and `q` with 6,554 and 65,536 ranks.
 pub fn large_profiles(scratch: &Scratch) {
     scratch.run(&format!("rankscope run -o model -- {MPIRUN} -np 2 lmp -in $MELT -log none"));
-    [("p", 6554), ("q", 65536)]
-        .into_iter()
-        .for_each(|(name, ranks)| generate(&scratch.path("model"), ranks, &scratch.path(name)));
+    for (name, ranks) in [("p", 6554), ("q", 65536)] {
+        generate(&scratch.path("model"), ranks, &scratch.path(name));
+    }
 }
 
 pub fn compare() {
@@ -26,7 +26,8 @@ pub fn compare() {
     let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in");
     let sizes = scratch.run(&format!("{job} $MELT; rankscope run -o long -- {job} in.long & for i in 1 2; do sleep 29; cat long/*.rks | wc -c; done; wait")).out;
     let numbers = |text: &str| text.lines().map(|line| line.parse::<f64>().unwrap()).collect::<Vec<_>>();
-    let (sizes, memory) = (numbers(&sizes), numbers(&scratch.read("memory")));
+    let sizes = numbers(&sizes);
+    let memory = numbers(&scratch.read("memory"));
     show(
         "growth of LAMMPS's profile",
         format!("{:.2} MB a rank an hour", (sizes[1] - sizes[0]) / 2.0 * 3600.0 / 29.0 / 1e6),

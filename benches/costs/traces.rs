@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use rankscope_format::directory;
 use rankscope_format::events::{Communicator, Event, Events, Operation};
 use rankscope_format::records::{Defined, End, Frame, MpiStatus, Place, Process, Record, Status, World};
 
@@ -30,19 +29,21 @@ fn steps(rank: u32, steps: std::ops::Range<u64>, random: &mut fastrand::Rng) -> 
         let mut now = step * STEP + (40_000 << (step % 3)) + random.u64(..10_000);
         let mut call = |site: u32, operations: &[Operation]| {
             let end = if site >= 2 { (step + 1) * STEP } else { now + 100 + random.u64(..100) };
-            operations.iter().for_each(|&operation| events.push(Event::Operation(operation), [0; 2]));
+            for &operation in operations.iter() {
+                events.push(Event::Operation(operation), [0; 2]);
+            }
             events.push(Event::Call { site, failed_polls: 0 }, [std::mem::replace(&mut now, end + 20), end]);
         };
         if step % 10 == 9 {
             call(3, &[Operation::Collective { comm: 0, is_root: false, bytes: 8, request: 0 }]);
             continue;
         }
-        (1..).zip(neighbours).for_each(|(request, source)| {
-            call(0, &[Operation::Post { comm: 0, source: source as i32, tag: 0, request }])
-        });
-        (3..).zip(neighbours).for_each(|(request, to)| {
-            call(1, &[Operation::Send { comm: 0, to, tag: 0, bytes: 4096, request }])
-        });
+        for (request, source) in (1..).zip(neighbours) {
+            call(0, &[Operation::Post { comm: 0, source: source as i32, tag: 0, request }]);
+        }
+        for (request, to) in (3..).zip(neighbours) {
+            call(1, &[Operation::Send { comm: 0, to, tag: 0, bytes: 4096, request }]);
+        }
         call(2, &[1, 2, 3, 4].map(Operation::Done));
     }
     events
@@ -53,8 +54,9 @@ pub fn generate(calls: u64, profile: &Path) {
     let count = calls * 10 / 46 / u64::from(RANKS);
     std::fs::create_dir(profile).unwrap();
     for rank in 0..RANKS {
-        let (host, mut random, mut bytes) =
-            (format!("node{}", rank / 8), fastrand::Rng::with_seed(rank.into()), Vec::new());
+        let host = format!("node{}", rank / 8);
+        let mut random = fastrand::Rng::with_seed(rank.into());
+        let mut bytes = Vec::new();
         let start = [
             Record::Process(Process { host: host.clone(), pid: rank + 1, ..Process::default() }),
             Record::World(World {

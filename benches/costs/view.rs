@@ -20,7 +20,8 @@ pub fn compare() {
         let profile = load::open_any(&[scratch.path(name)], None).unwrap();
         let scopes = [Scope::new(&profile, Options::default()).unwrap()];
         let mut terminal = Terminal::new(TestBackend::new(200, 60)).unwrap();
-        let (mut slowest, mut longest_wait) = ((0.0, String::new()), 0.0f64);
+        let mut slowest = (0.0, String::new());
+        let mut longest_wait = 0.0f64;
         for screen in '1'..='9' {
             // Each key's time is the less of two walks, as a busy machine stalls one now and then.
             let walks = [(); 2].map(|()| {
@@ -37,7 +38,9 @@ pub fn compare() {
                     longest_wait = longest_wait.max(seconds(|| made = app.order().map(|order| order.make())));
                     handling
                         + seconds(|| {
-                            made.into_iter().for_each(|made| app.install(made));
+                            if let Some(made) = made {
+                                app.install(made);
+                            }
                             terminal.draw(|frame| app.draw(frame)).map(drop)
                         })
                 };

@@ -145,7 +145,9 @@ mod tests {
     fn file() -> (Vec<Record>, Vec<u8>, Vec<usize>) {
         let record = |n| Record::Messages(vec![Messages { destination: 1, messages: 2, bytes: 300 }; n]);
         let records = vec![record(1), record(200), record(3)];
-        let (mut writer, mut bytes, mut ends) = (Writer::new(7), Vec::new(), Vec::new());
+        let mut writer = Writer::new(7);
+        let mut bytes = Vec::new();
+        let mut ends = Vec::new();
         for record in &records {
             writer.append(record, &mut bytes);
             ends.push(bytes.len());

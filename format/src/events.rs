@@ -153,14 +153,18 @@ pub struct Events {
 #[inline(always)]
 fn append<const N: usize>(stream: &mut Vec<u8>, numbers: [u64; N]) {
     const ROOM: usize = 64;
-    let (start, mut length) = (stream.len(), 0);
+    let start = stream.len();
+    let mut length = 0;
     stream.extend_from_slice(&[0; ROOM]);
     let Some(room) = stream.last_chunk_mut::<ROOM>() else { return };
     for mut number in numbers {
         while number >= 0x80 {
-            (room[length % ROOM], number, length) = (number as u8 | 0x80, number >> 7, length + 1);
+            room[length % ROOM] = number as u8 | 0x80;
+            number >>= 7;
+            length += 1;
         }
-        (room[length % ROOM], length) = (number as u8, length + 1);
+        room[length % ROOM] = number as u8;
+        length += 1;
     }
     stream.truncate(start + length);
 }
@@ -214,7 +218,9 @@ impl Events {
 
     /// Ends with `None` if the streams are malformed.
     pub fn iter(&self) -> impl Iterator<Item = Option<(Event, [u64; 2])>> {
-        let (mut details, mut steps, mut last) = (&self.details[..], &self.moments[..], 0u64);
+        let mut details = &self.details[..];
+        let mut steps = &self.moments[..];
+        let mut last = 0u64;
         std::iter::from_fn(move || {
             let bytes = Some(std::mem::take(&mut details)).filter(|bytes| !bytes.is_empty())?;
             Some(postcard::take_from_bytes::<Event>(bytes).ok().and_then(|(event, rest)| {
@@ -245,11 +251,11 @@ fn events_that_are_spelt_out_read_back_at_any_size() {
             Operation::Freed(wide),
         ];
         let call = (Event::Call { site: narrow, failed_polls: narrow / 2 }, [wide, wide / 3]);
-        let (all, mut events) = (
-            operations.map(|one| (Event::Operation(one), [0; 2])).into_iter().chain([call]),
-            Events::default(),
-        );
-        all.clone().for_each(|(event, moments)| events.push(event, moments));
+        let all = operations.map(|one| (Event::Operation(one), [0; 2])).into_iter().chain([call]);
+        let mut events = Events::default();
+        for (event, moments) in all.clone() {
+            events.push(event, moments);
+        }
         assert!(events.iter().eq(all.map(Some)));
     }
 }

@@ -522,7 +522,8 @@ pub struct Crash {
 macro_rules! problems {
     ($($name:ident,)*) => {
         /// Each way in which the collector can lose data or exactness.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
+        #[strum(serialize_all = "snake_case")]
         pub enum Problem {
             $($name,)*
         }

@@ -1,5 +1,6 @@
 //! Quantities that are easily taken for one another, each with a type of its own.
 
+use std::fmt;
 use std::ops::{Add, AddAssign};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,3 +41,22 @@ impl AddAssign for Nanoseconds {
 /// A rank in `MPI_COMM_WORLD`, as opposed to one in the communicator of some call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WorldRank(pub u32);
+
+/// Jobs are numbered from 0, in the order in which they started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u32);
+
+impl JobId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bytes(pub u64);

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
-use rankscope_analyzer::calls::Filter;
+use rankscope_analyzer::advice::health;
+use rankscope_analyzer::analysis::Filter;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::model::JobId;
 use rankscope_analyzer::network::{self, Topology};
-use rankscope_analyzer::{NumberSet, Options, Profile, Scope, health, load, text};
+use rankscope_analyzer::{NumberSet, Options, Profile, Scope, load};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Analysis options")]
@@ -21,6 +24,9 @@ pub struct Analysis {
     /// Only samples from these threads; 0 is the main thread
     #[arg(long, value_name = "LIST")]
     threads: Option<NumberSet>,
+    /// What to weigh stacks by: cpu, bytes-sent, or the event of --sample-on [default: what the run sampled]
+    #[arg(long, value_name = "NAME")]
+    measure: Option<String>,
     /// Show the functions inside MPI routines and OpenMP runtimes
     #[arg(long)]
     mpi_internals: bool,
@@ -57,7 +63,8 @@ pub struct Analysis {
 impl Analysis {
     pub fn scope<'a>(&self, profile: &'a Profile) -> Result<Scope<'a>> {
         let options = Options {
-            job: self.job,
+            job: self.job.map(JobId),
+            measure: self.measure.clone(),
             ranks: self.ranks.clone(),
             network: network::Options {
                 topology: self

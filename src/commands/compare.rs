@@ -2,8 +2,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use rankscope_analyzer::compare::{Change, Comparison};
-use rankscope_analyzer::{report, tables, text};
+use rankscope_analyzer::advice::compare::{Change, Comparison};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::output::Grid;
+use rankscope_analyzer::views;
 
 use super::analysis::{self, Analysis};
 use super::output::{self, TableFormat, with_progress};
@@ -68,7 +70,7 @@ impl Compare {
         }
         let Some(limit) = self.fail_above else { return Ok(ExitCode::SUCCESS) };
         if let Some(profile) = profiles.iter().find(|profile| {
-            profile.ranks().any(|rank| rank.state != rankscope_analyzer::profile::State::Finished)
+            profile.ranks().any(|rank| rank.state != rankscope_analyzer::model::State::Finished)
         }) {
             bail!("{} did not finish, so its time cannot be judged", profile.path.display());
         }
@@ -76,7 +78,7 @@ impl Compare {
             comparison
                 .scopes
                 .iter()
-                .position(|scope| std::ptr::eq(*scope, &scopes[at]))
+                .position(|scope| std::ptr::eq(scope.profile, &profiles[at]))
                 .map_or(0.0, |place| comparison.points[place].runtime as f64)
         };
         let growth = runtime(scopes.len() - 1) / runtime(0) - 1.0;
@@ -90,30 +92,29 @@ impl Compare {
         Ok(ExitCode::from(if growth > limit { 3 } else { 0 }))
     }
 
-    fn table<'a>(&self, comparison: &'a Comparison) -> tables::Table<'a> {
+    fn table<'a>(&self, comparison: &Comparison<'a>) -> views::Table<'a> {
         match self.table.and_then(|which| which.changes(comparison)) {
-            Some((first, changes)) => tables::compare::changes(first, changes),
-            None => tables::compare::scaling(comparison),
+            Some((first, changes)) => views::compare::changes(first, changes),
+            None => views::compare::scaling(comparison),
         }
     }
 
     fn text(&self, comparison: &Comparison) -> String {
-        let (wanted, most) = (
-            |which| self.table.is_none_or(|only| only == which),
-            if self.top == 0 { usize::MAX } else { self.top },
-        );
+        let wanted = |which| self.table.is_none_or(|only| only == which);
+        let most = if self.top == 0 { usize::MAX } else { self.top };
         let changes = [Which::Functions, Which::Mpi, Which::Phases]
             .into_iter()
             .filter(|&which| wanted(which))
             .filter_map(|which| which.changes(comparison));
         let tables: Vec<String> = changes
             .filter(|(_, changes)| !changes.is_empty())
-            .map(|(heading, changes)| report::compare::changes(heading, &changes, most).to_string())
+            .map(|(heading, changes)| Grid::of(views::compare::changes(heading, changes), most).to_string())
             .collect();
-        let scaling = wanted(Which::Scaling).then(|| report::compare::scaling(comparison).to_string());
-        let basis = (!tables.is_empty()).then(|| format!("  {}\n", report::compare::basis(comparison)));
+        let scaling =
+            wanted(Which::Scaling).then(|| Grid::of(views::compare::scaling(comparison), most).to_string());
+        let basis = (!tables.is_empty()).then(|| format!("  {}\n", views::compare::basis(comparison)));
         Some(itertools::join(scaling.into_iter().chain(basis).chain(tables), "\n"))
             .filter(|text| !text.is_empty())
-            .unwrap_or("These runs have no such data.\n".into())
+            .unwrap_or(format!("{}\n", views::compare::NO_DATA))
     }
 }

@@ -3,7 +3,8 @@ use std::fs;
 use anyhow::Result;
 use itertools::Itertools;
 use nix::sys::resource::{Resource, getrlimit};
-use rankscope_analyzer::{health, text};
+use rankscope_analyzer::advice::health;
+use rankscope_analyzer::base::text;
 use rankscope_format::machine;
 use rankscope_format::settings::PerfEvent;
 

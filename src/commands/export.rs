@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use itertools::Itertools;
-use rankscope_analyzer::calls::Paths;
-use rankscope_analyzer::export::{self, mpitrace};
-use rankscope_analyzer::tables::{self, TABLES};
-use rankscope_analyzer::{Scope, trace};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::calls::Paths;
+use rankscope_analyzer::analysis::trace;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::output::{self, mpitrace};
+use rankscope_analyzer::views::{self, MakeTable, VIEWS, View};
 
 use super::analysis::{self, Analysis};
 use super::output::{
@@ -31,6 +33,12 @@ pub struct Export {
     /// Write every table, into the directory that -o names
     #[arg(long, requires = "output")]
     all: bool,
+    /// Give the table a row for each rank
+    #[arg(long, conflicts_with = "totals")]
+    per_rank: bool,
+    /// Write the table as the report shows it, summed over the ranks
+    #[arg(long)]
+    totals: bool,
     /// The file or directory to write [default: standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -66,7 +74,7 @@ enum Format {
 }
 
 fn names<'a>() -> impl Iterator<Item = &'a str> {
-    TABLES.iter().map(|&(name, _)| name)
+    VIEWS.iter().filter(|view| view.table.is_some()).map(|view| view.id)
 }
 
 impl Export {
@@ -76,9 +84,7 @@ impl Export {
         let (path, named) =
             analysis::split_profile(&self.words, |word| needs_table && names().contains(&word), 1);
         let table = match &named[..] {
-            [name] if needs_table => Some(tables::named(name).with_context(|| {
-                format!("there is no table \"{name}\"{}", rankscope_analyzer::text::suggestion(name, names()))
-            })?),
+            [name] if needs_table => Some(self.named_table(name)?),
             _ if needs_table => bail!(
                 "name one table after the profile, or use --all; the tables are {}",
                 names().format(", ")
@@ -86,6 +92,9 @@ impl Export {
             [] if tabular || !self.all => None,
             _ => bail!("a table's name, --all and a format other than csv or json each exclude the others"),
         };
+        if !tabular && (self.per_rank || self.totals) {
+            bail!("--per-rank and --totals are for tables; choose ranks with --ranks");
+        }
         let profile = self.analysis.open(path)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
@@ -97,19 +106,38 @@ impl Export {
             (Format::Csv | Format::Json, None) => {
                 self.write_all(&scope, output.context("--all needs -o DIR")?)
             }
-            (Format::Folded, _) => self.stacks(&scope, None, export::folded),
-            (Format::Flamegraph, _) => self.stacks(&scope, Some("flamegraph.svg"), export::flamegraph),
-            (Format::Pprof, _) => self.stacks(&scope, Some("profile.pb.gz"), export::pprof),
-            (Format::Dot, _) => self.stacks(&scope, None, export::dot),
+            (Format::Folded, _) => self.stacks(&scope, None, output::folded),
+            (Format::Flamegraph, _) => self.stacks(&scope, Some("flamegraph.svg"), output::flamegraph),
+            (Format::Pprof, _) => self.stacks(&scope, Some("profile.pb.gz"), output::pprof),
+            (Format::Dot, _) => self.stacks(&scope, None, output::dot),
             (Format::Perfetto, _) => {
                 let timeline = trace::only_trace(&scope, "this format")?;
                 let target = self.file_off_terminal("trace.perfetto")?;
-                write_target(target, |out| export::perfetto(&scope, timeline, out))
+                write_target(target, |out| output::perfetto(&scope, timeline, out))
             }
             (Format::Paraver, _) => self.paraver(&scope),
             (Format::SendBytes, _) => self.send_bytes(&scope),
             (Format::MpiProfile, _) => self.mpi_profiles(&scope),
         }
+    }
+
+    /// `None` if the view has no table in the form that is asked for.
+    fn table_of(&self, view: &View) -> Option<MakeTable> {
+        match (self.per_rank, self.totals) {
+            (true, _) => view.per_rank,
+            (_, true) => view.table,
+            _ => view.exported(),
+        }
+    }
+
+    fn named_table(&self, name: &str) -> Result<MakeTable> {
+        let Some(view) = views::named(name).filter(|view| view.table.is_some()) else {
+            bail!("there is no table \"{name}\"{}", text::suggestion(name, names()))
+        };
+        self.table_of(view).with_context(|| {
+            let others = VIEWS.iter().filter(|view| view.per_rank.is_some()).map(|view| view.id);
+            format!("\"{name}\" has no rows for each rank; those that have are {}", others.format(", "))
+        })
     }
 
     fn table_format(&self) -> TableFormat {
@@ -149,7 +177,8 @@ impl Export {
     fn write_all(&self, scope: &Scope, directory: &Path) -> Result<()> {
         let extension = if self.format == Format::Json { "json" } else { "csv" };
         let target = |name: &str| self.unnamed(directory.join(name).with_extension(extension));
-        for &(name, table) in TABLES.iter() {
+        let tables = VIEWS.iter().filter_map(|view| Some((view.id, self.table_of(view)?))).collect_vec();
+        for &(name, table) in &tables {
             // A file is only in the way of a table that has data.
             if let Err(refusal) = target(name).check_name()
                 && table(scope).is_ok()
@@ -159,7 +188,7 @@ impl Export {
         }
         make_directory(directory)?;
         let mut files = FileSet::default();
-        for &(name, table) in TABLES.iter() {
+        for (name, table) in tables {
             if let Ok(table) = table(scope) {
                 files.write(&target(name), |out| self.table_format().encode(table, out))?;
             }
@@ -185,7 +214,7 @@ impl Export {
     }
 
     fn paraver(&self, scope: &Scope) -> Result<()> {
-        let export = export::Paraver::new(scope)?;
+        let export = output::Paraver::new(scope)?;
         let records = match self.file("trace.prv") {
             Some(file) if file.path.extension() == Some("prv".as_ref()) => file,
             Some(stem) if !stem.is_stream() => self.unnamed(stem.path.with_added_extension("prv")),

@@ -35,7 +35,8 @@ impl Flags {
             FILES.iter().try_for_each(|(name, bytes)| cache::store(&directory.join(name), bytes))?;
             Ok(directory)
         })?;
-        let (directory, language) = (directory.display(), if self.fortran { "fortran" } else { "c" });
+        let directory = directory.display();
+        let language = if self.fortran { "fortran" } else { "c" };
         // With -u, the flags work before the sources as well as after them.
         output::print(&format!(
             "-I{directory}/{language} -L{directory} -Wl,-u,rankscope_begin -lrankscope -ldl\n"

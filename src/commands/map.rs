@@ -2,9 +2,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use rankscope_analyzer::export::{self, placement};
+use rankscope_analyzer::advice::mapping;
+use rankscope_analyzer::base::text;
 use rankscope_analyzer::network::{self, Node};
-use rankscope_analyzer::{mapping, report, text};
+use rankscope_analyzer::output::{self, Grid, placement};
+use rankscope_analyzer::views;
 
 use super::analysis::{self, Analysis};
 use super::output::{with_progress, write_to};
@@ -64,7 +66,7 @@ impl Map {
         };
         let cores = self.cores_per_rank.unwrap_or_else(|| placement::cores_per_rank(&scope));
         write_to(self.output.as_deref(), |out| match self.format {
-            Format::Csv => export::csv(placement::table(network), out),
+            Format::Csv => output::csv(views::mapping::placement(network), out),
             Format::Rankfile => placement::rankfile(network, host, cores, out),
             Format::Hostfile => placement::hostfile(network, host, out),
             Format::Coordinates => placement::coordinates(network, out),
@@ -73,7 +75,7 @@ impl Map {
             "rankscope: {} on {}\n{}",
             text::count(network.nodes.len(), "rank"),
             network.topology,
-            report::traffic::mapping(&mapping)
+            Grid::of(views::mapping::gain(&mapping), usize::MAX)
         );
         if mapping.after.average_hops == mapping.before.average_hops {
             said += "  No better placement was found, so this is the present one.\n";

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rankscope_analyzer::trace::replay::{self, Machine};
-use rankscope_analyzer::{tables, text};
+use rankscope_analyzer::analysis::trace::replay::{self, Machine};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::views;
 
 use super::analysis::{self, Analysis};
 use super::output::{self, TableFormat, with_progress};
@@ -59,13 +60,16 @@ impl Replay {
             }
         };
         let prediction = with_progress("replaying", || replay::replay(&scope, change))?;
-        prediction.doubt().into_iter().for_each(crate::say);
-        if let Some(format) = self.format {
-            return format.write(tables::prediction(&prediction), None);
+        if let Some(doubt) = prediction.doubt() {
+            crate::say(doubt);
         }
-        let (machine, origin) = (prediction.machine, |given: Option<f64>| {
+        if let Some(format) = self.format {
+            return format.write(views::replay::prediction(prediction), None);
+        }
+        let machine = prediction.machine;
+        let origin = |given: Option<f64>| {
             if given.is_some() || self.ideal { "" } else { " (estimated from the trace)" }
-        });
+        };
         let bandwidth = if machine.bandwidth.is_finite() {
             format!("{} GB/s", text::real(machine.bandwidth / 1e9))
         } else {

@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
-use rankscope_analyzer::report::{SECTIONS, report};
+use rankscope_analyzer::output::report::{Style, report};
+use rankscope_analyzer::views::{self, VIEWS};
 
 use super::analysis::{self, Analysis};
 use super::output;
@@ -17,12 +18,15 @@ pub struct Report {
     /// The most rows in each table; 0 prints all
     #[arg(long, value_name = "N", default_value_t = 32)]
     top: usize,
+    /// Give tables a row for each rank, where they can have one
+    #[arg(long)]
+    per_rank: bool,
     #[command(flatten)]
     analysis: Analysis,
 }
 
 fn names<'a>() -> impl Iterator<Item = &'a str> {
-    SECTIONS.iter().map(|section| section.name)
+    VIEWS.iter().map(|view| view.id)
 }
 
 impl Report {
@@ -31,15 +35,14 @@ impl Report {
         if let Some(unknown) = sections.iter().find(|section| !names().contains(&section.as_str())) {
             bail!(
                 "there is no section \"{unknown}\"{}",
-                rankscope_analyzer::text::suggestion(unknown, names())
+                rankscope_analyzer::base::text::suggestion(unknown, names())
             );
         }
         let profile = self.analysis.open(path)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
-        let rows = if self.top == 0 { usize::MAX } else { self.top };
-        output::print(&output::with_progress("analysing", || {
-            report(&scope, &sections.iter().map(String::as_str).collect_vec(), rows)
-        }))
+        let style = Style { top: if self.top == 0 { usize::MAX } else { self.top }, per_rank: self.per_rank };
+        let views = sections.iter().filter_map(|id| views::named(id)).collect_vec();
+        output::print(&output::with_progress("analysing", || report(&scope, &views, style)))
     }
 }

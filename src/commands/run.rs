@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use rankscope_analyzer::{Options, Profile, Scope, health, report, text};
+use rankscope_analyzer::advice::health;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::{Options, Profile, Scope, output};
 
 use rankscope_format::machine;
 use rankscope_format::settings::{PerfEvent, Settings};
@@ -111,7 +113,7 @@ fn summarise(profile: &Profile, directory: &Path) -> Result<()> {
         "report",
         &if name.starts_with('-') { format!("./{name}") } else { name.into() },
     ]);
-    let summary = report::summary(&Scope::new(profile, Options::default())?, &next);
+    let summary = output::summary(&Scope::new(profile, Options::default())?, &next);
     let _ = std::io::stderr().write_all(summary.as_bytes());
     Ok(())
 }

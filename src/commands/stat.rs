@@ -7,7 +7,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rankscope_analyzer::{Options, Scope, export, overview, pool, report, tables, text};
+use rankscope_analyzer::analysis::overview;
+use rankscope_analyzer::base::{pool, text};
+use rankscope_analyzer::output::report::{self, Style};
+use rankscope_analyzer::{Options, Scope, output, views};
 
 use super::output::{named_file, write_to};
 use crate::events::Choice;
@@ -17,6 +20,7 @@ use crate::launch::{self, Ended, Form, Program, Recording, cache};
 const WAIT_FOR_OTHERS: Duration = Duration::from_secs(600);
 /// The data of a killed `stat` is cleared away after this long.
 const ABANDONED: Duration = Duration::from_secs(7 * 24 * 3600);
+const MOST_REGIONS: usize = 32;
 const PREFIX: &str = "stat-";
 
 /// Run a command and print its time, resource usage, counters and metrics
@@ -71,20 +75,18 @@ impl Stat {
         {
             out += &format!("  {label:10}{}\n", text::plain(fact));
         }
-        let sections =
-            |scope: &Scope| report::sections_with_data(scope, &["usage", "counters", "regions"], 32);
+        let figures = [&views::counters::USAGE, &views::counters::COUNTERS, &views::regions::REGIONS];
+        let sections = |scope: &Scope| report::sections_with_data(scope, &figures, Style::top(MOST_REGIONS));
         out += &format!("\n{}", sections(&scope));
         for &rank in scope.ranks.iter().filter(|rank| self.per_rank && rank.run.is_some()) {
-            out += &format!(
-                "\n--- rank {} ---\n\n{}",
-                scope.label(rank),
-                sections(&scope.with_ranks(vec![rank]))
-            );
+            out +=
+                &format!("\n--- rank {} ---\n\n{}", scope.label(rank), sections(&scope.with_ranks(&[rank])));
         }
-        out += &format!("\n{}", report::sections_with_data(&scope, &["health"], 0));
+        out +=
+            &format!("\n{}", report::sections_with_data(&scope, &[&views::findings::HEALTH], Style::top(0)));
         let _ = writeln!(std::io::stderr(), "{}", out.trim_end());
-        let table = tables::named("stat").expect("there is such a table")(&scope)?;
-        self.csv.as_deref().map_or(Ok(()), |path| write_to(Some(path), |out| export::csv(table, out)))
+        let table = views::counters::stat(&scope);
+        self.csv.as_deref().map_or(Ok(()), |path| write_to(Some(path), |out| output::csv(table, out)))
     }
 }
 

@@ -3,7 +3,8 @@
 use std::env;
 
 use anyhow::{Context, Result};
-use rankscope_analyzer::{NumberSet, text};
+use rankscope_analyzer::NumberSet;
+use rankscope_analyzer::base::text;
 use rankscope_format::settings::Trace;
 
 #[derive(clap::Args)]

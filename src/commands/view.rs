@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use rankscope_analyzer::pool::{self, Workers};
+use rankscope_analyzer::base::pool::{self, Workers};
 use rankscope_analyzer::{Profile, Scope, load};
 
 use super::analysis::Analysis;

@@ -102,7 +102,9 @@ impl Choice {
         }
         let (hardware, other): (Vec<_>, Vec<_>) =
             resolve_all(&loose)?.into_iter().partition(Event::is_on_every_core);
-        hardware.chunks(PACKED).chain(other.chunks(1)).for_each(|group| events.add_group(group.to_vec()));
+        for group in hardware.chunks(PACKED).chain(other.chunks(1)) {
+            events.add_group(group.to_vec());
+        }
         if events.groups.len() > MAX_GROUPS || events.groups.iter().any(|group| group.len() > MAX_GROUP) {
             bail!("at most {MAX_GROUPS} groups of at most {MAX_GROUP} events can be counted");
         }

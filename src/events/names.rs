@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use rankscope_format::settings::{Accounted, EventCode, PerfEvent};
 
 use super::pmu::Pmus;
-use rankscope_analyzer::text::suggestion;
+use rankscope_analyzer::base::text::suggestion;
 
 /// The types in `linux/perf_event.h`. In each table below, an event's place is its code there.
 pub const HARDWARE: u32 = 0;
@@ -80,8 +80,11 @@ fn generic_events() -> impl Iterator<Item = (String, u32, u64)> {
 /// Splits a list at its commas, into the groups in braces and the rest. A comma between slashes
 /// belongs to its event.
 pub fn split_list(list: &str) -> Result<(Vec<Vec<String>>, Vec<String>)> {
-    let (mut groups, mut loose, mut open) = (Vec::new(), Vec::new(), None::<Vec<String>>);
-    let (mut name, mut between_slashes) = (String::new(), false);
+    let mut groups = Vec::new();
+    let mut loose = Vec::new();
+    let mut open = None::<Vec<String>>;
+    let mut name = String::new();
+    let mut between_slashes = false;
     for c in list.chars().chain([',']) {
         between_slashes ^= c == '/';
         if between_slashes || !(c.is_whitespace() || ",{}".contains(c)) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use rankscope_format::settings::EventCode;
 
-use rankscope_analyzer::text::suggestion;
+use rankscope_analyzer::base::text::suggestion;
 
 pub struct Pmus {
     pub root: PathBuf,

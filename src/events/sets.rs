@@ -6,10 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankscope_analyzer::counters::{TIMES, variables};
+use rankscope_analyzer::analysis::counters::{TIMES, variables};
+use rankscope_analyzer::base::text::suggestion;
 use rankscope_format::records::Formula;
-
-use rankscope_analyzer::text::suggestion;
 
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sets/", $name, ".toml")))),*] };
@@ -92,7 +91,7 @@ impl Catalogue {
     /// Adds a user's file, and returns the groups of all its sets.
     pub fn add_file(&mut self, path: &Path, cpu: &str) -> Result<Groups> {
         let mut add = || {
-            let file = File::parse(&rankscope_analyzer::load::read_text(path)?)?;
+            let file = File::parse(&rankscope_analyzer::base::files::read_text(path)?)?;
             if !file.suits(cpu)? {
                 bail!("it is for other CPUs than this one, {cpu}");
             }

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use rankscope_analyzer::counters::{Count, Metrics, Reading};
+use rankscope_analyzer::analysis::counters::{Count, Metrics, Reading};
 use rankscope_format::settings::EventCode;
 
 use super::*;
@@ -97,7 +97,9 @@ fn each_cpu_gets_its_own_floating_point_codes() {
 #[test]
 fn every_shipped_set_resolves_and_every_shipped_metric_is_counted_by_one_set() {
     let (_root, pmus) = machine(&[]);
-    let (mut files, mut defined, mut reached) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut files = BTreeSet::new();
+    let mut defined = BTreeSet::new();
+    let mut reached = BTreeSet::new();
     for cpu in CPUS {
         let catalogue = Catalogue::shipped(cpu);
         files.extend(catalogue.files.iter().copied());

@@ -26,7 +26,8 @@ fn directories() -> impl Iterator<Item = PathBuf> {
 
 /// Runs `action` in each cache directory until it works. `purpose` continues "cannot …".
 pub fn with_directory<T>(purpose: &str, action: impl Fn(&Path) -> io::Result<T>) -> Result<T> {
-    let (mut failures, mut full) = (Vec::new(), None);
+    let mut failures = Vec::new();
+    let mut full = None;
     for directory in directories().filter(|directory| is_plain(directory)) {
         match make_private(&directory).and_then(|()| action(&directory)) {
             Ok(result) => return Ok(result),
@@ -43,7 +44,8 @@ pub fn with_directory<T>(purpose: &str, action: impl Fn(&Path) -> io::Result<T>)
 fn make_private(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o755).create(directory)?;
     // Whoever can write here can run code as this user. A link could be pointed elsewhere later.
-    let (link, found) = (directory.symlink_metadata()?, directory.metadata()?);
+    let link = directory.symlink_metadata()?;
+    let found = directory.metadata()?;
     if [link.uid(), found.uid()] != [geteuid().as_raw(); 2] || found.mode() & 0o022 != 0 {
         return Err(io::Error::other("others can write to the directory"));
     }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use nix::sys::prctl;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::signal::{self, SaFlags, SigAction, SigHandler, SigSet, Signal};
-use rankscope_analyzer::text;
+use rankscope_analyzer::base::text;
 use rankscope_format::records::Exit;
 
 /// `SIGPROF` is from `warn_before_cpu_limit`.

@@ -17,9 +17,10 @@ pub fn open(event: &PerfEvent) -> Result<Vec<Counter>, i32> {
         let mut builder = Builder::new();
         builder.inherit(true).enable_on_exec(true).exclude_kernel(!event.kernel);
         let attributes = builder.attrs_mut();
-        (attributes.type_, attributes.config) = (code.kind, code.config[0]);
-        (attributes.__bindgen_anon_3.config1, attributes.__bindgen_anon_4.config2) =
-            (code.config[1], code.config[2]);
+        attributes.type_ = code.kind;
+        attributes.config = code.config[0];
+        attributes.__bindgen_anon_3.config1 = code.config[1];
+        attributes.__bindgen_anon_4.config2 = code.config[2];
         builder.build().map_err(|error| error.raw_os_error().unwrap_or(libc::EINVAL))
     };
     event.codes.iter().map(open).collect()

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use nix::unistd::{getegid, geteuid};
-use rankscope_analyzer::text;
+use rankscope_analyzer::base::text;
 use rankscope_format::loading::{self, Files, Glibc};
 use rankscope_format::records::Closed;
 

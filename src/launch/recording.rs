@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use rankscope_analyzer::profile::State;
+use rankscope_analyzer::model::State;
 use rankscope_analyzer::{Profile, load};
 use rankscope_format::records::{Closed, Exit, Formula, Launch, Record};
 use rankscope_format::settings::Settings;

@@ -43,8 +43,8 @@ fn lammps_gives_the_reference_counts_and_open_mpis_own_matrix() {
     assert!(ran.err.ends_with("Next: rankscope report melt\n"));
 
     assert_melt(&scratch, "melt");
-    let (routines, matrix) =
-        (scratch.table("melt mpi"), scratch.table("melt matrix").lines("source destination bytes messages"));
+    let routines = scratch.table("melt mpi");
+    let matrix = scratch.table("melt matrix").lines("source destination bytes messages");
     let monitored = scratch.run("cat monitored.*.prof | awk '$1 == \"E\" {print $2, $3, $4, $6}'").out;
     assert_eq!(monitored.lines().collect::<Vec<_>>(), matrix);
 

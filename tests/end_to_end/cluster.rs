@@ -48,9 +48,9 @@ fn lammps_is_reached_on_other_hosts_and_without_a_shared_file_system() {
          mkdir joined each; cp local/p/* *.local/p/* joined; cp -f alpha.local/q/* each; cp beta.local/q/* each"
     );
     assert_eq!(on_cluster(&scratch, "", &script).out, "1 libm.so.6\n".repeat(2));
-    ["scripted", "joined", "each"]
-        .into_iter()
-        .for_each(|profile| assert_melt_across_hosts(&scratch, profile));
+    for profile in ["scripted", "joined", "each"] {
+        assert_melt_across_hosts(&scratch, profile);
+    }
     assert_eq!(scratch.table("beta.local/q ranks").lines("rank state"), ["0 missing", "1 finished"]);
 }
 

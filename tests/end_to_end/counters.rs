@@ -26,7 +26,7 @@ fn totals_over_threads_and_children_agree_with_perf_stat() {
     let perf = scratch.attempt(&format!("perf stat -x, -e page-faults {job}"));
     let Some(theirs) = perf.err.split(',').next().and_then(|count| count.parse::<f64>().ok()) else {
         assert!(perf.status.code() != Some(127), "perf is not installed");
-        return eprintln!("SKIPPED the comparison: perf cannot count here: {}", perf.err);
+        return crate::harness::skip(&format!("perf cannot count here: {}", perf.err));
     };
     // Loading the collector costs each of the three processes a few hundred.
     assert_near(total(&ours, "(run)", "page-faults"), theirs, 0.05 * theirs);
@@ -38,7 +38,8 @@ fn stat_sums_ranks_in_both_forms_and_keeps_spinning_out_of_compute() {
     let scratch = Scratch::new();
     for mpi in mpis::all() {
         mpi.build(&scratch, "$P/counters/spin_in_mpi.c", "");
-        let (stat, launcher) = ("rankscope stat --per-rank --csv s.csv --", mpi.launcher(2));
+        let stat = "rankscope stat --per-rank --csv s.csv --";
+        let launcher = mpi.launcher(2);
         for line in [format!("{stat} {launcher} ./program"), format!("{launcher} {stat} ./program")] {
             let err = scratch.run(&line).err;
             assert_eq!(

@@ -21,14 +21,17 @@ fn agrees(mpi: &Mpi, source: &str, ranks: usize, options: &str, arguments: &str)
         let wrong: Vec<_> = measured.iter().filter(|line| !expected.contains(&line.as_str())).collect();
         assert!(measured == expected, "{mpi:?} {arguments}: expected {missing:#?} but found {wrong:#?}");
     }
-    let (routines, sizes) = (scratch.table("p mpi"), scratch.table("p mpi-sizes"));
+    let routines = scratch.table("p mpi");
+    let sizes = scratch.table("p mpi-sizes");
     assert_eq!(sizes.sum("calls"), routines.sum("calls"));
     assert_eq!(scratch.table("p mpi-sites").sum("bytes_sent"), routines.sum("bytes_sent"));
     scratch
 }
 
 fn agrees_on_all(source: &str, ranks: usize) {
-    mpis::all().iter().for_each(|mpi| drop(agrees(mpi, source, ranks, "", "")));
+    for mpi in mpis::all().iter() {
+        drop(agrees(mpi, source, ranks, "", ""));
+    }
 }
 
 #[test]
@@ -52,18 +55,16 @@ fn one_sided_calls_and_files_count_but_not_the_calls_inside_them() {
 
 #[test]
 fn partitioned_requests_and_large_counts_count() {
-    mpis::all()
-        .iter()
-        .filter(|mpi| mpi.has_version_4())
-        .for_each(|mpi| drop(agrees(mpi, "version4.c", 2, "", "")));
+    for mpi in mpis::all().iter().filter(|mpi| mpi.has_version_4()) {
+        drop(agrees(mpi, "version4.c", 2, "", ""));
+    }
 }
 
 #[test]
 fn a_session_needs_no_mpi_init() {
-    mpis::all()
-        .iter()
-        .filter(|mpi| mpi.has_version_4())
-        .for_each(|mpi| drop(agrees(mpi, "sessions.c", 2, "", "")));
+    for mpi in mpis::all().iter().filter(|mpi| mpi.has_version_4()) {
+        drop(agrees(mpi, "sessions.c", 2, "", ""));
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn each_way_to_die_keeps_the_samples_and_names_the_place() {
 fn the_core_dump_has_the_same_cause_and_stack_as_alone() {
     let scratch = with_program();
     if scratch.run("cat /proc/sys/kernel/core_pattern").out.contains(['|', '/']) {
-        return eprintln!("SKIPPED: core dumps do not go to the working directory");
+        return crate::harness::skip("core dumps do not go to the working directory");
     }
     for way in ["fault", "abort"] {
         let examine = |tool: &str| {

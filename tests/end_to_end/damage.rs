@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use rankscope_analyzer::{Options, Profile, Scope, health, load, report, tables};
+use rankscope_analyzer::advice::health;
+use rankscope_analyzer::output::report::{Style, report};
+use rankscope_analyzer::views::{self, VIEWS};
+use rankscope_analyzer::{Options, Profile, Scope, load};
 use rankscope_format::records::Record;
 
 use crate::generator::{encode, generate, records};
@@ -25,11 +28,11 @@ fn rounds(usual: u64) -> u64 {
 
 fn analyse(profile: &Profile) {
     let Ok(scope) = Scope::new(profile, Options::default()) else { return };
-    report::report(&scope, &report::SECTIONS.iter().map(|section| section.name).collect::<Vec<_>>(), 5);
-    tables::TABLES
-        .iter()
-        .filter_map(|(_, table)| table(&scope).ok())
-        .for_each(|table| table.rows.for_each(drop));
+    report(&scope, VIEWS, Style::top(5));
+    let tables = VIEWS.iter().flat_map(|view| [view.exported(), view.per_rank]).flatten();
+    for table in tables.filter_map(|table| table(&scope).ok()) {
+        table.rows.count();
+    }
 }
 
 /// The figures, or `None` if the profile is refused or says that they are not whole.
@@ -38,11 +41,16 @@ fn sound_figures(file: &Path) -> Option<String> {
         ["damaged_file", "lost_chunks", "killed", "running", "missing", "no_end", "not_preloaded", "aborted"];
     let profile = load::open(file).ok()?;
     let scope = Scope::new(&profile, Options::default()).unwrap();
-    health::entries(&scope).iter().all(|entry| !WARNINGS.contains(&entry.problem)).then_some(())?;
+    if !health::entries(&scope).iter().all(|entry| !WARNINGS.contains(&entry.problem.name())) {
+        return None;
+    }
     Some(
         ["ranks", "mpi", "matrix"]
             .map(|name| {
-                format!("{:?}", tables::named(name).unwrap()(&scope).unwrap().rows.collect::<Vec<_>>())
+                format!(
+                    "{:?}",
+                    views::named(name).unwrap().exported().unwrap()(&scope).unwrap().rows.collect::<Vec<_>>()
+                )
             })
             .concat(),
     )
@@ -52,7 +60,8 @@ fn sound_figures(file: &Path) -> Option<String> {
 fn a_cut_or_a_flip_at_any_byte_is_named_or_changes_no_figure() {
     let scratch = measured();
     let file = scratch.path("p/host.rks");
-    let (whole, bytes) = (sound_figures(&file).unwrap(), std::fs::read(&file).unwrap());
+    let whole = sound_figures(&file).unwrap();
+    let bytes = std::fs::read(&file).unwrap();
     // Without the binary, no time goes to looking up names.
     scratch.run("rm program");
     for at in 0..bytes.len() {
@@ -88,9 +97,11 @@ fn records_with_any_contents_never_panic() {
     scratch.write("stuck.c", "#include <mpi.h>\n#include <stdio.h>\n#include <unistd.h>\nint main(void) { MPI_Init(0, 0); fclose(fopen(\"f\", \"w\")); alarm(2);\n#pragma omp parallel num_threads(2)\n#pragma omp master\nMPI_Ssend(0, 0, MPI_INT, 0, 0, MPI_COMM_WORLD); }");
     OPEN_MPI.build(&scratch, "stuck.c", "-fopenmp");
     scratch.attempt(&format!("rankscope run -o q --trace -- {} ./program; rm program", OPEN_MPI.launcher(1)));
-    let (profiles, file) = (["p", "q"].map(|name| records(&scratch.path(name))), scratch.path("made-up.rks"));
+    let profiles = ["p", "q"].map(|name| records(&scratch.path(name)));
+    let file = scratch.path("made-up.rks");
     for (seed, writers) in (0..rounds(300)).zip(profiles.iter().cycle()) {
-        let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut bytes = Vec::new();
         for (id, records) in (0..).zip(writers) {
             let changed = |record: &Record| match record {
                 // These would only send the reader to look at other binaries, or make a huge job.
@@ -130,9 +141,11 @@ fn other_inputs_with_any_contents_never_panic() {
     scratch.write("t.pcf", "EVENT_TYPE\n0 50000002 MPI\nVALUES\n1 MPI_Allreduce\n");
     scratch.run("rankscope report t.prv");
     for (name, usual) in [("gmon.out", 10), ("t.prv", 1000), ("m.csv", 300), ("t.conf", 300)] {
-        let (path, sound) = (scratch.path(name), std::fs::read(scratch.path(name)).unwrap());
+        let path = scratch.path(name);
+        let sound = std::fs::read(scratch.path(name)).unwrap();
         for seed in 0..rounds(usual) {
-            let (mut random, mut bytes) = (fastrand::Rng::with_seed(seed), sound.clone());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut bytes = sound.clone();
             for _ in 0..3 {
                 bytes[random.usize(..sound.len())] = sound[random.usize(..sound.len())];
             }
@@ -153,7 +166,9 @@ fn a_newer_format_and_a_job_past_the_limit_are_refused_at_once() {
         }
     }
     let mut bytes = Vec::new();
-    (0..).zip(writers).for_each(|(id, records)| encode(id, records, &mut bytes));
+    for (id, records) in (0..).zip(writers) {
+        encode(id, records, &mut bytes);
+    }
     scratch.write("huge.rks", &bytes);
     scratch.refused("rankscope report huge.rks", "ranks that can be read");
     bytes[5] = 99;

@@ -10,13 +10,15 @@ fn two_jobs_at_once_and_a_thousand_processes_stay_apart() {
         mpi.build(&scratch, "$SAMPLES/ring.c", "");
         scratch.run(&format!("mv program {name}"));
     }
-    let (first, second) = (OPEN_MPI.launcher(2), MPICH.launcher(3));
+    let first = OPEN_MPI.launcher(2);
+    let second = MPICH.launcher(3);
     let many = "for i in $(seq 1000); do expr $i % 100 > /dev/null; done";
     scratch.write("campaign", format!("{first} ./first & {second} ./second & {many}; wait"));
     let summary = scratch.run("rankscope run --arguments -o p -- sh campaign").err;
     assert!(summary.contains("10 failed"), "{summary}");
 
-    let (jobs, matrix) = (scratch.table("p jobs"), scratch.table("p matrix"));
+    let jobs = scratch.table("p jobs");
+    let matrix = scratch.table("p matrix");
     assert_eq!(
         jobs.lines("command ranks state exit_status"),
         ["./first 2 finished 0", "./second 3 finished 0"]

@@ -7,8 +7,7 @@ use crate::harness::{ROOT, Scratch, Table, assert_near};
 pub fn with_epoch() -> Option<Scratch> {
     let directory = std::env::var("RANKSCOPE_TEST_EPOCH").unwrap_or(format!("{ROOT}/../shared/data/epoch"));
     if !std::path::Path::new(&directory).is_dir() {
-        assert!(std::env::var_os("CI").is_none(), "{directory} is missing");
-        eprintln!("SKIPPED: the EPOCH traces are not in {directory}");
+        crate::harness::skip_outside_ci(&format!("the EPOCH traces are not in {directory}"));
         return None;
     }
     let scratch = Scratch::new();
@@ -51,9 +50,9 @@ fn efficiencies_and_scaling_match_the_model_factors() {
             ("instruction_scaling", "Instruction scalability"),
             ("frequency_scaling", "Frequency scalability"),
         ];
-        percentages
-            .into_iter()
-            .for_each(|(ours, theirs)| assert_near(100.0 * value(ours) / reference(theirs, at), 1.0, 1e-6));
+        for (ours, theirs) in percentages {
+            assert_near(100.0 * value(ours) / reference(theirs, at), 1.0, 1e-6);
+        }
         for (ours, theirs) in [
             ("ipc", "Average IPC"),
             ("speedup", "Speedup"),

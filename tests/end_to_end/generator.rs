@@ -21,13 +21,17 @@ pub fn records(profile: &Path) -> Vec<Vec<Record>> {
     let chunks = chunk::pieces(&bytes)
         .filter_map(|piece| if let Piece::Sound(chunk) = piece { Some(chunk) } else { None });
     let mut writers: indexmap::IndexMap<u64, Vec<Record>> = indexmap::IndexMap::new();
-    chunks.for_each(|chunk| writers.entry(chunk.writer).or_default().push(chunk.record().unwrap()));
+    for chunk in chunks {
+        writers.entry(chunk.writer).or_default().push(chunk.record().unwrap());
+    }
     writers.into_values().collect()
 }
 
 pub fn encode(id: u64, records: impl IntoIterator<Item = Record>, bytes: &mut Vec<u8>) {
     let mut writer = chunk::Writer::new(id);
-    records.into_iter().for_each(|record| writer.append(&record, bytes));
+    for record in records {
+        writer.append(&record, bytes);
+    }
 }
 
 /// Each rank sends all that its model sent to each of six neighbours.
@@ -37,15 +41,18 @@ pub fn generate(model: &Path, size: u32, profile: &Path) {
         .partition(|records| records.iter().any(|record| matches!(record, Record::World(_))));
     std::fs::create_dir(profile).unwrap();
     let mut bytes = Vec::new();
-    (1 << 32..).zip(others).for_each(|(id, records)| encode(id, records, &mut bytes));
+    for (id, records) in (1 << 32..).zip(others) {
+        encode(id, records, &mut bytes);
+    }
     for (host, ranks) in &(0..size).chunk_by(|rank| rank / RANKS_PER_HOST) {
         let host = format!("node{host:04}");
         for rank in ranks {
             let adapt = |mut record: Record| {
                 match &mut record {
                     Record::Process(process) => {
-                        (process.host, process.pid, process.cpus) =
-                            (host.clone(), 1000 + rank, (rank % RANKS_PER_HOST).to_string())
+                        process.host = host.clone();
+                        process.pid = 1000 + rank;
+                        process.cpus = (rank % RANKS_PER_HOST).to_string();
                     }
                     Record::World(world) => (world.rank, world.size) = (Some(rank), Some(size)),
                     Record::Messages(messages) => {
@@ -92,7 +99,9 @@ pub fn rewrite(from: &Path, to: &Path, mut change: impl FnMut(Option<u32>, &mut 
         let rank = records
             .iter()
             .find_map(|record| if let Record::World(world) = record { world.rank } else { None });
-        records.iter_mut().for_each(|record| change(rank, record));
+        for record in records.iter_mut() {
+            change(rank, record);
+        }
         encode(id, records, &mut bytes);
     }
     std::fs::create_dir_all(to).unwrap();

@@ -10,15 +10,11 @@ fn each_takes_a_fifth_of_a_second(program: &str, functions: &[&str]) -> Scratch 
     let scratch = Scratch::new();
     scratch.compile(&format!("harm/{program}"), "-Wl,-z,now");
     for rate in RATES {
-        let measure = || {
-            scratch.run(&format!("rm -rf p; rankscope run -o p --rate {rate} -- ./{program}"));
-            let table = scratch.table("p functions");
-            functions.iter().map(|function| table.total_of(function)).collect::<Vec<_>>()
-        };
-        // A thread that shares its core can miss the kernel's ticks for a while. Any other failure is final.
-        let is_near = |times: &Vec<f64>| times.iter().all(|time| (time - 0.2).abs() <= SAMPLING_ERROR);
-        let times = Some(measure()).filter(is_near).unwrap_or_else(measure);
-        times.into_iter().for_each(|time| assert_near(time, 0.2, SAMPLING_ERROR));
+        scratch.run(&format!("rm -rf p; rankscope run -o p --rate {rate} -- ./{program}"));
+        let table = scratch.table("p functions");
+        for function in functions {
+            assert_near(table.total_of(function), 0.2, SAMPLING_ERROR);
+        }
     }
     scratch
 }

@@ -1,6 +1,8 @@
 //! A scratch directory to compile, run and read tables in.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -87,12 +89,26 @@ pub fn rounds(variable: &str, usual: u32) -> u32 {
     std::env::var(variable).map_or(usual, |rounds| rounds.parse().unwrap())
 }
 
-/// A test that needs root says aloud that it is skipped without it, and fails in CI.
+/// The test cannot run on this machine. `make test` lists such tests at its end, as they have not passed.
+pub fn skip(reason: &str) {
+    let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
+    // The test runner would hide what `eprintln` writes.
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+    if let Some(list) = std::env::var_os("RANKSCOPE_TEST_SKIPPED") {
+        File::options().create(true).append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
+    }
+}
+
+/// As `skip`, for what CI must have.
+pub fn skip_outside_ci(reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "{reason}");
+    skip(reason);
+}
+
 pub fn is_root() -> bool {
     let is_root = nix::unistd::geteuid().is_root();
-    assert!(is_root || std::env::var_os("CI").is_none(), "this test needs root");
     if !is_root {
-        eprintln!("SKIPPED: this test needs root");
+        skip_outside_ci("this test needs root");
     }
     is_root
 }

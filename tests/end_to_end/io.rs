@@ -10,7 +10,9 @@ fn own_files(scratch: &Scratch) -> Table {
     let directory = scratch.run("pwd -P").out.trim().to_owned() + "/";
     let mut table = scratch.table("p io");
     table.0.retain(|row| row.text("path").starts_with(&directory));
-    table.0.iter_mut().for_each(|row| row.0.get_mut("path").unwrap().replace_range(..directory.len(), ""));
+    for row in table.0.iter_mut() {
+        row.0.get_mut("path").unwrap().replace_range(..directory.len(), "");
+    }
     table
 }
 
@@ -76,12 +78,14 @@ fn strace_sees_the_same_calls_and_bytes_in_lammps() {
         job.replace("lmp", "strace -qq -y -s 0 -ff -o calls -e read,write lmp")
     ));
     let mut theirs: BTreeMap<&str, [f64; 4]> = BTreeMap::new();
-    let (calls, names) = (scratch.run("cat calls.*").out, ["dump.melt", "in.dump", "log.lammps", "restart"]);
+    let calls = scratch.run("cat calls.*").out;
+    let names = ["dump.melt", "in.dump", "log.lammps", "restart"];
     for (name, line) in calls
         .lines()
         .filter_map(|line| Some((*names.iter().find(|name| line.contains(&format!("/{name}>")))?, line)))
     {
-        let (sums, at) = (theirs.entry(name).or_default(), 2 * usize::from(line.starts_with("write")));
+        let sums = theirs.entry(name).or_default();
+        let at = 2 * usize::from(line.starts_with("write"));
         sums[at] += 1.0;
         sums[at + 1] += line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
     }

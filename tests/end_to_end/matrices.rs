@@ -8,7 +8,8 @@ pub type Edges = Vec<(u32, u32, u64)>;
 pub fn stencil(sizes: &[u32], periodic: bool) -> Edges {
     let mut numbers = (0..sizes.iter().product()).collect_vec();
     fastrand::Rng::with_seed(1).shuffle(&mut numbers);
-    let (mut edges, mut stride) = (Vec::new(), 1);
+    let mut edges = Vec::new();
+    let mut stride = 1;
     for &size in sizes {
         for cell in (0..numbers.len() as u32).filter(|cell| periodic || cell / stride % size < size - 1) {
             let at = cell / stride % size;

@@ -18,9 +18,9 @@ fn assert_planted(scratch: &Scratch, command: &str, iterations: usize) {
                 expected.iter().map(|phase| phase.0).collect::<Vec<_>>(),
                 "{command}\n{report}"
             );
-            expected.iter().for_each(|&(function, share)| {
-                assert_near(phases.one("function", function).number("share"), share, 0.05)
-            });
+            for &(function, share) in expected.iter() {
+                assert_near(phases.one("function", function).number("share"), share, 0.05);
+            }
             if case == "three" {
                 assert_eq!(scratch.table("p iterations").0.len(), iterations, "{report}");
             }

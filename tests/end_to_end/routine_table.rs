@@ -64,7 +64,8 @@ fn each_abi_table_matches_its_header() {
             abi::Predefined::Value(value) => value.to_string(),
             abi::Predefined::Symbol(name) => name.to_str().unwrap().into(),
         });
-        let (in_place, ignore) = (abi.in_place as i32, abi.status_ignore as i32);
+        let in_place = abi.in_place as i32;
+        let ignore = abi.status_ignore as i32;
         let numbers = [
             abi.proc_null,
             abi.root,

@@ -124,7 +124,7 @@ fn samples_on_page_faults_count_faults_and_show_no_seconds() {
     scratch.refused("rankscope run --sample-on cs -- true", "counts in the kernel");
 
     if scratch.run("rankscope run -o p --sample-on page-faults -- ./faults").err.contains("cannot sample") {
-        return eprintln!("SKIPPED the rest: perf_event_open is refused here");
+        return crate::harness::skip("perf_event_open is refused here");
     }
     let functions = scratch.table("p functions");
     for (name, faults) in [("many", 30000.0), ("few", 10000.0)] {

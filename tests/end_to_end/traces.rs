@@ -49,9 +49,9 @@ fn each_planted_wait_gets_its_kind_time_and_cause() {
         }
     }
     scratch.run("rankscope run -o plain -- true");
-    ["export plain waits", "replay plain", "export plain --format perfetto"]
-        .iter()
-        .for_each(|what| _ = scratch.refused(&format!("rankscope {what}"), "--trace"));
+    for what in ["export plain waits", "replay plain", "export plain --format perfetto"].iter() {
+        scratch.refused(&format!("rankscope {what}"), "--trace");
+    }
 }
 
 /// Every message that the tallies counted is matched, in programs that use every kind of request.
@@ -63,7 +63,8 @@ fn every_message_and_collective_of_the_hardest_programs_is_matched() {
             mpi.build(&scratch, &format!("$P/mpi/{program}"), "");
             scratch
                 .run(&format!("rm -rf p; rankscope run -o p --trace -- {} ./program 1", mpi.launcher(ranks)));
-            let (profile, matrix) = (load::open(&scratch.path("p")).unwrap(), scratch.table("p matrix"));
+            let profile = load::open(&scratch.path("p")).unwrap();
+            let matrix = scratch.table("p matrix");
             let timeline = &profile.jobs[0].timeline;
             let bytes: u64 = timeline.messages.iter().map(|message| message.bytes).sum();
             assert_eq!(
@@ -102,10 +103,13 @@ fn offsets_and_drift_send_no_message_backwards_and_barely_move_the_waits() {
             (Some(1), Record::Process(process)) => process.host = "other".into(),
             (Some(1), Record::Events(events)) => {
                 let mut skewed = Events::default();
-                (skewed.origin, skewed.traced, skewed.communicators) =
-                    (events.origin + offset as u64, true, events.communicators.clone());
+                skewed.origin = events.origin + offset as u64;
+                skewed.traced = true;
+                skewed.communicators = events.communicators.clone();
                 let skew = |at: u64| (at as f64 * (1.0 + drift) + wobble * (at as f64 / 2e7).sin()) as u64;
-                events.iter().flatten().for_each(|(event, moments)| skewed.push(event, moments.map(skew)));
+                for (event, moments) in events.iter().flatten() {
+                    skewed.push(event, moments.map(skew));
+                }
                 *events = skewed;
             }
             _ => {}
@@ -120,10 +124,9 @@ fn offsets_and_drift_send_no_message_backwards_and_barely_move_the_waits() {
                 .all(|message| timeline.call(message.send).begin() <= timeline.call(message.received).end())
         );
         // A bound is as tight as the quickest message, and each of 1,000 waits may move by that.
-        waited("skewed")
-            .into_iter()
-            .zip(truth)
-            .for_each(|(skewed, truth)| assert_near(skewed, truth, 0.02 * truth + 0.003 + wobble / 1e6));
+        for (skewed, truth) in waited("skewed").into_iter().zip(truth) {
+            assert_near(skewed, truth, 0.02 * truth + 0.003 + wobble / 1e6);
+        }
     }
 }
 
@@ -163,16 +166,22 @@ fn paraver_loads_back_and_perfetto_decodes() {
 
 /// Writes `t.prv`. In each of `rounds`, each `(from, to)` computes for 100 µs and sends, while the rest wait.
 fn write_trace(scratch: &Scratch, ranks: u64, hops: &[(u64, u64)], rounds: u64, bytes: u64) {
-    let (mut lines, mut now, mut free) = (String::new(), 0, vec![0; ranks as usize + 1]);
+    let mut lines = String::new();
+    let mut now = 0;
+    let mut free = vec![0; ranks as usize + 1];
     for &(from, to) in (0..rounds).flat_map(|_| hops) {
-        let (waited, sent, arrived) = (free[to as usize], now + 100_000, now + 150_000);
+        let waited = free[to as usize];
+        let sent = now + 100_000;
+        let arrived = now + 150_000;
         lines += &format!(
             "1:0:1:{from}:1:{now}:{sent}:1\n1:0:1:{from}:1:{sent}:{arrived}:4\n2:0:1:{from}:1:{sent}:50000001:1\n"
         );
         lines += &format!(
             "1:0:1:{to}:1:{waited}:{arrived}:3\n2:0:1:{to}:1:{waited}:50000001:2\n3:0:1:{from}:1:{sent}:{arrived}:0:1:{to}:1:{waited}:{arrived}:{bytes}:0\n"
         );
-        (free[from as usize], free[to as usize], now) = (arrived, arrived, arrived);
+        free[from as usize] = arrived;
+        free[to as usize] = arrived;
+        now = arrived;
     }
     let tasks = vec!["1:1"; ranks as usize].join(",");
     scratch

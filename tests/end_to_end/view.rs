@@ -85,10 +85,11 @@ fn the_terminal_comes_back_after_ctrl_c_and_sigterm_and_an_idle_browser_sleeps()
         scratch.write("start", "echo $$ > pid; exec rankscope view p");
         let terminal = Terminal::open(&scratch, "sh start");
         terminal.press("2", "finished");
+        // Its threads may still be on their way to sleep, but once there they must stay.
+        scratch
+            .run("while grep -q '^State:.R' /proc/$(cat pid)/task/*/status; do sleep 0.05; done; sleep 0.5");
         let switches = "cat /proc/$(cat pid)/task/*/status | grep ctxt";
-        assert!(
-            (0..5).any(|_| scratch.run(switches).out == scratch.run(&format!("sleep 1; {switches}")).out)
-        );
+        assert_eq!(scratch.run(switches).out, scratch.run(&format!("sleep 1; {switches}")).out);
         scratch.run(ending);
         terminal.press("", status);
         terminal.assert_restored();
@@ -111,7 +112,8 @@ fn the_terminal_comes_back_after_a_panic() {
     if std::env::var_os("AS_BROWSER").is_some() {
         return rankscope_tui::browse(vec![Profile::default()], Faulty).unwrap();
     }
-    let (scratch, tests) = (Scratch::new(), std::env::current_exe().unwrap());
+    let scratch = Scratch::new();
+    let tests = std::env::current_exe().unwrap();
     let terminal = Terminal::open(
         &scratch,
         &format!("RUST_BACKTRACE=0 AS_BROWSER=1 \"{}\" --nocapture after_a_panic", tests.display()),

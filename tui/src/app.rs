@@ -4,8 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
 
-use rankscope_analyzer::profile::Rank;
-use rankscope_analyzer::{NumberSet, Scope, text};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::model::{Rank, Seat};
+use rankscope_analyzer::views::{self, Tab};
+use rankscope_analyzer::{NumberSet, Scope};
 use ratatui::crossterm::event::{Event, KeyCode};
 
 use crate::command::{self, Command};
@@ -24,8 +26,8 @@ pub enum Question {
 #[derive(Default)]
 pub struct Memory {
     pub current: usize,
-    /// Jobs and ranks, sorted. `None` for all.
-    chosen: Option<Vec<(u32, u32)>>,
+    /// Sorted. `None` for all.
+    chosen: Option<Vec<Seat>>,
     /// By screen. One that is made again is given them again, which puts it back as it was.
     histories: Vec<Vec<Command>>,
     pub help: bool,
@@ -47,14 +49,20 @@ pub struct App<'a> {
 }
 
 /// A screen to work out, which may take long.
-pub struct Order<'a>(Arc<[Scope<'a>]>, usize, Maker);
+pub struct Order<'a> {
+    scopes: Arc<[Scope<'a>]>,
+    index: usize,
+    maker: Maker,
+}
 
-pub struct Made<'a>(Arc<[Scope<'a>]>, usize, Box<dyn Screen + 'a>);
+pub struct Made<'a> {
+    order: Order<'a>,
+    screen: Box<dyn Screen + 'a>,
+}
 
 impl<'a> Order<'a> {
     pub fn make(self) -> Made<'a> {
-        let screen = self.2(&self.0);
-        Made(self.0, self.1, screen)
+        Made { screen: (self.maker)(&self.scopes), order: self }
     }
 }
 
@@ -82,15 +90,12 @@ impl<'a> App<'a> {
 
     fn narrow(&mut self) {
         let is_chosen = |rank: &&Rank| {
-            self.memory
-                .chosen
-                .as_ref()
-                .is_none_or(|chosen| chosen.binary_search(&(rank.job, rank.number)).is_ok())
+            self.memory.chosen.as_ref().is_none_or(|chosen| chosen.binary_search(&rank.seat()).is_ok())
         };
         self.scopes = self
             .all
             .iter()
-            .map(|scope| scope.with_ranks(scope.ranks.iter().copied().filter(is_chosen).collect()))
+            .map(|scope| scope.with_ranks(&scope.ranks.iter().copied().filter(is_chosen).collect::<Vec<_>>()))
             .collect();
         self.screens = self.makers.iter().map(|_| None).collect();
     }
@@ -99,25 +104,31 @@ impl<'a> App<'a> {
         self.memory.chosen.is_some()
     }
 
-    fn choose(&mut self, chosen: Option<Vec<(u32, u32)>>) {
+    fn choose(&mut self, chosen: Option<Vec<Seat>>) {
         self.memory.chosen = chosen;
-        self.memory
-            .histories
-            .iter_mut()
-            .for_each(|history| history.retain(|command| *command == Command::View));
-        self.memory.histories[screens::RANKS.min(self.makers.len() - 1)].clear();
+        for history in self.memory.histories.iter_mut() {
+            history.retain(|command| *command == Command::View);
+        }
+        self.memory.histories[(Tab::Ranks as usize).min(self.makers.len() - 1)].clear();
         self.narrow();
     }
 
     /// The screen in view, if that has yet to be worked out.
     pub fn order(&self) -> Option<Order<'a>> {
         let current = self.memory.current;
-        self.screens[current].is_none().then(|| Order(self.scopes.clone(), current, self.makers[current].1))
+        self.screens[current].is_none().then(|| Order {
+            scopes: self.scopes.clone(),
+            index: current,
+            maker: self.makers[current].1,
+        })
     }
 
-    pub fn install(&mut self, Made(scopes, index, mut screen): Made<'a>) {
+    pub fn install(&mut self, Made { order, mut screen }: Made<'a>) {
+        let Order { scopes, index, .. } = order;
         if Arc::ptr_eq(&scopes, &self.scopes) {
-            self.memory.histories[index].iter().for_each(|command| _ = screen.apply(command));
+            for command in self.memory.histories[index].iter() {
+                screen.apply(command);
+            }
             self.screens[index] = Some(screen);
         }
     }
@@ -132,7 +143,11 @@ impl<'a> App<'a> {
             (Some((_, answer)), Some(KeyCode::Backspace)) => _ = answer.pop(),
             (Some(_), Some(KeyCode::Enter)) => self.answer(),
             (Some(_), Some(_)) => self.memory.prompt = None,
-            _ => command.into_iter().for_each(|command| self.apply(command)),
+            _ => {
+                if let Some(command) = command {
+                    self.apply(command);
+                }
+            }
         }
     }
 
@@ -146,9 +161,9 @@ impl<'a> App<'a> {
                 let among = |set: NumberSet| {
                     self.all
                         .iter()
-                        .flat_map(|scope| &scope.ranks)
+                        .flat_map(|scope| scope.ranks.iter())
                         .filter(|rank| set.contains(rank.number))
-                        .map(|rank| (rank.job, rank.number))
+                        .map(|rank| rank.seat())
                         .collect::<std::collections::BTreeSet<_>>()
                 };
                 match list.parse().map(among) {
@@ -164,7 +179,8 @@ impl<'a> App<'a> {
     }
 
     pub(crate) fn apply(&mut self, command: Command) {
-        let (count, memory) = (self.makers.len(), &mut self.memory);
+        let count = self.makers.len();
+        let memory = &mut self.memory;
         memory.notice = None;
         if std::mem::take(&mut memory.help) && command != Command::Quit {
             return;
@@ -187,7 +203,9 @@ impl<'a> App<'a> {
                     Some(self.export().unwrap_or_else(|error| format!("Cannot write the table: {error}")))
             }
             Command::SearchAgain => {
-                memory.search.clone().into_iter().for_each(|wanted| self.pass_on(Command::Search(wanted)))
+                if let Some(wanted) = memory.search.clone() {
+                    self.pass_on(Command::Search(wanted));
+                }
             }
             command => self.pass_on(command),
         }
@@ -202,13 +220,15 @@ impl<'a> App<'a> {
             None => {}
             Some(Action::NotFound) => self.memory.notice = Some("Nothing here matches.".into()),
             Some(Action::Leave) => self.apply(Command::AllRanks),
-            Some(Action::Choose(ranks, screen)) => {
+            Some(Action::Choose(ranks, tab)) => {
                 self.choose(Some(ranks));
-                self.memory.current = screen;
+                self.memory.current = tab as usize;
             }
-            Some(Action::Open(screen, commands)) => {
-                (self.memory.current, self.screens[screen], self.memory.histories[screen]) =
-                    (screen, None, commands)
+            Some(Action::Reveal(view, subject)) => {
+                let Some(tab) = views::named(view).and_then(|view| view.tab()) else { return };
+                self.memory.current = tab as usize;
+                self.screens[tab as usize] = None;
+                self.memory.histories[tab as usize] = vec![Command::Reveal(view, subject)];
             }
         }
     }
@@ -226,7 +246,7 @@ impl<'a> App<'a> {
             .find(|(file, _)| !file.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists))
             .expect("names never run out");
         let mut out = BufWriter::new(file?);
-        if let Err(error) = rankscope_analyzer::export::csv(table, &mut out).and_then(|()| out.flush()) {
+        if let Err(error) = rankscope_analyzer::output::csv(table, &mut out).and_then(|()| out.flush()) {
             // Half a table would pass for a whole one.
             let _ = fs::remove_file(&name);
             return Err(error);

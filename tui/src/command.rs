@@ -1,5 +1,6 @@
 //! What each key and click asks for.
 
+use rankscope_analyzer::views::table::Subject;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +32,8 @@ pub enum Command {
     HotPath,
     ZoomIn,
     ZoomOut,
+    /// The view with this id, at the row that is about this.
+    Reveal(&'static str, Subject),
     /// Column and row, on the terminal.
     Click(u16, u16),
 }

@@ -1,6 +1,8 @@
 //! The tabs above every screen, and the keys below it.
 
-use rankscope_analyzer::{NumberSet, overview, progress, text};
+use rankscope_analyzer::NumberSet;
+use rankscope_analyzer::analysis::overview;
+use rankscope_analyzer::base::{progress, text};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;

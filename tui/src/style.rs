@@ -1,8 +1,10 @@
 //! Colours and shades. The colours are of middle brightness, for light and dark backgrounds, and apart
-//! for colour-blind eyes. Nothing is told by colour alone: each has its own shade or letter too.
+//! for colour-blind eyes. Nothing is told by colour alone: each has its own shade or number too.
 
 use std::sync::LazyLock;
 
+use rankscope_analyzer::analysis::groups::Split;
+use rankscope_analyzer::analysis::phases;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -35,10 +37,7 @@ impl Ink {
 
 pub fn phase(phase: Option<usize>) -> Span<'static> {
     phase.map_or(NOTHING.cells(1), |phase| {
-        Span::styled(
-            rankscope_analyzer::phases::letter(phase.min(25)),
-            colour(PHASES[phase % PHASES.len()]).bold(),
-        )
+        Span::styled(phases::symbol(phase).to_string(), colour(PHASES[phase % PHASES.len()]).bold())
     })
 }
 
@@ -47,7 +46,8 @@ pub fn legend(entries: &[(Ink, &'static str)]) -> Vec<Span<'static>> {
 }
 
 /// Computation, MPI and I/O, of which `whole` would fill `width` cells.
-pub fn bar(times: [u64; 3], whole: u64, width: usize) -> Vec<Span<'static>> {
+pub fn bar(split: Split, whole: u64, width: usize) -> Vec<Span<'static>> {
+    let times = [split.compute, split.mpi, split.io];
     let edge = |parts: usize| {
         (times[..parts].iter().sum::<u64>() as f64 / whole.max(1) as f64 * width as f64).round() as usize
     };

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use rankscope_analyzer::report::Grid;
-use rankscope_analyzer::text;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::output::grid::{self, Grid};
+use rankscope_analyzer::views::Table;
+use rankscope_analyzer::views::cell::Kind;
+use rankscope_analyzer::views::table::{Layout as Columns, Row, Subject};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
@@ -16,13 +19,17 @@ use crate::cursor::{self, Cursor};
 const GAP: usize = 2;
 /// A column of names is not squeezed below this while others could be dropped.
 const NAME_ROOM: usize = 32;
-/// The first to go first.
-const SPARE: [&str; 25] = [
+const LEAST_NAME_ROOM: usize = 6;
+/// The headings of the columns that make way. The first goes first.
+const SPARE: [&str; 28] = [
     "syncs",
     "seeks",
     "opens",
     "rate",
     "pid",
+    "guess",
+    "failed",
+    "kind",
     "callers",
     "then",
     "mean",
@@ -53,12 +60,13 @@ pub fn draw(
     mut widths: Vec<usize>,
     chosen: Option<usize>,
 ) -> u16 {
-    let (room, mut spare) = (usize::from(area.width), SPARE.iter());
+    let room = usize::from(area.width);
+    let mut spare = SPARE.iter();
     let taken = |widths: &[usize]| widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(1);
     let squeeze = |grid: &Grid, widths: &mut Vec<usize>, least: usize| {
         while taken(widths) > room
             && let Some(widest) = (0..widths.len())
-                .filter(|&at| grid.left[at] && widths[at] > least)
+                .filter(|&at| grid.kinds[at] != Kind::Number && widths[at] > least)
                 .max_by_key(|&at| widths[at])
         {
             widths[widest] -= 1;
@@ -70,10 +78,10 @@ pub fn draw(
         let Some(heading) = spare.next().filter(|_| taken(&squeezed) > room) else { break };
         if let Some(column) = grid.headings.iter().position(|own| own == heading) {
             widths.remove(column);
-            grid = grid.without(&[heading]);
+            grid.remove_column(column);
         }
     }
-    squeeze(&grid, &mut widths, 6);
+    squeeze(&grid, &mut widths, LEAST_NAME_ROOM);
     // A number that is cut off would read as another.
     while taken(&widths) > room {
         widths.pop();
@@ -87,7 +95,7 @@ pub fn draw(
         ))
     };
     let rows = grid
-        .rows
+        .lines
         .iter()
         .enumerate()
         .map(|(index, row)| if Some(index) == chosen { line(row).reversed() } else { line(row) });
@@ -114,40 +122,82 @@ pub fn draw_window(
     grid: impl FnOnce(Range<usize>) -> Grid,
 ) {
     let window = window(cursor, rows, area);
-    let (chosen, grid) = (cursor.row.checked_sub(window.start), grid(window));
+    let chosen = cursor.row.checked_sub(window.start);
+    let grid = grid(window);
     let widths = grid.widths();
     draw(frame, area, grid, widths, chosen);
 }
 
+/// The rows of a table that people see, kept so that they can be drawn and exported.
+pub struct Sheet<'a> {
+    pub columns: Columns,
+    pub rows: Vec<Row<'a>>,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(table: Table<'a>) -> Sheet<'a> {
+        let rows: Vec<Row> = table.rows.filter(|row| !row.is_detail).collect();
+        Sheet { columns: grid::without_empty_columns(table.layout, &rows), rows }
+    }
+
+    /// The first of the rows that are most like the subject.
+    pub fn find(&self, subject: &Subject) -> usize {
+        let likeness = |&row: &usize| self.rows[row].subject.likeness(subject);
+        (0..self.rows.len()).rev().max_by_key(likeness).unwrap_or(0)
+    }
+
+    /// These rows, in this order.
+    pub fn table<'s>(&'s self, rows: impl Iterator<Item = usize> + 's) -> Table<'s> {
+        let all: &[Row<'s>] = &self.rows;
+        Table::from_rows(self.columns.clone(), rows.map(|row| all[row].clone()))
+    }
+}
+
 /// A table that scrolls.
-pub struct List {
+pub struct List<'a> {
+    sheet: Sheet<'a>,
     grid: Grid,
     widths: Vec<usize>,
     pub cursor: Cursor,
 }
 
-impl List {
-    pub fn new(grid: Grid) -> List {
-        List { widths: grid.widths(), grid, cursor: Cursor::default() }
+impl<'a> List<'a> {
+    pub fn new(table: Table<'a>) -> List<'a> {
+        let sheet = Sheet::new(table);
+        let grid = Grid::new(&sheet.columns, &sheet.rows);
+        List { widths: grid.widths(), grid, sheet, cursor: Cursor::default() }
     }
 
     pub fn len(&self) -> usize {
-        self.grid.rows.len()
+        self.grid.lines.len()
+    }
+
+    /// What the chosen row is about.
+    pub fn subject(&self) -> Option<Subject> {
+        Some(self.sheet.rows[*self.grid.sources.get(self.cursor.row)?].subject)
+    }
+
+    pub fn table(&self) -> Option<Table<'_>> {
+        (self.len() > 0).then(|| self.sheet.table(0..self.sheet.rows.len()))
     }
 
     /// Returns false for a search that finds nothing.
     pub fn apply(&mut self, command: &Command) -> bool {
-        let Command::Search(wanted) = command else {
-            self.cursor.apply(command, self.len());
-            return true;
-        };
-        let has = |row: usize| {
-            self.grid.rows[row]
-                .iter()
-                .zip(&self.grid.left)
-                .any(|(cell, &is_text)| is_text && cursor::contains(cell, wanted))
-        };
-        self.cursor.search(self.grid.rows.len(), has)
+        match command {
+            Command::Search(wanted) => {
+                let has = |line: usize| {
+                    let mut cells = self.grid.lines[line].iter().zip(&self.grid.kinds);
+                    cells.any(|(cell, &kind)| kind != Kind::Number && cursor::contains(cell, wanted))
+                };
+                return self.cursor.search(self.grid.lines.len(), has);
+            }
+            Command::Reveal(_, subject) => {
+                let row = self.sheet.find(subject);
+                self.cursor.row = self.grid.sources.partition_point(|&source| source < row);
+            }
+            _ => self.cursor.apply(command, self.len()),
+        }
+        true
     }
 
     pub fn draw(&self, frame: &mut Frame, area: Rect, focused: bool) {

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use rankscope_analyzer::{Profile, Scope, progress};
+use rankscope_analyzer::base::progress;
+use rankscope_analyzer::{Profile, Scope};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, Event};
 use ratatui::crossterm::{cursor, execute};
@@ -49,11 +50,14 @@ pub fn browse(mut profiles: Vec<Profile>, source: impl Source) -> io::Result<()>
         report_panic(panic);
         std::process::exit(101);
     }));
-    let ((post, news), source, mut memory) = (mpsc::channel(), Arc::new(source), Memory::default());
+    let (post, news) = mpsc::channel();
+    let source = Arc::new(source);
+    let mut memory = Memory::default();
     let input = post.clone();
     std::thread::spawn(move || while input.send(News::Input(event::read())).is_ok() {});
     if profiles.iter().any(Profile::is_live) {
-        let (source, post) = (source.clone(), post.clone());
+        let source = source.clone();
+        let post = post.clone();
         std::thread::spawn(move || follow(&*source, &post));
     }
     let mut show = || -> io::Result<()> {
@@ -78,7 +82,8 @@ fn follow(source: &impl Source, post: &Sender<News>) {
     let mut took = Duration::ZERO;
     loop {
         std::thread::sleep(Duration::from_secs(1).max(4 * took));
-        let (started, read) = (Instant::now(), source.read_again());
+        let started = Instant::now();
+        let read = source.read_again();
         took = started.elapsed();
         let ended = read.as_ref().is_some_and(|profiles| !profiles.iter().any(Profile::is_live));
         if read.is_some_and(|profiles| post.send(News::Read(profiles)).is_err()) || ended {
@@ -95,11 +100,14 @@ fn interact(
     news: &Receiver<News>,
 ) -> io::Result<Vec<Profile>> {
     std::thread::scope(|threads| {
-        let ((deliver, made), mut working, mut patience, mut fresh) =
-            (mpsc::channel(), false, BRIEF_AFTER_READING, None);
+        let (deliver, made) = mpsc::channel();
+        let mut working = false;
+        let mut patience = BRIEF_AFTER_READING;
+        let mut fresh = None;
         loop {
             if let Some(order) = app.order().filter(|_| !working) {
-                let (deliver, post) = (deliver.clone(), post.clone());
+                let deliver = deliver.clone();
+                let post = post.clone();
                 progress::begin("analysing", 0);
                 threads
                     .spawn(move || deliver.send(order.make()).is_ok() && post.send(News::ScreenMade).is_ok());

@@ -1,96 +1,87 @@
 //! Draws the screens for a small profile whose figures are easy to check by eye.
 
-use rankscope_analyzer::profile::timeline::{Call, Kind, Lane, Message, Timeline};
-use rankscope_analyzer::profile::{
-    Code, Job, MpiLibrary, MpiTimes, Place, Rank, Run, Sample, Source, StackId, State,
-};
+use rankscope_analyzer::builder::{Builder, SECOND};
+use rankscope_analyzer::output::report::{Style, report};
+use rankscope_analyzer::output::{self, Grid};
+use rankscope_analyzer::views::{Screen, Tab, Table, VIEWS};
 use rankscope_analyzer::{Options, Profile, Scope};
-use rankscope_format::records::{Messages, Module, Usage};
+use rankscope_format::records::{ConstructTally, EventState, FileTally, GroupCount, RegionTotals, Transfers};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 
 use crate::app::App;
 use crate::command::Command;
 
-const SECOND: u64 = 1_000_000_000;
-
-/// Ten steps of a second, each of which ends with a wait for the rank before in the ring.
-fn timeline(code: &Code, site: StackId) -> Timeline {
-    let mut timeline = Timeline::default();
-    (timeline.traced, timeline.kinds) = (true, code.stacks().map(|stack| Kind::of(code, stack)).collect());
-    for rank in 0..4 {
-        let calls = (0..10).map(|step| {
-            Call::new(step * SECOND + (5 + u64::from(rank)) * SECOND / 10, (step + 1) * SECOND, site)
-        });
-        timeline.lanes.push(Lane {
-            rank,
-            is_main: true,
-            end: 10 * SECOND,
-            first: 10 * rank,
-            calls: calls.collect(),
-            ..Lane::default()
-        });
-        let message = |send: u32| Message {
-            send,
-            sent: send,
-            post: (send + 10) % 40,
-            received: (send + 10) % 40,
-            bytes: 8,
-            tag: 0,
-        };
-        timeline.messages.extend((10 * rank..10 * rank + 10).map(message));
+/// Four ranks take ten steps of a second. Rank r spends 0.5 + r ÷ 10 s of each in `relax`, sends round a ring, and
+/// waits for the others.
+fn heat() -> Builder {
+    let mut run = Builder::mpi(4);
+    for _ in 0..10 {
+        for rank in 0..4 {
+            run.compute(rank, "main>step>relax", (5 + rank as u64) * SECOND / 10);
+        }
+        for rank in 0..4 {
+            run.message(rank, (rank + 1) % 4, "main>step", 1 << 10);
+        }
+        run.latency = SECOND / 5;
+        run.collective("main>step>MPI_Barrier", 0);
+        run.latency = 0;
     }
-    timeline
+    run.traced()
 }
 
-/// Four ranks run for 10 s. Rank r spends 5 + r seconds in `relax`, and the rest in `MPI_Wait`.
 fn profile() -> Profile {
-    let mut profile = Profile { path: "heat".into(), ..Profile::default() };
-    let code = &mut profile.code;
-    let module = code.add_module(Module { path: b"/bin/heat".into(), ..Module::default() });
-    let [main, step, relax] = [(1, "main"), (2, "step"), (3, "relax")].map(|(address, name)| {
-        let (place, function) = (Place::Code(module, address), code.add_function(name, "heat"));
-        code.name_place(place, [Source { function, file: None, line: None }].into());
-        place
-    });
-    let wait = Place::Routine(code.add_text("MPI_Wait"));
-    let [computing, waiting] = [relax, wait].map(|leaf| {
-        [main, step, leaf]
-            .into_iter()
-            .fold(None, |caller, place| Some(code.add_stack(caller, place)))
-            .unwrap()
-    });
-    code.name_the_rest();
-    let timeline = timeline(code, waiting);
-    let rank = |number: u32| {
-        let busy = (5 + u64::from(number)) * SECOND;
-        let sample = |stack, time| Sample { thread: 0, stack, count: time / 10_000_000, weight: time };
-        let run = Run {
-            elapsed: 10 * SECOND,
-            usage: Some(Usage { user: 10 * SECOND, max_rss_bytes: 1 << 30, ..Usage::default() }),
-            mpi: Some(MpiTimes { measured: 10 * SECOND, inside: 10 * SECOND - busy, ..MpiTimes::default() }),
-            ..Run::default()
+    heat().finish()
+}
+
+/// The same, with something for every view.
+fn full_profile() -> Profile {
+    let mut run = heat();
+    let site = run.stack("step._omp_fn.0:30");
+    for rank in 0..4 {
+        run.compute(rank, "main:5>output:44", SECOND);
+        let counts = vec![GroupCount { enabled: 1, running: 1, values: vec![1000 + rank as u64] }];
+        run.run(rank).events = vec![vec![EventState { name: "page-faults".into(), refused: None }]].into();
+        run.run(rank).counts = counts.clone();
+        run.run(rank).mpi.as_mut().unwrap().compute = counts.clone();
+        run.run(rank).gpu = true;
+        let totals = RegionTotals { calls: 3, time: SECOND, counts, ..RegionTotals::default() };
+        run.rank(rank).regions.push(rankscope_analyzer::model::Region { path: "solve".into(), totals });
+        let writes = Transfers { calls: [0, 7, 0, 0, 0], bytes: 7000, time: SECOND / 100 };
+        run.rank(rank).files.push(FileTally {
+            name: Some((b"/out".into(), false)),
+            writes,
+            ..FileTally::default()
+        });
+        let calls = 2;
+        let wall = SECOND;
+        let busy = SECOND;
+        let region = ConstructTally {
+            site: 0,
+            function: None,
+            is_task: false,
+            member: 0,
+            measured: true,
+            calls,
+            wall,
+            team: 1,
+            busy,
+            at_locks: 0,
         };
-        Rank {
-            number,
-            state: State::Finished,
-            host: Some(format!("node{}", number / 2).into()),
-            run: Some(Box::new(run)),
-            samples: vec![sample(computing, busy), sample(waiting, 10 * SECOND - busy)],
-            messages: Some(vec![Messages { destination: (number + 1) % 4, messages: 10, bytes: 1 << 20 }]),
-            ..Rank::default()
-        }
-    };
-    let mpi = Some(MpiLibrary { version: "MPICH 4".into(), abi: Some("MPICH".into()) });
-    profile.jobs.push(Job { mpi, ranks: (0..4).map(rank).collect(), timeline });
-    profile
+        run.rank(rank).constructs.push((site, region));
+    }
+    run.finish()
 }
 
 fn app_after<'a>(scopes: &'a [Scope<'a>], commands: &[Command]) -> App<'a> {
     let mut app = App::new(scopes);
     for command in commands.iter().cloned().map(Some).chain([None]) {
-        app.order().into_iter().for_each(|order| app.install(order.make()));
-        command.into_iter().for_each(|command| app.apply(command));
+        if let Some(order) = app.order() {
+            app.install(order.make());
+        }
+        if let Some(command) = command {
+            app.apply(command);
+        }
     }
     app
 }
@@ -125,17 +116,104 @@ fn every_screen_reads_as_it_should_on_80_by_24() {
     for (name, commands) in walks {
         insta::assert_snapshot!(name, drawn(&app_after(&scopes, commands), 80, 24));
     }
-    let two = [
-        scopes[0].with_ranks(scopes[0].ranks[..2].to_vec()),
-        scopes[0].with_ranks(scopes[0].ranks[2..].to_vec()),
-    ];
+    let two = [scopes[0].with_ranks(&scopes[0].ranks[..2]), scopes[0].with_ranks(&scopes[0].ranks[2..])];
     insta::assert_snapshot!("differences", drawn(&app_after(&two, &[]), 80, 24));
+}
+
+fn words(text: &str) -> String {
+    itertools::join(text.replace(['▾', '▸', '▲', '▼', '"'], " ").split_whitespace(), " ")
+}
+
+fn csv(table: Table) -> String {
+    let mut bytes = Vec::new();
+    output::csv(table, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+/// Each row that people see, as the cells in it that have something to show.
+fn rows_as_text(table: Table) -> Vec<String> {
+    Grid::of(table, usize::MAX).lines.iter().map(|cells| words(&cells.join(" "))).collect()
+}
+
+fn exported<'s>(app: &'s App) -> Option<(&'s str, Table<'s>)> {
+    app.screens[app.memory.current].as_ref()?.table()
+}
+
+#[test]
+fn each_view_has_the_same_cells_in_the_report_in_csv_and_on_its_screen() {
+    let profile = full_profile();
+    let scopes = [Scope::new(&profile, Options::default()).unwrap()];
+    let mut on_screens = 0;
+    for view in VIEWS.iter().filter(|view| view.table.is_some()) {
+        let table = || view.table.unwrap()(&scopes[0]).unwrap();
+        let rows = rows_as_text(table());
+        assert!(!rows.is_empty() || ["whereabouts", "processes", "jobs"].contains(&view.id), "{}", view.id);
+        let text = words(
+            &report(&scopes[0], &[view], Style::top(usize::MAX)).replace("Gain ", "").replace("s: ", "s "),
+        );
+        for row in rows.iter().filter(|_| view.id != "health") {
+            assert!(text.contains(&row.replace("s: ", "s ")), "{}: {row} in {text}", view.id);
+        }
+        let (Screen::Page(tab, _), false) = (view.screen, rows.is_empty()) else { continue };
+        let app =
+            app_after(&scopes, &[Command::Show(tab as usize), Command::Reveal(view.id, Default::default())]);
+        let screen = words(&drawn(&app, 250, 60).to_string());
+        for row in &rows {
+            assert!(screen.contains(row), "{}: {row} in {screen}", view.id);
+        }
+        let (name, in_view) = exported(&app).unwrap();
+        let whole = csv(table());
+        assert_eq!(name, view.id);
+        assert!(csv(in_view).lines().all(|line| whole.lines().any(|own| own == line)), "{}", view.id);
+        on_screens += 1;
+    }
+    assert!(on_screens >= 14, "{on_screens}");
+}
+
+#[test]
+fn e_exports_what_is_in_view_on_every_screen() {
+    use Command::*;
+    let profile = full_profile();
+    let scopes = [Scope::new(&profile, Options::default()).unwrap()];
+    let show = |tab: Tab| Show(tab as usize);
+    let tables: [(&str, &[Command]); 8] = [
+        ("functions", &[Bottom]),
+        ("ranks", &[show(Tab::Ranks), Reverse]),
+        ("hosts", &[show(Tab::Ranks), View]),
+        ("groups", &[show(Tab::Ranks), View, View]),
+        ("tree", &[show(Tab::Calls), HotPath]),
+        ("bottom-up", &[show(Tab::Calls), View]),
+        ("source", &[show(Tab::Calls), Search("output".into()), Enter]),
+        ("phases", &[show(Tab::Phases)]),
+    ];
+    for (id, commands) in tables {
+        let app = app_after(&scopes, commands);
+        let (name, table) = exported(&app).unwrap();
+        assert_eq!(name, id);
+        let screen = words(&drawn(&app, 250, 60).to_string());
+        let mut rest = screen.as_str();
+        for row in rows_as_text(table) {
+            rest = rest.split_once(&row).unwrap_or_else(|| panic!("{id}: {row}, in order, in {screen}")).1;
+        }
+    }
+    // Of the pictures, it is the figures behind the part in view.
+    let rows = |commands: &[Command]| {
+        let app = app_after(&scopes, commands);
+        exported(&app).map(|(name, table)| format!("{name} {}", table.rows.count())).unwrap()
+    };
+    assert_eq!(rows(&[show(Tab::Matrix)]), "matrix 4");
+    assert_eq!(rows(&[show(Tab::Calls), View, View, View, Search("relax".into()), ZoomIn]), "tree 1");
+    // Each of the 4 ranks makes 3 calls in each of 10 steps.
+    assert_eq!(rows(&[show(Tab::Timeline)]), "calls 120");
+    assert!(rows(&[show(Tab::Timeline), ZoomIn, ZoomIn, ZoomIn]) != "calls 120");
+    assert!(rows(&[]).starts_with("findings"));
 }
 
 #[test]
 fn random_keys_clicks_and_sizes_never_panic() {
     use ratatui::crossterm::event::{Event, KeyCode};
-    let (full, empty) = (profile(), Profile::default());
+    let full = profile();
+    let empty = Profile::default();
     let named =
         [KeyCode::Enter, KeyCode::Enter, KeyCode::Esc, KeyCode::Tab, KeyCode::PageDown, KeyCode::PageUp];
     let keys: Vec<KeyCode> =
@@ -143,16 +221,16 @@ fn random_keys_clicks_and_sizes_never_panic() {
     for (seed, profiles) in (0..).zip([vec![&full], vec![&empty], vec![&full, &full], vec![&full, &empty]]) {
         let scopes: Vec<Scope> =
             profiles.into_iter().map(|profile| Scope::new(profile, Options::default()).unwrap()).collect();
-        let (mut app, mut random) = (App::new(&scopes), fastrand::Rng::with_seed(seed));
+        let mut app = App::new(&scopes);
+        let mut random = fastrand::Rng::with_seed(seed);
         for _ in 0..if seed == 0 { 4000 } else { 400 } {
             match random.u8(..8) {
                 0 => app.apply(Command::Click(random.u16(..100), random.u16(..30))),
                 _ => app.handle(&Event::Key(keys[random.usize(..keys.len())].into())),
             }
-            app.order()
-                .filter(|_| random.u8(..4) > 0)
-                .into_iter()
-                .for_each(|order| app.install(order.make()));
+            if let Some(order) = app.order().filter(|_| random.u8(..4) > 0) {
+                app.install(order.make());
+            }
             let largest = if random.bool() { 12 } else { 100 };
             drawn(&app, random.u16(..largest), random.u16(..largest / 3));
         }

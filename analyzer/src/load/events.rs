@@ -8,8 +8,8 @@ use rankscope_format::records::MpiStatus;
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, Receive};
-use crate::profile::timeline::{Burst, Call, LATEST, Lane, Message, NO_CALL, Part, Span, TimedSample};
-use crate::profile::{Renumbering, StackId};
+use crate::model::timeline::{Burst, Call, LATEST, Lane, Message, NO_CALL, Part, Span, TimedSample};
+use crate::model::{Renumbering, StackId};
 
 /// An operation that has not completed: its list in `Ends`, and its place there.
 #[derive(Clone, Copy)]
@@ -74,11 +74,14 @@ impl Recorded {
         if self.is_cut {
             return Some(());
         }
-        (self.origin, self.traced) = (events.origin.min(1 << 61), events.traced);
+        self.origin = events.origin.min(1 << 61);
+        self.traced = events.traced;
         self.communicators.extend(&events.communicators);
         for item in events.iter() {
             let (event, [begin, end]) = item?;
-            (begin.max(end) <= LATEST / 2 && self.calls < NO_CALL - 1).then_some(())?;
+            if begin.max(end) > LATEST / 2 || self.calls >= NO_CALL - 1 {
+                return None;
+            }
             self.latest = self.latest.max(begin).max(end);
             if let Event::Thread(number) = event {
                 let entry = self.threads.entry(number);
@@ -164,8 +167,8 @@ impl Recorded {
     }
 
     fn apply(&mut self, operation: Operation, call: u32) -> Option<()> {
-        let (ends, communicator) =
-            (&mut self.ends, |index: u32| self.communicators.get(index as usize).copied());
+        let ends = &mut self.ends;
+        let communicator = |index: u32| self.communicators.get(index as usize).copied();
         let done = |request| if request == 0 { call } else { NO_CALL };
         let (request, open) = match operation {
             Operation::Send { comm, to, tag, bytes, request } => {
@@ -222,10 +225,8 @@ impl Recorded {
 
     fn complete(&mut self, request: u64, how: Operation, call: u32) {
         let Some(queue) = self.requests.get_mut(&request) else { return };
-        let (began, call) = (
-            queue.front().map(|open| open.0),
-            if matches!(how, Operation::Freed(_)) { NO_CALL } else { call },
-        );
+        let began = queue.front().map(|open| open.0);
+        let call = if matches!(how, Operation::Freed(_)) { NO_CALL } else { call };
         // `MPI_Isendrecv` has two operations to a request.
         while let Some((_, open)) = queue.pop_front_if(|open| Some(open.0) == began) {
             match (open, how) {
@@ -237,7 +238,8 @@ impl Recorded {
                     receive.received = call;
                     match how {
                         Operation::Received { source, tag, .. } => {
-                            (receive.source, receive.tag) = (source, tag)
+                            receive.source = source;
+                            receive.tag = tag;
                         }
                         Operation::Dropped(_) => receive.source = -1,
                         _ => {}
@@ -262,7 +264,8 @@ impl Recorded {
 
     /// Makes the lanes, and numbers the calls through them in turn.
     pub fn finish(&mut self, names: &mut impl Names) {
-        let (main, end) = (self.main.or(self.threads.get_index_of(&0)), self.closed.unwrap_or(self.latest));
+        let main = self.main.or(self.threads.get_index_of(&0));
+        let end = self.closed.unwrap_or(self.latest);
         let mut first = 0;
         for (index, (_, mut thread)) in std::mem::take(&mut self.threads).into_iter().enumerate() {
             thread.weigh();
@@ -285,11 +288,13 @@ impl Recorded {
             } else {
                 0
             });
-            (lane.first, first) = (first, first + lane.calls.len() as u32);
+            lane.first = first;
+            first += lane.calls.len() as u32;
             lane.calls.shrink_to_fit();
             self.lanes.push(lane);
         }
-        let (runs, lanes) = (std::mem::take(&mut self.runs), &self.lanes);
+        let runs = std::mem::take(&mut self.runs);
+        let lanes = &self.lanes;
         if runs.len() > 1 {
             self.ends.renumber(|call| {
                 let (number, lane, at) = runs[runs.partition_point(|run| run.0 <= call) - 1];
@@ -301,14 +306,16 @@ impl Recorded {
 
     pub fn renumber(&mut self, ids: &Renumbering) {
         for lane in &mut self.lanes {
-            lane.calls
-                .iter_mut()
-                .for_each(|call| *call = Call::new(call.begin(), call.end(), ids.stack(call.site())));
-            lane.bursts
-                .iter_mut()
-                .for_each(|burst| burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1)));
+            for call in lane.calls.iter_mut() {
+                *call = Call::new(call.begin(), call.end(), ids.stack(call.site()));
+            }
+            for burst in lane.bursts.iter_mut() {
+                burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1));
+            }
             lane.edges = lane.edges.map(|site| site.map(|site| ids.stack(site)));
-            lane.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
+            for sample in lane.samples.iter_mut() {
+                sample.stack = ids.stack(sample.stack);
+            }
         }
     }
 }
@@ -317,7 +324,8 @@ impl Thread {
     /// A loop that does nothing but poll is one call, with the poll that ends it, so that it reads as a wait.
     /// Returns whether this call has become part of the last.
     fn polls_on(&mut self, begin: u64, end: u64, site: StackId) -> bool {
-        let (is_polling, length) = (self.is_polling, end.saturating_sub(begin));
+        let is_polling = self.is_polling;
+        let length = end.saturating_sub(begin);
         let goes_on = |last: &&mut Call| {
             is_polling
                 && last.site() == site
@@ -367,6 +375,8 @@ impl Thread {
             .collect();
         let recorded: u64 = window.iter().map(|burst| burst.end - burst.begin).sum();
         let weight = 1.0 + std::mem::take(&mut self.skipped) as f32 / recorded.max(1) as f32;
-        window.iter_mut().for_each(|burst| burst.weight = weight);
+        for burst in window.iter_mut() {
+            burst.weight = weight;
+        }
     }
 }

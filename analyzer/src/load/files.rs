@@ -16,8 +16,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::events::{Names, Recorded};
 use super::ids::ById;
 use super::totals::Totals;
-use crate::profile::{CallTally, Code, Crash, ModuleId, Place, Region, Renumbering, Sample, StackId, Weight};
-use crate::{Error, Result, progress, regions};
+use crate::base::{Error, Result, progress};
+use crate::model::{
+    CallTally, Code, Crash, Measure, ModuleId, Place, Region, Renumbering, Sample, StackId, sums,
+};
 
 /// Deeper stacks and regions than the collector ever writes.
 const MAX_DEPTH: u16 = 4096;
@@ -31,7 +33,7 @@ pub struct Contents {
     pub code: Code,
     pub symbols: Vec<Symbols>,
     pub formulas: Option<Vec<Formula>>,
-    pub weight: Weight,
+    pub sampled: Measure,
     pub damaged: u64,
     pub totals: Totals,
 }
@@ -69,7 +71,8 @@ pub struct Writer {
 pub fn read(file: &Path) -> Result<Contents> {
     let bytes = std::fs::read(file).map_err(Error::reading(file))?;
     let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
-    let (mut contents, mut writers) = (Contents::default(), Writers::default());
+    let mut contents = Contents::default();
+    let mut writers = Writers::default();
     for piece in chunk::pieces(&bytes) {
         let chunk = match piece {
             Piece::Sound(chunk) => chunk,
@@ -85,7 +88,7 @@ pub fn read(file: &Path) -> Result<Contents> {
         writer.next_sequence = chunk.sequence.saturating_add(1);
         match chunk.record() {
             Ok(record) => {
-                contents.totals.add(&record, &contents.weight).ok_or_else(|| Totals::refusal(file))?;
+                contents.totals.add(&record, &contents.sampled).ok_or_else(|| Totals::refusal(file))?;
                 writer.take(record, &mut contents).ok_or_else(|| {
                     Error::input(file, format!("nests stacks or regions over {MAX_DEPTH} deep"))
                 })?;
@@ -148,14 +151,16 @@ impl Writer {
             }
             Record::Constructs(tallies) => self.add_constructs(tallies, code),
             Record::Files(tallies) => tallies.into_iter().for_each(|tally| {
-                _ = self.files.entry(tally.id).and_modify(|sum| crate::io::add(sum, &tally)).or_insert(tally)
+                _ = self.files.entry(tally.id).and_modify(|sum| sums::add_file(sum, &tally)).or_insert(tally)
             }),
             Record::Crash(crash) => {
                 self.crash = Some(Crash { signal: crash.signal, stack: self.stack(crash.stack, code) });
             }
             Record::Deaths(deaths) => self.deaths.extend(deaths),
             Record::Process(mut process) => {
-                process.sample_on.take().into_iter().for_each(|event| contents.weight = Weight::Event(event));
+                if let Some(event) = process.sample_on.take() {
+                    contents.sampled = Measure::Event(event);
+                }
                 self.events = Arc::new(std::mem::take(&mut process.events));
                 self.process = Some(process);
             }
@@ -166,7 +171,7 @@ impl Writer {
             Record::Frames(frames) => self.define_frames(frames, code)?,
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
-                let unit = if contents.weight == Weight::Time { records::Sample::TIME_UNIT.0 } else { 1 };
+                let unit = contents.sampled.unit();
                 for records::Sample { thread, stack, count, weight } in samples {
                     let stack = self.stack(stack, code);
                     self.samples.push(Sample { thread, stack, count, weight: weight.saturating_mul(unit) });
@@ -244,8 +249,10 @@ impl Writer {
         for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
             let parent =
                 kind.parent.map(|parent| self.regions.get(parent).map_or("(lost)", |parent| &parent.path));
-            parent.is_none_or(|parent| parent.matches('/').count() < MAX_DEPTH.into()).then_some(())?;
-            let path = regions::path(parent, &kind.name).into();
+            if parent.is_some_and(|parent| parent.matches('/').count() >= MAX_DEPTH.into()) {
+                return None;
+            }
+            let path = Region::path(parent, &kind.name).into();
             self.regions.define(id, Region { path, totals: Default::default() });
         }
         Some(())
@@ -266,7 +273,7 @@ impl Writer {
                 self.stack(tally.site, code),
                 [tally.is_task.into(), tally.member, tally.measured.into(), tally.team],
             );
-            self.constructs.entry(key).and_modify(|sum| crate::openmp::add(sum, &tally)).or_insert(tally);
+            self.constructs.entry(key).and_modify(|sum| sums::add_construct(sum, &tally)).or_insert(tally);
         }
     }
 
@@ -280,7 +287,9 @@ impl Writer {
             .filter(|status| matches!(status.end, None | Some(End::Signal(_))))
             .and_then(|status| Some((self.last_call?, status.elapsed, status.mpi.clone()?)));
         self.recorded = self.recorded.take().map(|mut recorded| {
-            open.iter().for_each(|(site, elapsed, mpi)| recorded.add_open_call(*site, *elapsed, mpi));
+            for (site, elapsed, mpi) in open.iter() {
+                recorded.add_open_call(*site, *elapsed, mpi);
+            }
             recorded.finish(&mut (&mut *self, &mut *code));
             recorded
         });
@@ -307,16 +316,21 @@ impl Writer {
 
     /// Changes the ids of the file's own `Code` to those of the profile's.
     pub fn renumber(&mut self, ids: &Renumbering) {
-        self.recorded.iter_mut().for_each(|recorded| recorded.renumber(ids));
+        for recorded in self.recorded.iter_mut() {
+            recorded.renumber(ids);
+        }
         self.constructs = std::mem::take(&mut self.constructs)
             .into_iter()
             .map(|(key, tally)| ((ids.stack(key.0), key.1), tally))
             .collect();
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
         self.crash = self.crash.map(|crash| Crash { stack: ids.stack(crash.stack), ..crash });
-        self.samples.iter_mut().for_each(|sample| sample.stack = ids.stack(sample.stack));
+        for sample in self.samples.iter_mut() {
+            sample.stack = ids.stack(sample.stack);
+        }
         for tally in &mut self.calls {
-            (tally.site, tally.routine) = (ids.stack(tally.site), ids.text(tally.routine));
+            tally.site = ids.stack(tally.site);
+            tally.routine = ids.text(tally.routine);
         }
     }
 

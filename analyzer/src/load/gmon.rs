@@ -10,9 +10,9 @@ use petgraph::graphmap::DiGraphMap;
 use rankscope_format::records::Mark;
 use rustc_hash::FxHashMap;
 
-use crate::profile::{CallCount, Code, FunctionId, Job, Place, Rank, Sample, State};
+use crate::base::{Error, Result};
+use crate::model::{CallCount, Code, FunctionId, Job, Origin, Place, Profile, Rank, Sample, State};
 use crate::symbols::{self, Binary};
-use crate::{Error, Profile, Result};
 
 pub const MAGIC: &[u8] = b"gmon";
 /// Paths are followed while they have at least this share of a file's time, which bounds their number.
@@ -34,13 +34,17 @@ fn number(bytes: &mut &[u8], size: usize) -> Option<u64> {
 
 fn parse(mut bytes: &[u8]) -> Option<Contents> {
     let bytes = &mut bytes;
-    (bytes.split_off(..20)?[4..8] == [1, 0, 0, 0]).then_some(())?;
+    if bytes.split_off(..20)?[4..8] != [1, 0, 0, 0] {
+        return None;
+    }
     let mut contents = Contents::default();
     while let Some(tag) = number(bytes, 1) {
         match tag {
             0 => {
-                let (low, high, size, rate) =
-                    (number(bytes, 8)?, number(bytes, 8)?, number(bytes, 4)?, number(bytes, 4)?);
+                let low = number(bytes, 8)?;
+                let high = number(bytes, 8)?;
+                let size = number(bytes, 4)?;
+                let rate = number(bytes, 4)?;
                 bytes.split_off(..16)?;
                 contents.end = high;
                 for bin in 0..size {
@@ -69,6 +73,7 @@ pub fn load(files: &[PathBuf], executable: Option<&Path>, profile: &mut Profile)
         .ok_or_else(|| Error::input(&files[0], "holds only addresses; name its program with --executable"))?;
     let binary = Binary::open(executable)
         .map_err(|reason| Error::input(executable, format!("cannot be used: {reason}")))?;
+    profile.origin = Origin::Gmon;
     let module = profile.code.add_module(binary.as_module());
     let text_end = binary
         .elf()
@@ -168,7 +173,8 @@ struct Sharer<'a> {
 impl Sharer<'_> {
     /// Shares the time of a path, innermost first, among the callers of its outermost function.
     fn share(&mut self, path: &mut Vec<Place>, time: u64) {
-        let (depth, outermost) = (path.len(), function(self.code, path[path.len() - 1]));
+        let depth = path.len();
+        let outermost = function(self.code, path[path.len() - 1]);
         let callers = self
             .cycles
             .get(&outermost)
@@ -192,10 +198,12 @@ impl Sharer<'_> {
                 weight: time,
             }));
         }
-        let (mut calls_left, mut time_left) = (callers.iter().map(|caller| caller.2).sum::<u64>(), time);
+        let mut calls_left = callers.iter().map(|caller| caller.2).sum::<u64>();
+        let mut time_left = time;
         for (from, to, calls) in callers {
             let part = (u128::from(time_left) * u128::from(calls) / u128::from(calls_left)) as u64;
-            (calls_left, time_left) = (calls_left - calls, time_left - part);
+            calls_left -= calls;
+            time_left -= part;
             path.extend((function(self.code, to) != outermost).then_some(to));
             path.push(from);
             self.share(path, part);

@@ -11,9 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Recorded;
 use super::files::{Writer, Writers};
-use crate::counters::add_counts;
-use crate::profile::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Rank, Run, State};
-use crate::{Error, Profile, Result};
+use crate::base::{Error, Result};
+use crate::model::sums::add_counts;
+use crate::model::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Profile, Rank, Run, State};
+use crate::model::{JobId, Seat, WorldRank};
 
 /// A process on another host counts as running if its file was written to this recently.
 const FRESH: Duration = Duration::from_secs(15);
@@ -34,7 +35,8 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     let exits: FxHashMap<(&str, u32), Exit> = commands
         .iter()
         .filter_map(|command| {
-            let (launch, outcome) = (command.launch.as_ref()?, command.outcome.as_ref()?);
+            let launch = command.launch.as_ref()?;
+            let outcome = command.outcome.as_ref()?;
             Some(((launch.host.as_str(), outcome.pid), outcome.exit))
         })
         .collect();
@@ -55,7 +57,9 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         && run.cut_short
     {
         run.unobserved = outcome.elapsed.saturating_sub(run.elapsed);
-        (run.elapsed, run.usage, run.off_cpu) = (outcome.elapsed, Some(outcome.usage), None);
+        run.elapsed = outcome.elapsed;
+        run.usage = Some(outcome.usage);
+        run.off_cpu = None;
         for (event, count) in run
             .events
             .iter()
@@ -73,8 +77,8 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         true => seat_in_mpi_jobs(&processes, profile)?,
         false => seat_in_start_order(&processes, profile),
     };
-    let (owners, is_alone) =
-        (owning_ranks(&processes, &seats), processes.len() == 1 && profile.outcome.is_some());
+    let owners = owning_ranks(&processes, &seats);
+    let is_alone = processes.len() == 1 && profile.outcome.is_some();
     let began = profile
         .launch
         .iter()
@@ -82,7 +86,8 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         .chain(processes.iter().map(|p| p.identity.started).filter(|&at| at > 0))
         .min();
     for (process, &seat) in processes.iter_mut().zip(&owners) {
-        let (identity, run) = (&mut process.identity, process.rank.run.as_ref());
+        let identity = &mut process.identity;
+        let run = process.rank.run.as_ref();
         profile.processes.extend(process.rank.host.clone().map(|host| Process {
             pid: identity.pid,
             parent: identity.parent,
@@ -100,16 +105,16 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     let mut timelines: Vec<Vec<_>> = profile.jobs.iter().map(|_| Vec::new()).collect();
     // A parent comes before its children, so each rank is in place before they are added to it.
     for ((process, seat), owner) in processes.into_iter().zip(seats).zip(owners) {
-        let Some((job, number)) = owner else { continue };
-        timelines[job as usize]
+        let Some(Seat { job, rank: WorldRank(number) }) = owner else { continue };
+        timelines[job.index()]
             .extend(process.recorded.filter(|_| seat.is_some()).map(|recorded| (number, recorded)));
-        let rank = &mut profile.jobs[job as usize].ranks[number as usize];
+        let rank = &mut profile.jobs[job.index()].ranks[number as usize];
         match seat {
             Some(_) => *rank = Rank { job, number, ..process.rank },
             None => add_child(rank, process.rank),
         }
     }
-    crate::progress::begin("matching messages", 0);
+    crate::base::progress::begin("matching messages", 0);
     for (job, mut ranks) in profile.jobs.iter_mut().zip(timelines) {
         ranks.sort_by_key(|rank| rank.0);
         super::timelines::assemble(job, ranks, &profile.code).ok_or_else(|| {
@@ -307,7 +312,7 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
 /// A child's work counts as its rank's, as it does for `time`.
 fn add_child(rank: &mut Rank, child: Rank) {
     let first_thread = rank.samples.iter().map(|sample| sample.thread.saturating_add(1)).max().unwrap_or(1);
-    let renumbered = |sample: crate::profile::Sample| crate::profile::Sample {
+    let renumbered = |sample: crate::model::Sample| crate::model::Sample {
         thread: sample.thread.saturating_add(first_thread),
         ..sample
     };
@@ -327,12 +332,12 @@ fn add_child(rank: &mut Rank, child: Rank) {
     }
 }
 
-type Seats = Vec<Option<(u32, u32)>>;
+type Seats = Vec<Option<Seat>>;
 
 fn empty_job(job: usize, size: u32, mpi: Option<MpiLibrary>) -> Job {
     Job {
         mpi,
-        ranks: (0..size).map(|number| Rank { job: job as u32, number, ..Rank::default() }).collect(),
+        ranks: (0..size).map(|number| Rank { job: JobId(job as u32), number, ..Rank::default() }).collect(),
         ..Job::default()
     }
 }
@@ -342,7 +347,9 @@ fn seat_in_start_order(processes: &[Joined], profile: &mut Profile) -> Seats {
     let order = (0..processes.len())
         .sorted_by_key(|&index| processes[index].identity.launcher_rank.filter(|_| per_rank));
     let mut seats = vec![None; processes.len()];
-    order.zip(0..).for_each(|(index, number)| seats[index] = Some((0, number)));
+    for (index, number) in order.zip(0..) {
+        seats[index] = Some(Seat { job: JobId(0), rank: WorldRank(number) });
+    }
     profile.jobs.extend((!processes.is_empty()).then(|| empty_job(0, processes.len() as u32, None)));
     seats
 }
@@ -363,7 +370,10 @@ fn seat_in_mpi_jobs(processes: &[Joined], profile: &mut Profile) -> Result<Seats
             .unwrap_or(profile.jobs.len());
         if job == profile.jobs.len() {
             profile.jobs.push(Job {
-                mpi: Some(MpiLibrary { version: library.clone(), abi: abi.clone() }),
+                mpi: Some(MpiLibrary {
+                    version: Some(library.clone()).filter(|name| !name.is_empty()),
+                    has_known_abi: abi.is_some(),
+                }),
                 ..Job::default()
             });
         }
@@ -377,21 +387,21 @@ fn seat_in_mpi_jobs(processes: &[Joined], profile: &mut Profile) -> Result<Seats
             ));
         }
         ranks.extend((ranks.len() as u32..size).map(|number| Rank {
-            job: job as u32,
+            job: JobId(job as u32),
             number,
             ..Rank::default()
         }));
         latest.insert(key, job);
         taken.insert((job, number));
-        Ok((job as u32, number))
+        Ok(Seat { job: JobId(job as u32), rank: WorldRank(number) })
     };
     processes.iter().map(|process| process.world.as_ref().map(&mut seat).transpose()).collect()
 }
 
 /// Each process's own seat, or else that of its nearest ancestor with one.
 fn owning_ranks<'a>(processes: &'a [Joined], seats: &Seats) -> Seats {
-    let mut by_pid: FxHashMap<(&str, u32), Option<(u32, u32)>> = FxHashMap::default();
-    let owner = |(process, seat): (&'a Joined, &Option<(u32, u32)>)| {
+    let mut by_pid: FxHashMap<(&str, u32), Option<Seat>> = FxHashMap::default();
+    let owner = |(process, seat): (&'a Joined, &Option<Seat>)| {
         let identity = &process.identity;
         let owner = seat.or_else(|| *by_pid.get(&(identity.host.as_str(), identity.parent))?);
         by_pid.insert((identity.host.as_str(), identity.pid), owner);

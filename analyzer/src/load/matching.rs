@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::profile::timeline::{Collective, Kind, Message, NO_CALL, Part, Timeline};
+use crate::model::timeline::{Collective, Kind, Message, NO_CALL, Part, Timeline};
 
 /// A negative source or tag means that no message is known to have arrived.
 #[derive(Clone, Copy)]
@@ -33,26 +33,28 @@ impl Ends {
     /// Returns the list's index, and the item's in it.
     pub fn push<K: std::hash::Hash + Eq, T>(lists: &mut Lists<K, T>, key: K, item: T) -> (usize, usize) {
         let entry = lists.entry(key);
-        let (index, list) = (entry.index(), entry.or_default());
+        let index = entry.index();
+        let list = entry.or_default();
         list.push(item);
         (index, list.len() - 1)
     }
 
     pub fn renumber(&mut self, new: impl Fn(u32) -> u32) {
         let new = |call| if call == NO_CALL { call } else { new(call) };
-        self.sends
-            .values_mut()
-            .flatten()
-            .for_each(|message| (message.send, message.sent) = (new(message.send), new(message.sent)));
+        for message in self.sends.values_mut().flatten() {
+            message.send = new(message.send);
+            message.sent = new(message.sent);
+        }
         let receives =
             self.receives.values_mut().flatten().chain(self.peeks.iter_mut().map(|peek| &mut peek.2));
-        receives.for_each(|receive| {
-            (receive.post, receive.received) = (new(receive.post), new(receive.received))
-        });
-        self.collectives
-            .values_mut()
-            .flatten()
-            .for_each(|part| (part.call, part.done) = (new(part.call), new(part.done)));
+        for receive in receives {
+            receive.post = new(receive.post);
+            receive.received = new(receive.received);
+        }
+        for part in self.collectives.values_mut().flatten() {
+            part.call = new(part.call);
+            part.done = new(part.done);
+        }
     }
 }
 
@@ -90,8 +92,8 @@ pub fn match_messages(ranks: &mut [(u32, Ends)], timeline: &mut Timeline) {
         let mut peeks = std::mem::take(&mut ends.peeks).into_iter().into_group_map_by(|peek| peek.0);
         for (comm, receives) in std::mem::take(&mut ends.receives) {
             let mut channels = by_receiver.remove(&(*rank, comm)).unwrap_or_default();
-            let (mut peeks, mut found) =
-                (peeks.remove(&comm).unwrap_or_default().into_iter().peekable(), FxHashMap::default());
+            let mut peeks = peeks.remove(&comm).unwrap_or_default().into_iter().peekable();
+            let mut found = FxHashMap::default();
             for (at, receive) in receives.into_iter().enumerate() {
                 while let Some((_, _, peek)) = peeks.next_if(|peek| peek.1 <= at) {
                     let next =
@@ -133,17 +135,17 @@ pub fn match_messages(ranks: &mut [(u32, Ends)], timeline: &mut Timeline) {
 /// The members' nth collectives in a communicator are one.
 pub fn match_collectives(ranks: Vec<(u32, Ends)>, timeline: &mut Timeline) {
     let mut communicators: Lists<(u64, u32), Vec<Part>> = Lists::default();
-    ranks
-        .into_iter()
-        .flat_map(|(_, ends)| ends.collectives)
-        .for_each(|(key, parts)| communicators.entry(key).or_default().push(parts));
+    for (key, parts) in ranks.into_iter().flat_map(|(_, ends)| ends.collectives) {
+        communicators.entry(key).or_default().push(parts);
+    }
     for (communicator, ((_, size), members)) in (0..).zip(communicators) {
         let whole =
             if members.len() == size as usize { members.iter().map(Vec::len).min().unwrap_or(0) } else { 0 };
         let before = timeline.parts.len();
         for parts in (0..whole).map(|nth| members.iter().map(move |parts| parts[nth])) {
             if parts.clone().all(|part| part.call != NO_CALL && part.done != NO_CALL) {
-                let (first, collective) = (timeline.parts.len(), timeline.collectives.len() as u32);
+                let first = timeline.parts.len();
+                let collective = timeline.collectives.len() as u32;
                 timeline.parts.extend(parts.map(|part| Part { collective, ..part }));
                 let kind = timeline.kind(timeline.call(timeline.parts[first].call));
                 let has_root = timeline.parts[first..].iter().any(|part| part.is_root);

@@ -7,31 +7,29 @@ use std::path::Path;
 
 use rankscope_format::records::Messages;
 
-use super::sheet;
-use crate::profile::{Job, MAX_RANKS, MpiLibrary, Rank, State};
-use crate::{Error, Profile, Result};
+use crate::base::sheet;
+use crate::base::{Error, Result};
+use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Origin, Profile, Rank, State};
 
 /// Messages and bytes, by source and destination.
 type Pairs = BTreeMap<(u32, u32), (u64, u64)>;
 
 fn job(number: usize, rows: impl Iterator<Item = Vec<Messages>>) -> Job {
     let rank = |(rank, row)| Rank {
-        job: number as u32,
+        job: JobId(number as u32),
         number: rank,
         state: State::Finished,
         messages: Some(row),
         ..Rank::default()
     };
-    Job {
-        mpi: Some(MpiLibrary { version: String::new(), abi: Some(String::new()) }),
-        ranks: (0..).zip(rows).map(rank).collect(),
-        ..Job::default()
-    }
+    Job { mpi: Some(MpiLibrary::UNNAMED), ranks: (0..).zip(rows).map(rank).collect(), ..Job::default() }
 }
 
 pub fn load_csv(path: &Path, profile: &mut Profile) -> Result<()> {
     let mut jobs: BTreeMap<u64, Pairs> = BTreeMap::new();
-    let (mut all_bytes, mut all_messages) = (0u64, 0u64);
+    let mut counts_messages = true;
+    let mut all_bytes = 0u64;
+    let mut all_messages = 0u64;
     sheet::read(
         path,
         ["source", "destination", "bytes"],
@@ -43,9 +41,9 @@ pub fn load_csv(path: &Path, profile: &mut Profile) -> Result<()> {
                     .filter(|&rank| rank < MAX_RANKS)
                     .ok_or(format!("at most {MAX_RANKS} ranks can be read"))
             };
-            let (bytes, messages) =
-                (sheet::whole_number(bytes)?, messages.map(sheet::whole_number).transpose()?);
-            profile.messages_uncounted |= messages.is_none();
+            let bytes = sheet::whole_number(bytes)?;
+            let messages = messages.map(sheet::whole_number).transpose()?;
+            counts_messages &= messages.is_some();
             let totals = all_bytes.checked_add(bytes).zip(all_messages.checked_add(messages.unwrap_or(0)));
             (all_bytes, all_messages) = totals.ok_or("the total is too large to count")?;
             let sums = jobs
@@ -57,6 +55,7 @@ pub fn load_csv(path: &Path, profile: &mut Profile) -> Result<()> {
             Ok(())
         },
     )?;
+    profile.origin = Origin::Matrix { counts_messages };
     let size = |pairs: &Pairs| {
         pairs.keys().map(|&(source, destination)| source.max(destination) + 1).max().unwrap_or(0)
     };
@@ -90,8 +89,10 @@ pub fn load_dense(path: &Path, profile: &mut Profile) -> Result<()> {
             format!("has {length} bytes, which is not n × n doubles; it may be cut short"),
         ));
     }
-    let (mut file, mut row, mut rows, mut total) =
-        (BufReader::new(file), vec![[0; 8]; size as usize], Vec::new(), 0u64);
+    let mut file = BufReader::new(file);
+    let mut row = vec![[0; 8]; size as usize];
+    let mut rows = Vec::new();
+    let mut total = 0u64;
     for source in 0..size {
         file.read_exact(row.as_flattened_mut()).map_err(Error::reading(path))?;
         let sent = (0..).zip(&row).filter(|&(_, &cell)| cell != [0; 8]).map(|(destination, &cell)| {
@@ -102,7 +103,7 @@ pub fn load_dense(path: &Path, profile: &mut Profile) -> Result<()> {
         });
         rows.push(sent.collect::<Result<_>>()?);
     }
-    profile.messages_uncounted = true;
+    profile.origin = Origin::Matrix { counts_messages: false };
     profile.jobs.push(job(0, rows.into_iter()));
     Ok(())
 }

@@ -1,9 +1,10 @@
 //! Reads a profile from disk.
 //!
 //! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, ranks
-//! and jobs. `events`, `matching` and `timelines` do the same for what happened when.
-//! `gmon`, `matrix` and `paraver` read other tools' files, and `sheet` any CSV.
+//! and jobs. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
+//! `gmon`, `matrix` and `paraver` read other tools' files.
 
+mod clocks;
 mod events;
 mod files;
 mod gmon;
@@ -11,8 +12,9 @@ mod ids;
 mod jobs;
 mod matching;
 mod matrix;
-mod paraver;
-pub(crate) mod sheet;
+pub(crate) mod paraver;
+#[cfg(test)]
+mod tests;
 mod timelines;
 mod totals;
 
@@ -24,9 +26,10 @@ use rankscope_format::directory;
 use rankscope_format::records::Symbols;
 use rayon::prelude::*;
 
-use crate::error::refuse;
-use crate::profile::Weight;
-use crate::{Error, Profile, Result, progress, symbols};
+use crate::base::error::refuse;
+use crate::base::{Error, Result, progress};
+use crate::model::{Measure, Profile};
+use crate::symbols;
 
 /// A profile, or other tools' data. Only `gmon.out` files come several at once, and need `executable`.
 pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile> {
@@ -67,7 +70,7 @@ pub fn open(path: &Path) -> Result<Profile> {
 
 /// Also returns the names that the profile lacked and that were found in binaries, for storing.
 pub fn open_and_name(path: &Path) -> Result<(Profile, Vec<Symbols>)> {
-    crate::pool::start();
+    crate::base::pool::start();
     let mut profile = Profile { path: path.to_owned(), ..Profile::default() };
     profile.incomplete = path.join(directory::INCOMPLETE).exists();
     let writers = read_files(&host_files(path)?, &mut profile)?;
@@ -89,7 +92,8 @@ fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers
         "reading",
         paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
     );
-    let (mut writers, mut totals) = (files::Writers::default(), totals::Totals::default());
+    let mut writers = files::Writers::default();
+    let mut totals = totals::Totals::default();
     for batch in paths.chunks(4 * rayon::current_num_threads()) {
         for (path, contents) in
             batch.iter().zip(batch.par_iter().map(|path| files::read(path)).collect::<Vec<_>>())
@@ -107,11 +111,15 @@ fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers
                     writers.insert(id, writer);
                 }
             }
-            contents.symbols.iter().for_each(|found| symbols::apply(found, &mut profile.code));
+            for found in contents.symbols.iter() {
+                symbols::apply(found, &mut profile.code);
+            }
             profile.damage.extend((contents.damaged > 0).then(|| (path.clone(), contents.damaged)));
-            contents.formulas.into_iter().for_each(|formulas| profile.formulas = formulas);
-            if contents.weight != Weight::Time {
-                profile.weight = contents.weight;
+            if let Some(formulas) = contents.formulas {
+                profile.formulas = formulas;
+            }
+            if contents.sampled != Measure::CpuTime {
+                profile.sampled = contents.sampled;
             }
         }
     }
@@ -120,12 +128,6 @@ fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers
 
 pub fn is_profile(path: &Path) -> bool {
     host_files(path).is_ok()
-}
-
-/// A text file in UTF-8, or in the encoding that its byte-order mark gives, with any line ends.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(Error::reading(path))?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn host_files(path: &Path) -> Result<Vec<PathBuf>> {

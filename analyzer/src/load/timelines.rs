@@ -1,14 +1,15 @@
 //! Joins the events of a job's ranks into its timeline.
 
 use super::events::Recorded;
-use super::matching;
-use crate::profile::timeline::{Kind, NO_CALL};
-use crate::profile::{Code, Job};
-use crate::trace::clocks;
+use super::{clocks, matching};
+use crate::model::timeline::{Kind, NO_CALL};
+use crate::model::{Code, Job};
 
 /// `ranks` are in order. `None` if there are more calls than can be numbered.
 pub fn assemble(job: &mut Job, ranks: Vec<(u32, Box<Recorded>)>, code: &Code) -> Option<()> {
-    let (timeline, mut ends, mut origins) = (&mut job.timeline, Vec::new(), Vec::new());
+    let timeline = &mut job.timeline;
+    let mut ends = Vec::new();
+    let mut origins = Vec::new();
     for (rank, mut recorded) in ranks.into_iter().filter(|(_, recorded)| !recorded.lanes.is_empty()) {
         let first = u32::try_from(
             timeline.call_count() + recorded.lanes.iter().map(|lane| lane.calls.len()).sum::<usize>(),
@@ -19,7 +20,8 @@ pub fn assemble(job: &mut Job, ranks: Vec<(u32, Box<Recorded>)>, code: &Code) ->
         recorded.ends.renumber(|call| first + call);
         timeline.traced |= recorded.traced;
         for mut lane in recorded.lanes {
-            (lane.rank, lane.first) = (rank, first + lane.first);
+            lane.rank = rank;
+            lane.first += first;
             origins.push((job.ranks[rank as usize].host.as_deref(), recorded.origin));
             timeline.lanes.push(lane);
         }

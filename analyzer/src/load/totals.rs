@@ -6,10 +6,24 @@ use std::path::Path;
 use rankscope_format::records::{ConstructTally, Record, Usage};
 
 use super::files::Writer;
-use crate::Error;
-use crate::profile::Weight;
+use crate::base::Error;
+use crate::model::Measure;
 
-const FIGURES: usize = 10;
+#[derive(Clone, Copy)]
+enum Figure {
+    Samples,
+    Calls,
+    CallBytes,
+    Messages,
+    Usage,
+    Regions,
+    Times,
+    Problems,
+    Constructs,
+    Files,
+}
+
+const FIGURES: usize = Figure::Files as usize + 1;
 
 /// Each holds one kind of figure from the records that add up, or all of those that say how a process stands.
 #[derive(Default, Clone, Copy)]
@@ -24,23 +38,28 @@ impl Totals {
     }
 
     /// The spare bit leaves room for adding two totals.
-    fn put(&mut self, figure: usize, values: impl IntoIterator<Item = u64>) -> Option<()> {
-        self.0[figure] =
-            values.into_iter().try_fold(self.0[figure], u64::checked_add).filter(|&total| total < 1 << 63)?;
+    fn add_to(total: &mut u64, values: impl IntoIterator<Item = u64>) -> Option<()> {
+        *total = values.into_iter().try_fold(*total, u64::checked_add).filter(|&total| total < 1 << 63)?;
         Some(())
     }
 
-    pub fn add(&mut self, record: &Record, weight: &Weight) -> Option<()> {
-        let unit = if *weight == Weight::Time { rankscope_format::records::Sample::TIME_UNIT.0 } else { 1 };
+    fn put(&mut self, figure: Figure, values: impl IntoIterator<Item = u64>) -> Option<()> {
+        Totals::add_to(&mut self.0[figure as usize], values)
+    }
+
+    pub fn add(&mut self, record: &Record, sampled: &Measure) -> Option<()> {
+        let unit = sampled.unit();
         match record {
-            Record::Samples(samples) => self
-                .put(0, samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)])),
+            Record::Samples(samples) => self.put(
+                Figure::Samples,
+                samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)]),
+            ),
             Record::Calls(calls) => {
-                self.put(1, calls.iter().flat_map(|calls| [calls.calls, calls.time]))?;
-                self.put(2, calls.iter().flat_map(|calls| [calls.sent, calls.received]))
+                self.put(Figure::Calls, calls.iter().flat_map(|calls| [calls.calls, calls.time]))?;
+                self.put(Figure::CallBytes, calls.iter().flat_map(|calls| [calls.sent, calls.received]))
             }
             Record::Messages(messages) => {
-                self.put(3, messages.iter().flat_map(|sent| [sent.messages, sent.bytes]))
+                self.put(Figure::Messages, messages.iter().flat_map(|sent| [sent.messages, sent.bytes]))
             }
             Record::Constructs(tallies) => self.add_constructs(tallies),
             // Only the last counts, and that is added to the rest.
@@ -51,7 +70,7 @@ impl Totals {
                     .flat_map(|tally| [tally.reads, tally.writes])
                     .flat_map(|sums| sums.calls.into_iter().chain([sums.bytes, sums.time]));
                 self.put(
-                    9,
+                    Figure::Files,
                     transfers.chain(
                         tallies
                             .iter()
@@ -65,7 +84,7 @@ impl Totals {
 
     fn add_constructs(&mut self, tallies: &[ConstructTally]) -> Option<()> {
         self.put(
-            8,
+            Figure::Constructs,
             tallies.iter().flat_map(|tally| {
                 [tally.calls, tally.wall.saturating_mul(tally.team.max(1).into()), tally.busy, tally.at_locks]
             }),
@@ -85,7 +104,7 @@ impl Totals {
             involuntary_switches,
         } = *usage;
         self.put(
-            4,
+            Figure::Usage,
             [
                 user,
                 system,
@@ -107,19 +126,19 @@ impl Totals {
         })?;
         for totals in writer.regions.iter().map(|region| &region.totals) {
             self.put(
-                5,
+                Figure::Regions,
                 [totals.calls, totals.time.saturating_add(totals.open.unwrap_or(0)).max(totals.own_time)],
             )?;
         }
         let Some(status) = &writer.status else { return Some(()) };
         let times =
             status.mpi.iter().flat_map(|mpi| [mpi.init, mpi.measured, mpi.inside, mpi.paused, mpi.mixed]);
-        self.put(6, times.chain([status.elapsed, status.main_elapsed]).max())?;
-        self.put(7, status.problems.iter().map(|problem| problem.1))?;
+        self.put(Figure::Times, times.chain([status.elapsed, status.main_elapsed]).max())?;
+        self.put(Figure::Problems, status.problems.iter().map(|problem| problem.1))?;
         self.add_usage(&status.usage)
     }
 
     pub fn join(&mut self, other: Totals) -> Option<()> {
-        (0..FIGURES).try_for_each(|figure| self.put(figure, [other.0[figure]]))
+        self.0.iter_mut().zip(other.0).try_for_each(|(total, more)| Totals::add_to(total, [more]))
     }
 }

@@ -115,7 +115,9 @@ impl Fabric {
         let (switches, costs) = &self.attachments[self.attached[node.0 as usize] as usize];
         costs.get_or_init(|| {
             let mut costs = vec![u32::MAX; self.links.len()];
-            switches.iter().for_each(|&switch| costs[switch as usize] = 0);
+            for &switch in switches.iter() {
+                costs[switch as usize] = 0;
+            }
             let mut queue = VecDeque::from(switches.clone());
             while let Some(switch) = queue.pop_front() {
                 for &(next, cost) in &self.links[switch as usize] {

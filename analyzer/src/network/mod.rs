@@ -16,10 +16,9 @@ use itertools::Itertools;
 pub use slurm::expand_hosts;
 pub use topology::{End, Node, Topology, digits, strides};
 
-use crate::error::refuse;
-use crate::load::sheet;
-use crate::profile::Job;
-use crate::{Error, NumberSet, Result, text};
+use crate::base::error::refuse;
+use crate::base::{Error, NumberSet, Result, sheet, text};
+use crate::model::Job;
 
 #[derive(Default, Clone)]
 pub struct Options {
@@ -118,7 +117,8 @@ impl Network {
     }
 
     fn check(&self) -> Result<()> {
-        let (topology, used) = (&self.topology, || self.nodes.iter().flatten().copied());
+        let topology = &self.topology;
+        let used = || self.nodes.iter().flatten().copied();
         let needed = used().map(|node| node.0 + 1).max().unwrap_or(0);
         if let Some(has) = topology.nodes().filter(|&has| has < needed) {
             refuse!(

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::fabric::{Fabric, MAX_SWITCHES};
-use crate::{Error, Result, load};
+use crate::base::files;
+use crate::base::{Error, Result};
 
 const MAX_HOSTS: usize = 1 << 20;
 
@@ -14,7 +15,8 @@ const MAX_HOSTS: usize = 1 << 20;
 pub fn expand_hosts(list: &str) -> Result<Vec<String>, String> {
     let wrong = || format!("\"{list}\" is not a list of hosts, such as node[01-16,20]");
     let too_many = || format!("\"{list}\" has more than the {MAX_HOSTS} names that can be read");
-    let (mut inside, mut hosts) = (false, Vec::new());
+    let mut inside = false;
+    let mut hosts = Vec::new();
     let separates = |c: char| {
         inside = c == '[' || inside && c != ']';
         !inside && (c == ',' || c.is_whitespace())
@@ -32,8 +34,9 @@ pub fn expand_hosts(list: &str) -> Result<Vec<String>, String> {
             let mut numbers = Vec::new();
             for range in ranges.split(',') {
                 let (first, last) = range.split_once('-').unwrap_or((range, range));
-                let ((width, first), last) =
-                    ((first.trim().len(), first.trim().parse::<u32>()), last.trim().parse::<u32>());
+                let width = first.trim().len();
+                let first = first.trim().parse::<u32>();
+                let last = last.trim().parse::<u32>();
                 let (first, last) =
                     first.ok().zip(last.ok()).filter(|(first, last)| first <= last).ok_or_else(wrong)?;
                 if hosts.len() + (numbers.len() + (last - first) as usize + 1) * names.len() > MAX_HOSTS {
@@ -60,7 +63,8 @@ struct Switch {
 }
 
 fn parse_line(line: &str) -> Result<(String, Switch), String> {
-    let (mut name, mut switch) = (None, Switch::default());
+    let mut name = None;
+    let mut switch = Switch::default();
     // A value runs up to the word before the next `=`.
     let mut parts = line.split('=').map(str::trim).peekable();
     let mut key = parts.next().unwrap_or_default();
@@ -92,8 +96,10 @@ fn parse_line(line: &str) -> Result<(String, Switch), String> {
 }
 
 pub fn read(path: &Path) -> Result<Fabric> {
-    let text = load::read_text(path)?;
-    let (mut switches, mut pending, mut names) = (IndexMap::<String, Switch>::new(), String::new(), 0);
+    let text = files::read_text(path)?;
+    let mut switches = IndexMap::<String, Switch>::new();
+    let mut pending = String::new();
+    let mut names = 0;
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.split('#').next().unwrap_or_default().trim();
         pending += line.trim_end_matches('\\');
@@ -118,9 +124,12 @@ pub fn read(path: &Path) -> Result<Fabric> {
             ));
         }
     }
-    let (mut nodes, mut below) = (IndexMap::<String, Vec<u32>>::new(), Vec::new());
+    let mut nodes = IndexMap::<String, Vec<u32>>::new();
+    let mut below = Vec::new();
     for (index, switch) in (0..).zip(switches.values()) {
-        switch.nodes.iter().unique().for_each(|node| nodes.entry(node.clone()).or_default().push(index));
+        for node in switch.nodes.iter().unique() {
+            nodes.entry(node.clone()).or_default().push(index);
+        }
         let find = |name: &String| {
             let index = switches.get_index_of(name).map(|index| index as u32);
             index.ok_or_else(|| Error::line(path, switch.line, format!("no line defines the switch {name}")))

@@ -12,8 +12,8 @@ fn check(topology: &Topology, links: impl Iterator<Item = (End, End)>) {
     let links: Links = links.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
     let through_nodes = matches!(topology, Topology::Grid { .. });
     for from in (0..topology.nodes().unwrap()).map(Node) {
-        let (mut distances, mut queue) =
-            (BTreeMap::from([(End::Node(from), 0)]), VecDeque::from([End::Node(from)]));
+        let mut distances = BTreeMap::from([(End::Node(from), 0)]);
+        let mut queue = VecDeque::from([End::Node(from)]);
         while let Some(at) = queue.pop_front() {
             for &(_, next) in links.range((at, End::Node(Node(0)))..).take_while(|link| link.0 == at) {
                 if !distances.contains_key(&next) {
@@ -23,7 +23,8 @@ fn check(topology: &Topology, links: impl Iterator<Item = (End, End)>) {
             }
         }
         for to in (0..topology.nodes().unwrap()).map(Node) {
-            let (route, hops) = (topology.route(from, to), topology.hops(from, to));
+            let route = topology.route(from, to);
+            let hops = topology.hops(from, to);
             assert_eq!(
                 (hops, route.len() as u32, route.last()),
                 (distances[&End::Node(to)], hops + 1, Some(&End::Node(to)))

@@ -122,7 +122,8 @@ impl Topology {
                     let upwards = if *wraps { 2 * ((goal + size - at) % size) <= size } else { goal > at };
                     while at != goal {
                         let next = (at + if upwards { 1 } else { size - 1 }) % size;
-                        (node, at) = (node - at * stride + next * stride, next);
+                        node = node - at * stride + next * stride;
+                        at = next;
                         route.push(End::Node(Node(node)));
                     }
                 }

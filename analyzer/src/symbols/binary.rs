@@ -122,7 +122,8 @@ impl Binary {
             return Some(bytes.into());
         }
         // An `Elf64_Chdr` comes first: the method, padding, the size and the alignment.
-        let (method, packed) = (u32::from_le_bytes(*bytes.first_chunk()?), bytes.get(24..)?);
+        let method = u32::from_le_bytes(*bytes.first_chunk()?);
+        let packed = bytes.get(24..)?;
         let mut plain = Vec::new();
         match method {
             ELFCOMPRESS_ZLIB => flate2::bufread::ZlibDecoder::new(packed).read_to_end(&mut plain).ok()?,
@@ -136,7 +137,9 @@ impl Binary {
 
     /// The separate file with this binary's debug information, by build id or by `.gnu_debuglink`.
     pub fn debug_file(&self) -> Option<Binary> {
-        self.header(".debug_info").is_none().then_some(())?;
+        if self.header(".debug_info").is_some() {
+            return None;
+        }
         by_build_id(&self.build_id).or_else(|| {
             let (name, rest) = self.link(".gnu_debuglink")?;
             let checksum = u32::from_le_bytes(*rest.last_chunk()?);

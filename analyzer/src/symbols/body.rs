@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankscope_format::records::Module;
 
 use super::{Binary, Functions, demangle, dwarf};
-use crate::text;
+use crate::base::text;
 
 pub struct Body<'a> {
     pub range: Range<u64>,

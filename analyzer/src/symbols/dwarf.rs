@@ -16,7 +16,8 @@ type Reader<'a> = EndianSlice<'a, LittleEndian>;
 /// For each address, its function and then those inlined there. Empty where DWARF says nothing.
 pub fn frames(file: &Binary, addresses: &[u64]) -> Vec<Vec<Named>> {
     let supplement = file.supplement();
-    let (own, shared) = (sections(file), supplement.as_ref().map(sections));
+    let own = sections(file);
+    let shared = supplement.as_ref().map(sections);
     let context =
         Context::from_dwarf(own.borrow_with_sup(shared.as_ref(), |bytes| Reader::new(bytes, LittleEndian)))
             .ok();

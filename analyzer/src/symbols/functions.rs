@@ -90,7 +90,8 @@ fn unwind_entries(binary: &Binary) -> Option<Vec<Range<u64>>> {
     let bytes = binary.section(".eh_frame")?;
     let bases = BaseAddresses::default().set_eh_frame(binary.header(".eh_frame")?.sh_addr);
     let section = EhFrame::new(&bytes, LittleEndian);
-    let (mut entries, mut ranges) = (section.entries(&bases), Vec::new());
+    let mut entries = section.entries(&bases);
+    let mut ranges = Vec::new();
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry {
             ranges.extend(

@@ -12,8 +12,7 @@ use indexmap::IndexSet;
 use rankscope_format::records::{Module, SourceFrame, Symbols};
 use rayon::prelude::*;
 
-use crate::profile::{Code, Place, Source};
-use crate::{Profile, text};
+use crate::model::{Code, Place, Profile, Source, VDSO, module_name, offset_name};
 pub use binary::Binary;
 pub use body::{Body, with_hottest_body};
 pub(crate) use demangle::readable;
@@ -26,18 +25,6 @@ struct Named {
     file: Option<String>,
     line: Option<u32>,
 }
-
-pub fn module_name(module: &Module) -> String {
-    text::file_name(&String::from_utf8_lossy(&module.path)).to_owned()
-}
-
-/// The name of code that has no symbol.
-pub fn offset_name(module: &str, address: u64) -> String {
-    if module == VDSO { module.to_owned() } else { format!("{module}+{address:#x}") }
-}
-
-/// The kernel's own code in each process, which is in no file.
-const VDSO: &str = "[vdso]";
 
 /// Names every address in the profile, and returns the names that had to be looked up.
 pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
@@ -58,11 +45,13 @@ pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
             Err(reason) => profile.unnamed.push((module, reason)),
         }
     }
-    found.iter().for_each(|symbols| apply(symbols, code));
+    for symbols in found.iter() {
+        apply(symbols, code);
+    }
     let constructs = profile.jobs.iter().flat_map(|job| &job.ranks).flat_map(|rank| &rank.constructs);
-    constructs
-        .filter_map(|(_, tally)| tally.function.as_ref())
-        .for_each(|name| _ = code.add_function(name, ""));
+    for name in constructs.filter_map(|(_, tally)| tally.function.as_ref()) {
+        code.add_function(name, "");
+    }
     code.name_the_rest();
     // LLVM's runtime opens a region of its own, for helper threads.
     for rank in profile.jobs.iter_mut().flat_map(|job| &mut job.ranks) {

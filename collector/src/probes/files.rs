@@ -117,8 +117,9 @@ fn remember(descriptor: i32, file: Option<File>) {
 pub fn forget(descriptors: RangeInclusive<u32>) {
     let Some(table) = table() else { return };
     let wanted = *descriptors.start() as usize..*descriptors.end() as usize + 1;
-    for index in wanted.start / BLOCK..wanted.end.div_ceil(BLOCK).min(BLOCKS) {
-        let Some(block) = table[index].get() else { continue };
+    for (index, block) in table.iter().enumerate().take(wanted.end.div_ceil(BLOCK)).skip(wanted.start / BLOCK)
+    {
+        let Some(block) = block.get() else { continue };
         for number in wanted.start.max(index * BLOCK)..wanted.end.min((index + 1) * BLOCK) {
             block[number % BLOCK].store(std::ptr::null_mut(), Relaxed);
         }

@@ -87,8 +87,8 @@ fn source_of(cause: &libc::siginfo_t) -> Option<Source> {
         descriptor: c_int,
     }
     match cause.si_code {
-        // SAFETY: see `Poll`.
         POLL_IN | POLL_HUP => {
+            // SAFETY: see `Poll`.
             Some(Source::Event(unsafe { (*std::ptr::from_ref(cause).cast::<Poll>()).descriptor }))
         }
         _ => Timer::sent(cause).then_some(Source::Timer),

@@ -186,8 +186,9 @@ fn linked_elsewhere(
         return None;
     }
     let mut headers_at = |start| {
-        let is_this_one =
-            |headers: &Vec<_>| segments(bias, headers, libc::PT_DYNAMIC).any(|segment| segment.start == dynamic);
+        let is_this_one = |headers: &Vec<_>| {
+            segments(bias, headers, libc::PT_DYNAMIC).any(|segment| segment.start == dynamic)
+        };
         program_headers(start, memory, Hold::Loose).filter(is_this_one)
     };
     if headers_at(bias).is_some() {

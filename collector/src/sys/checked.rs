@@ -55,7 +55,9 @@ impl Memory {
         let to = libc::iovec { iov_base: copy.as_mut_ptr().cast(), iov_len: length };
         let from = libc::iovec { iov_base: address as *mut _, iov_len: length };
         // SAFETY: the kernel writes no more than the copy's length, and checks the source.
-        match unsafe { syscall!(SYS_process_vm_readv, syscall::thread_id(), &raw const to, 1, &raw const from, 1, 0) } {
+        match unsafe {
+            syscall!(SYS_process_vm_readv, syscall::thread_id(), &raw const to, 1, &raw const from, 1, 0)
+        } {
             Ok(copied) => (copied == length).then_some(copy.into()),
             Err(Errno(libc::EFAULT)) => None,
             // A container forbids the call.

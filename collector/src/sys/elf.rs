@@ -107,8 +107,8 @@ impl Object {
     fn tables(&self) -> Tables {
         let mut tables = Tables::default();
         let mut entry = self.dynamic;
-        // SAFETY: the dynamic section, if there is one, ends with `DT_NULL`.
         while let Some(&Dynamic { tag, value }) =
+            // SAFETY: the dynamic section, if there is one, ends with `DT_NULL`.
             unsafe { entry.as_ref() }.filter(|entry| entry.tag != DT_NULL)
         {
             let address = table_address(value, self.bias, self.dynamic as usize);

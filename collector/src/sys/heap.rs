@@ -42,7 +42,7 @@ impl Counted {
     }
 
     fn pack(self) -> u64 {
-        ((self.address / SMALLEST) << Self::COUNT_BITS | self.count % (1 << Self::COUNT_BITS)) as u64
+        (((self.address / SMALLEST) << Self::COUNT_BITS) | (self.count % (1 << Self::COUNT_BITS))) as u64
     }
 }
 

@@ -11,7 +11,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rankscope_analyzer::{export, progress, tables};
+use rankscope_analyzer::base::progress;
+use rankscope_analyzer::{output, views};
 
 pub use files::{Existing, FileSet, Target, protect};
 
@@ -52,7 +53,8 @@ pub fn with_progress<T>(step: &'static str, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();
     }
-    let (started, (alive, ended)) = (Instant::now(), mpsc::channel::<()>());
+    let started = Instant::now();
+    let (alive, ended) = mpsc::channel::<()>();
     let show = move || {
         let mut shown = false;
         while ended.recv_timeout(Duration::from_millis(250)) == Err(RecvTimeoutError::Timeout) {
@@ -83,14 +85,14 @@ pub enum TableFormat {
 }
 
 impl TableFormat {
-    pub fn write(self, table: tables::Table, path: Option<&Path>) -> Result<()> {
+    pub fn write(self, table: views::Table, path: Option<&Path>) -> Result<()> {
         write_to(path, |out| self.encode(table, out))
     }
 
-    pub fn encode(self, table: tables::Table, out: &mut dyn Write) -> io::Result<()> {
+    pub fn encode(self, table: views::Table, out: &mut dyn Write) -> io::Result<()> {
         match self {
-            TableFormat::Csv => export::csv(table, out),
-            TableFormat::Json => export::json(table, out),
+            TableFormat::Csv => output::csv(table, out),
+            TableFormat::Json => output::json(table, out),
         }
     }
 }

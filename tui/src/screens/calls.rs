@@ -1,15 +1,16 @@
 //! The call tree from either end, the flat profile and the flame graph.
 
-use rankscope_analyzer::calls::{self, Direction, Share, Tree};
-use rankscope_analyzer::profile::{FunctionId, Source};
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::{Scope, report};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::calls::{self, Direction, Share, Tree};
+use rankscope_analyzer::model::{FunctionId, Source};
+use rankscope_analyzer::output::Grid;
+use rankscope_analyzer::views::{self, Table};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
 use super::flame::Flame;
 use super::listing::Listing;
-use super::{Action, Keys, Screen, named, top};
+use super::{Action, Keys, Screen, top};
 use crate::command::Command;
 use crate::cursor::{self, Cursor};
 use crate::style;
@@ -52,8 +53,11 @@ impl<'a> Outline<'a> {
 
     /// Unfolds its callers too.
     fn choose(&mut self, node: usize) {
-        std::iter::successors(self.tree.nodes[node].parent, |&node| self.tree.nodes[node].parent)
-            .for_each(|caller| self.open[caller] = true);
+        for caller in
+            std::iter::successors(self.tree.nodes[node].parent, |&node| self.tree.nodes[node].parent)
+        {
+            self.open[caller] = true;
+        }
         self.rows = self.tree.walk(|node| self.open[node]).collect();
         self.cursor.row = self.rows.iter().position(|&(shown, _)| shown == node).unwrap_or(0);
     }
@@ -68,7 +72,8 @@ impl<'a> Outline<'a> {
 
     fn apply(&mut self, command: &Command, scope: &Scope) -> Option<Action> {
         let mut node = self.node()?;
-        let (parent, child) = (self.tree.nodes[node].parent, self.tree.nodes[node].children.first().copied());
+        let parent = self.tree.nodes[node].parent;
+        let child = self.tree.nodes[node].children.first().copied();
         let is_open = self.open[node] && child.is_some();
         match command {
             Command::Right if is_open => node = child?,
@@ -91,7 +96,7 @@ impl<'a> Outline<'a> {
         None
     }
 
-    fn draw(&self, frame: &mut Frame, area: Rect, scope: &Scope) {
+    fn draw(&self, frame: &mut Frame, area: Rect, scope: &Scope<'a>) {
         let marker = |node: usize| match (self.tree.nodes[node].children.is_empty(), self.open[node]) {
             (true, _) => "  ",
             (_, true) => "▾ ",
@@ -100,12 +105,18 @@ impl<'a> Outline<'a> {
         table::draw_window(frame, area, &self.cursor, self.rows.len(), |window| {
             // Deep in the tree, the indent that every row in view has would only crowd out the names.
             let shared = self.rows[window.clone()].iter().map(|row| row.1).min().unwrap_or(0);
-            report::calls::tree(
+            let nodes = &self.rows[window];
+            let table = views::trees::branches(
                 scope,
                 &self.tree,
-                self.rows[window].iter().map(|&(node, depth)| (node, depth - shared)),
-                marker,
-            )
+                nodes.iter().map(|&(node, depth)| (node, depth - shared)),
+            );
+            let mut grid = Grid::new(&table.layout, &table.rows.collect::<Vec<_>>());
+            for (line, &(node, _)) in grid.lines.iter_mut().zip(nodes) {
+                let name = line.last_mut().expect("the function is the last column");
+                name.insert_str(name.len() - name.trim_start().len(), marker(node));
+            }
+            grid
         });
     }
 }
@@ -123,23 +134,20 @@ pub(super) fn next_match(tree: &Tree, scope: &Scope, after: usize, wanted: &str)
 pub struct Calls<'a> {
     scope: Scope<'a>,
     outlines: [Outline<'a>; 2],
-    flat: List,
-    functions: Vec<FunctionId>,
+    flat: List<'a>,
     flame: Flame,
     lines: Vec<Share<'a, Source>>,
     view: usize,
     /// Source, and over that, assembly.
-    listings: Vec<Listing>,
+    listings: Vec<Listing<'a>>,
 }
 
 impl<'a> Calls<'a> {
     pub fn new(scope: Scope<'a>) -> Calls<'a> {
-        let flat = calls::flat(&scope);
         Calls {
             outlines: [Direction::TopDown, Direction::BottomUp]
                 .map(|direction| Outline::new(&scope, direction)),
-            flat: List::new(report::calls::functions(&scope, &flat, usize::MAX)),
-            functions: flat.rows.iter().filter_map(|row| row.id).collect(),
+            flat: List::new(views::functions::functions(&scope)),
             flame: Flame::default(),
             lines: calls::lines(&scope),
             view: 0,
@@ -155,7 +163,7 @@ impl<'a> Calls<'a> {
                 Some(outline.tree.nodes[outline.node().filter(|_| outline.cursor.opens(command))?].function)
             }
             (_, FLAT) => {
-                self.functions.get(self.flat.cursor.row).copied().filter(|_| self.flat.cursor.opens(command))
+                Some(self.flat.subject().filter(|_| self.flat.cursor.opens(command))?.place?.function)
             }
             _ => Some(
                 self.outlines[0].tree.nodes
@@ -178,7 +186,8 @@ impl Screen for Calls<'_> {
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
-        let (sampled, depth) = (self.outlines[0].tree.sampled, self.listings.len());
+        let sampled = self.outlines[0].tree.sampled;
+        let depth = self.listings.len();
         match (command, self.listings.last_mut()) {
             (Command::Back | Command::Left, Some(_)) => _ = self.listings.pop(),
             (Command::Enter, Some(source)) if depth == 1 => {
@@ -191,6 +200,10 @@ impl Screen for Calls<'_> {
                 ));
             }
             (_, Some(listing)) => return listing.apply(command),
+            (Command::Reveal(..), None) => {
+                self.view = FLAT;
+                self.flat.apply(command);
+            }
             (Command::Back, None) => return Some(Action::Leave),
             (Command::View, None) => self.view = (self.view + 1) % VIEWS.len(),
             (&Command::Click(column, 2), None) => {
@@ -215,7 +228,7 @@ impl Screen for Calls<'_> {
         if let Some(listing) = self.listings.last() {
             return listing.draw(frame, area);
         }
-        if self.functions.is_empty() {
+        if self.flat.len() == 0 {
             return table::say(
                 frame,
                 area,
@@ -232,15 +245,18 @@ impl Screen for Calls<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(
-            &self.scope,
-            if !self.listings.is_empty() {
-                "lines"
-            } else if self.view == FLAT {
-                "functions"
-            } else {
-                "graph"
-            },
-        )
+        if let Some(listing) = self.listings.last() {
+            return Some((if self.listings.len() == 1 { "source" } else { "assembly" }, listing.table()?));
+        }
+        let outline = match self.view {
+            FLAT => return Some(("functions", self.flat.table()?)),
+            FLAME => {
+                let tree = &self.outlines[0].tree;
+                return Some(("tree", views::trees::branches(&self.scope, tree, self.flame.nodes(tree))));
+            }
+            view => &self.outlines[view],
+        };
+        let table = views::trees::branches(&self.scope, &outline.tree, outline.rows.iter().copied());
+        Some((if self.view == 0 { "tree" } else { "bottom-up" }, table))
     }
 }

@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 
-use rankscope_analyzer::calls::Tree;
-use rankscope_analyzer::{Scope, text};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::calls::Tree;
+use rankscope_analyzer::base::text;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -29,9 +30,19 @@ impl Flame {
         self.chosen.or(tree.roots.first().copied())
     }
 
+    /// The node that fills the width and all below it, in reading order and with their depths.
+    pub fn nodes(&self, tree: &Tree) -> impl Iterator<Item = (usize, usize)> {
+        let mut from_root =
+            tree.walk(|_| true).skip_while(|&(node, _)| self.root.is_some_and(|root| root != node));
+        let first = from_root.next();
+        let root_depth = first.filter(|_| self.root.is_some()).map(|(_, depth)| depth);
+        first.into_iter().chain(from_root.take_while(move |&(_, depth)| Some(depth) > root_depth))
+    }
+
     pub fn apply(&mut self, command: &Command, tree: &Tree, scope: &Scope) -> Option<Action> {
         let node = self.node(tree)?;
-        let (parent, children) = (tree.nodes[node].parent, &tree.nodes[node].children);
+        let parent = tree.nodes[node].parent;
+        let children = &tree.nodes[node].children;
         let siblings = parent.map_or(&tree.roots, |parent| &tree.nodes[parent].children);
         let place = siblings.iter().position(|&sibling| sibling == node)?;
         match *command {
@@ -61,7 +72,8 @@ impl Flame {
         let (Some(chosen), [caption, area], code) = (self.node(tree), top(area, 1), scope.code()) else {
             return;
         };
-        let (name, time) = (code.name(tree.nodes[chosen].function), tree.nodes[chosen].total.sum);
+        let name = code.name(tree.nodes[chosen].function);
+        let time = tree.nodes[chosen].total.sum;
         let figures =
             format!("{}, {}", text::percent(time as f64 / tree.sampled.max(1) as f64), scope.weight(time));
         frame.render_widget(
@@ -85,10 +97,8 @@ impl Flame {
             let node = &tree.nodes[flame.node];
             let [left, right] = [flame.start, flame.start + node.total.sum]
                 .map(|edge| ((edge as f64 * scale).round() as u16).min(area.width));
-            let (place, room) = (
-                Rect::new(area.x + left, area.y + (flame.depth - first) as u16, right - left, 1),
-                usize::from(right - left).saturating_sub(1),
-            );
+            let place = Rect::new(area.x + left, area.y + (flame.depth - first) as u16, right - left, 1);
+            let room = usize::from(right - left).saturating_sub(1);
             let ink = match code.module_name(node.function) {
                 "MPI" => style::MPI,
                 "" => style::NOTHING,

@@ -1,7 +1,10 @@
 //! A function's annotated source or assembly.
 
-use rankscope_analyzer::profile::FunctionId;
-use rankscope_analyzer::{Scope, calls, report, text};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::calls;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::model::FunctionId;
+use rankscope_analyzer::views::{self, Table};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
@@ -12,21 +15,21 @@ use crate::command::Command;
 use crate::cursor::Cursor;
 use crate::table::{self, List};
 
-pub struct Listing {
+pub struct Listing<'a> {
     pub function: FunctionId,
     title: String,
     note: Option<String>,
-    list: List,
+    list: List<'a>,
     hottest: usize,
 }
 
-impl Listing {
+impl<'a> Listing<'a> {
     pub fn new(
         scope: &Scope,
         function: FunctionId,
         listing: Result<calls::Listing, String>,
         sampled: u64,
-    ) -> Listing {
+    ) -> Listing<'a> {
         let listing =
             listing.unwrap_or_else(|reason| calls::Listing { warning: Some(reason), ..Default::default() });
         let hottest = listing
@@ -35,9 +38,7 @@ impl Listing {
             .enumerate()
             .max_by_key(|(_, row)| (row.total, row.own))
             .map_or(0, |(at, _)| at);
-        let mut list = List::new(
-            report::listings::grid(scope, listing.rows.iter().map(Some), sampled).without_empty_columns(),
-        );
+        let mut list = List::new(views::listings::table(scope, listing.rows, sampled));
         list.cursor = Cursor::at(hottest);
         Listing {
             function,
@@ -55,6 +56,10 @@ impl Listing {
         (!self.list.apply(command)).then_some(Action::NotFound)
     }
 
+    pub fn table(&self) -> Option<Table<'_>> {
+        self.list.table()
+    }
+
     pub fn draw(&self, frame: &mut Frame, area: Rect) {
         let [title, rest] = top(area, 1);
         frame.render_widget(
@@ -63,7 +68,9 @@ impl Listing {
             title,
         );
         let [note, list] = top(rest, if self.note.is_some() { 3 } else { 1 });
-        self.note.iter().for_each(|text| table::say(frame, note, &format!("Note: {text}.")));
+        if let Some(text) = &self.note {
+            table::say(frame, note, &format!("Note: {text}."));
+        }
         if self.list.len() > 0 {
             self.list.draw(frame, list, true);
         }

@@ -2,17 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 
-use rankscope_analyzer::report::traffic::SHADES;
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::traffic::heat::{Heat, Measure, Pairs};
-use rankscope_analyzer::{Scope, text, traffic};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::traffic;
+use rankscope_analyzer::analysis::traffic::heat::{Heat, Measure, Pairs};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::views::traffic::{MATRIX, SHADES};
+use rankscope_analyzer::views::{self, Table};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::{Action, Keys, Screen, job_label, largest_job, named, top};
+use super::{Action, Keys, Screen, job_label, largest_job, top};
 use crate::command::Command;
 use crate::{style, table};
 
@@ -44,7 +46,8 @@ impl<'a> Matrix<'a> {
     pub fn new(scope: &Scope<'a>) -> Matrix<'a> {
         let scope = largest_job(scope);
         let job = scope.jobs().next().map(|(_, job)| job);
-        let (ranks, first) = (job.map_or(1, |job| job.ranks.len() as u32), traffic::all_pairs(&scope).next());
+        let ranks = job.map_or(1, |job| job.ranks.len() as u32);
+        let first = traffic::all_pairs(&scope).next();
         Matrix {
             has_traffic: first.is_some(),
             pairs: Pairs::of(&scope),
@@ -76,11 +79,11 @@ impl<'a> Matrix<'a> {
 
     fn panel(&self, heat: &Heat, (row, column): (usize, usize)) -> Vec<Line<'static>> {
         let ranks = |first: u32, cell: usize| {
-            let (start, end) =
-                (first + cell as u32 * heat.step, first + self.span.min((cell as u32 + 1) * heat.step) - 1);
+            let start = first + cell as u32 * heat.step;
+            let end = first + self.span.min((cell as u32 + 1) * heat.step) - 1;
             if start == end { format!("rank {start}") } else { format!("ranks {start}-{end}") }
         };
-        let unmeasured = self.view == 1 && self.scope.profile.messages_uncounted;
+        let unmeasured = self.view == 1 && !self.scope.profile.origin.counts_messages();
         let value = heat.cells[row * heat.side + column]
             .map_or(if unmeasured { "not measured" } else { "nothing" }.into(), |value| self.show(value));
         let scale = (1..=4).filter(|_| heat.greatest > 0.0).map(|level| {
@@ -115,7 +118,8 @@ impl Screen for Matrix<'_> {
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
-        let ((area, height, step), (row, column)) = (self.cells.get(), self.chosen);
+        let (area, height, step) = self.cells.get();
+        let (row, column) = self.chosen;
         let (row, column) = match *command {
             Command::Up => (row.saturating_sub(step), column),
             Command::Down => (row + step, column),
@@ -143,16 +147,13 @@ impl Screen for Matrix<'_> {
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
         if !self.has_traffic {
-            return table::say(
-                frame,
-                area,
-                "No point-to-point messages were measured. Collectives are on the MPI screen.",
-            );
+            return table::say(frame, area, MATRIX.when_empty);
         }
         let [choices, rest] = top(area, 2);
         frame.render_widget(style::choices(VIEWS, self.view), choices);
         let room = rest.height.min(rest.width.saturating_sub(MARGIN + PANEL + 2) / 2).max(1);
-        let (window, mut cache) = ((self.corner, self.span, room.into(), self.view), self.heat.borrow_mut());
+        let window = (self.corner, self.span, room.into(), self.view);
+        let mut cache = self.heat.borrow_mut();
         cache.take_if(|cached| cached.0 != window);
         let (_, heat) = cache.get_or_insert_with(|| {
             (window, self.pairs.heat(self.corner, self.span, room.into(), MEASURES[self.view]))
@@ -202,6 +203,11 @@ impl Screen for Matrix<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(&self.scope, "matrix")
+        let senders = self.corner.0..self.corner.0 + self.span;
+        let receivers = self.corner.1..self.corner.1 + self.span;
+        let in_view = views::traffic::in_order(&self.scope).filter(move |pair| {
+            senders.contains(&pair.source.number) && receivers.contains(&pair.destination)
+        });
+        self.has_traffic.then(|| (MATRIX.id, views::traffic::pairs(&self.scope, in_view).build()))
     }
 }

@@ -9,22 +9,24 @@ mod ranks;
 mod timeline;
 
 use rankscope_analyzer::Scope;
-use rankscope_analyzer::profile::Rank;
-use rankscope_analyzer::tables::{self, Table};
+use rankscope_analyzer::model::{JobId, Rank, Seat};
+use rankscope_analyzer::views::table::Subject;
+use rankscope_analyzer::views::{Tab, Table};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 
 use crate::command::Command;
 
 /// What a screen asks of the browser.
+#[derive(Clone)]
 pub enum Action {
     NotFound,
     /// There is nothing to go back to on this screen.
     Leave,
-    /// These jobs and ranks, and then this screen.
-    Choose(Vec<(u32, u32)>, usize),
-    /// That screen afresh, after these commands.
-    Open(usize, Vec<Command>),
+    /// These ranks, and then this screen.
+    Choose(Vec<Seat>, Tab),
+    /// The view with this id, at the row that is about this.
+    Reveal(&'static str, Subject),
 }
 
 pub type Keys = &'static [(&'static str, &'static str)];
@@ -40,43 +42,31 @@ pub trait Screen: Send {
 
 pub type Maker = for<'a> fn(&[Scope<'a>]) -> Box<dyn Screen + 'a>;
 
-pub const OVERVIEW: usize = 0;
-pub const RANKS: usize = 1;
-const CALLS: usize = 2;
-const MPI: usize = 3;
-const MATRIX: usize = 4;
-const COUNTERS: usize = 5;
-const MORE: usize = 8;
-
+/// In the order of [`Tab`].
 pub const ALL: &[(&str, Maker)] = &[
     ("Overview", |scopes| Box::new(overview::Overview::new(scopes[0].clone()))),
     ("Ranks", |scopes| Box::new(ranks::Ranks::new(scopes[0].clone()))),
     ("Calls", |scopes| Box::new(calls::Calls::new(scopes[0].clone()))),
-    ("MPI", |scopes| Box::new(pages::mpi(scopes[0].clone()))),
+    ("MPI", |scopes| Box::new(pages::of_tab(&scopes[0], Tab::Mpi))),
     ("Matrix", |scopes| Box::new(matrix::Matrix::new(&scopes[0]))),
-    ("Counters", |scopes| Box::new(pages::counters(scopes[0].clone()))),
+    ("Counters", |scopes| Box::new(pages::of_tab(&scopes[0], Tab::Counters))),
     ("Phases", |scopes| Box::new(phases::Phases::new(&scopes[0]))),
     ("Timeline", |scopes| Box::new(timeline::Timeline::new(&scopes[0]))),
-    ("More", |scopes| Box::new(pages::more(scopes[0].clone()))),
+    ("More", |scopes| Box::new(pages::of_tab(&scopes[0], Tab::More))),
 ];
 
 pub const COMPARING: &[(&str, Maker)] = &[("Differences", |scopes| Box::new(pages::differences(scopes)))];
 
-fn named<'s>(scope: &'s Scope, name: &'static str) -> Option<(&'static str, Table<'s>)> {
-    Some((name, tables::named(name)?(scope).ok()?))
-}
-
-fn choose(ranks: &[&Rank], screen: usize) -> Option<Action> {
-    Some(Action::Choose(
-        itertools::sorted(ranks.iter().map(|rank| (rank.job, rank.number))).collect(),
-        screen,
-    ))
+fn choose(ranks: &[&Rank], tab: Tab) -> Option<Action> {
+    Some(Action::Choose(itertools::sorted(ranks.iter().map(|rank| rank.seat())).collect(), tab))
 }
 
 /// For a screen that shows one job: the one with most ranks.
 fn largest_job<'a>(scope: &Scope<'a>) -> Scope<'a> {
-    let job =
-        scope.jobs().min_by_key(|(_, job)| std::cmp::Reverse(job.ranks.len())).map_or(0, |(job, _)| job);
+    let job = scope
+        .jobs()
+        .min_by_key(|(_, job)| std::cmp::Reverse(job.ranks.len()))
+        .map_or(JobId(0), |(job, _)| job);
     scope.of_job(job)
 }
 

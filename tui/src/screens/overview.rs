@@ -1,15 +1,18 @@
 //! What to change first, the run in a few lines, and where its time goes.
 
-use rankscope_analyzer::findings::{self, Evidence};
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::{Scope, calls, efficiency, health, overview, report, text, whereabouts};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::advice::{findings, health};
+use rankscope_analyzer::analysis::groups::Split;
+use rankscope_analyzer::analysis::{efficiency, overview, whereabouts};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::views::{self, Tab, Table};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::{Action, Keys, Screen, named, pages, top};
+use super::{Action, Keys, Screen, top};
 use crate::command::Command;
 use crate::style;
 use crate::table::List;
@@ -23,26 +26,23 @@ const MOST_PLACES: usize = 6;
 struct Lead {
     label: &'static str,
     text: String,
-    ranks: Vec<(u32, u32)>,
-    screen: usize,
-    commands: Vec<Command>,
+    /// The id of the view that it is a row of.
+    view: &'static str,
+    action: Action,
 }
 
 pub struct Overview<'a> {
     scope: Scope<'a>,
     leads: Vec<Lead>,
     facts: Vec<(&'static str, String)>,
-    split: [u64; 3],
-    functions: List,
-    names: Vec<&'a str>,
+    split: Split,
+    /// Or with no samples, the MPI routines.
+    functions: List<'a>,
+    functions_view: &'static str,
     /// The chosen lead, or `None` while a function is chosen.
     lead: Option<usize>,
     /// The lead on each line, as last drawn.
     lines: std::cell::RefCell<Vec<Option<usize>>>,
-}
-
-fn show_function(name: &str) -> Vec<Command> {
-    vec![Command::View, Command::View, Command::Bottom, Command::Search(name.into())]
 }
 
 fn leads(scope: &Scope) -> Vec<Lead> {
@@ -53,39 +53,27 @@ fn leads(scope: &Scope) -> Vec<Lead> {
         .map(|(_, place)| Lead {
             label: "Stuck",
             text: place.to_string(),
-            ranks: place.ranks.iter().map(|rank| (rank.job, rank.number)).collect(),
-            screen: super::CALLS,
-            commands: Vec::new(),
+            view: "whereabouts",
+            action: Action::Choose(place.ranks.iter().map(|rank| rank.seat()).collect(), Tab::Calls),
         });
-    let findings = findings::findings(scope).into_iter().map(|finding| {
-        let (screen, commands) = match finding.evidence {
-            Evidence::Ranks => (super::RANKS, Vec::new()),
-            Evidence::Functions => (
-                super::CALLS,
-                show_function(finding.place.map_or("", |place| scope.code().name(place.function))),
-            ),
-            Evidence::Mpi => (super::MPI, vec![Command::View; 2]),
-            Evidence::Waits => (super::MPI, vec![Command::View; pages::WAITS]),
-            Evidence::Matrix => (super::MATRIX, Vec::new()),
-            Evidence::OpenMp => (super::MORE, Vec::new()),
-            Evidence::Files => (super::MORE, vec![Command::View]),
-            Evidence::Processes => (super::MORE, vec![Command::View; 2]),
-            Evidence::Counters => (super::COUNTERS, Vec::new()),
-        };
-        Lead {
-            label: "Finding",
-            text: report::structure::finding(&finding),
-            ranks: Vec::new(),
-            screen,
-            commands,
-        }
+    let findings = findings::findings(scope).into_iter().map(|finding| Lead {
+        label: "Finding",
+        text: finding.describe(),
+        view: "findings",
+        action: Action::Reveal(finding.view, views::findings::subject(&finding)),
     });
     places.chain(findings).collect()
 }
 
 impl<'a> Overview<'a> {
     pub fn new(scope: Scope<'a>) -> Overview<'a> {
-        let (leads, flat) = (leads(&scope), calls::flat(&scope));
+        let leads = leads(&scope);
+        let mut functions = List::new(views::functions::functions(&scope));
+        let mut functions_view = "functions";
+        if functions.len() == 0 {
+            functions = List::new(views::mpi::routines(&scope));
+            functions_view = "mpi";
+        }
         let known = efficiency::all_factors(&super::largest_job(&scope))
             .into_iter()
             .filter(|factor| factor.depth == 0 || !factor.name.starts_with("openmp"));
@@ -100,9 +88,9 @@ impl<'a> Overview<'a> {
             Some(("Efficiency", itertools::join(known, ", "))).filter(|(_, factors)| !factors.is_empty());
         let notes = health::notes(&scope)
             .into_iter()
-            .filter(|note| !health::MINOR.contains(&note.problem))
+            .filter(|note| !note.problem.is_minor())
             .map(|note| ("Note", note.text));
-        let healthy = leads.is_empty().then(|| ("Findings", report::structure::NO_FINDINGS.into()));
+        let healthy = leads.is_empty().then(|| ("Findings", findings::NONE.into()));
         Overview {
             facts: healthy
                 .into_iter()
@@ -110,13 +98,9 @@ impl<'a> Overview<'a> {
                 .chain(overview::overview(&scope).facts)
                 .chain(notes)
                 .collect(),
-            split: report::ranks::split(&scope.ranks),
-            functions: List::new(if flat.sampled > 0 {
-                report::calls::functions(&scope, &flat, usize::MAX)
-            } else {
-                report::mpi::routines(&scope, usize::MAX)
-            }),
-            names: flat.rows.iter().filter(|row| row.id.is_some()).map(|row| row.name).collect(),
+            split: Split::of(&scope.ranks).unwrap_or_default(),
+            functions,
+            functions_view,
             lead: (!leads.is_empty()).then_some(0),
             lines: Default::default(),
             leads,
@@ -125,11 +109,9 @@ impl<'a> Overview<'a> {
     }
 
     fn open(&self) -> Option<Action> {
-        Some(match self.lead.map(|lead| &self.leads[lead]) {
-            Some(lead) if lead.ranks.is_empty() => Action::Open(lead.screen, lead.commands.clone()),
-            Some(lead) => Action::Choose(lead.ranks.clone(), lead.screen),
-            None if self.names.is_empty() => Action::Open(super::MPI, Vec::new()),
-            None => Action::Open(super::CALLS, show_function(self.names.get(self.functions.cursor.row)?)),
+        Some(match self.lead {
+            Some(lead) => self.leads[lead].action.clone(),
+            None => Action::Reveal(self.functions_view, self.functions.subject().unwrap_or_default()),
         })
     }
 }
@@ -179,7 +161,8 @@ impl Screen for Overview<'_> {
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
-        let (mut lines, mut owners) = (Vec::new(), Vec::new());
+        let mut lines = Vec::new();
+        let mut owners = Vec::new();
         for (index, lead) in self.leads.iter().enumerate() {
             lines.extend(
                 labelled(lead.label, &lead.text, area.width)
@@ -187,11 +170,11 @@ impl Screen for Overview<'_> {
             );
             owners.resize(lines.len(), Some(index));
         }
-        let whole: u64 = self.split.iter().sum();
-        if self.split[0] < whole {
+        let whole = self.split.total();
+        if self.split.compute < whole {
             let shares = [(style::COMPUTE, "compute"), (style::MPI, "MPI"), (style::IO, "I/O")]
                 .into_iter()
-                .zip(self.split)
+                .zip([self.split.compute, self.split.mpi, self.split.io])
                 .filter(|(_, time)| *time > 0);
             let legend: Line = shares
                 .flat_map(|((ink, name), time)| {
@@ -251,15 +234,8 @@ impl Screen for Overview<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(
-            &self.scope,
-            if self.lead.is_some() {
-                "findings"
-            } else if self.names.is_empty() {
-                "mpi"
-            } else {
-                "functions"
-            },
-        )
+        let Some(lead) = self.lead else { return Some((self.functions_view, self.functions.table()?)) };
+        let view = views::named(self.leads[lead].view)?;
+        Some((view.id, view.table?(&self.scope).ok()?))
     }
 }

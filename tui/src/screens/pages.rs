@@ -1,177 +1,74 @@
 //! Screens that are a few tables, one at a time.
 
-use rankscope_analyzer::compare::{Change, Comparison};
-use rankscope_analyzer::counters::{self, Metrics};
-use rankscope_analyzer::report::{self, Grid};
-use rankscope_analyzer::tables::{self, Table};
-use rankscope_analyzer::trace::waits;
-use rankscope_analyzer::{Scope, ensemble, health, regions};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::advice::compare::Comparison;
+use rankscope_analyzer::base::{Result, text};
+use rankscope_analyzer::views::{self, Tab, Table, VIEWS, View};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
-use super::{Action, Keys, Screen, named, top};
+use super::{Action, Keys, Screen, top};
 use crate::command::Command;
 use crate::style;
 use crate::table::{self, List};
 
-const ALL: usize = usize::MAX;
-const NO_MPI: &str = "No MPI calls were measured. Put \"rankscope run --\" before an mpirun line.";
-/// The place of the waits among the pages of `mpi`.
-pub const WAITS: usize = 3;
-
-struct Page {
+struct Page<'a> {
     title: &'static str,
-    /// What `e` writes.
-    table: &'static str,
-    list: List,
-    /// Shown above the table, or with no rows, in its place.
+    id: &'static str,
+    /// `None` where there is no table to be had.
+    list: Option<List<'a>>,
+    /// Shown above the table, or in its place.
     note: String,
-    changes: Option<Vec<Change>>,
 }
 
-fn page(title: &'static str, table: &'static str, grid: Grid, absent: &str) -> Page {
-    Page {
-        title,
-        table,
-        note: if grid.rows.is_empty() { absent.into() } else { String::new() },
-        list: List::new(grid),
-        changes: None,
+impl<'a> Page<'a> {
+    fn new(
+        title: &'static str,
+        id: &'static str,
+        table: Result<Table<'a>>,
+        note: String,
+        when_empty: &str,
+    ) -> Page<'a> {
+        match table.map(List::new) {
+            Ok(list) if list.len() > 0 => Page { title, id, list: Some(list), note },
+            Ok(_) => Page { title, id, list: None, note: when_empty.into() },
+            Err(lack) => Page { title, id, list: None, note: text::as_sentence(&lack.to_string()) },
+        }
     }
 }
 
 pub struct Pages<'a> {
-    scopes: Vec<Scope<'a>>,
-    pages: Vec<Page>,
+    pages: Vec<Page<'a>>,
     current: usize,
 }
 
-pub fn mpi(scope: Scope) -> Pages {
-    let waits = waits::waits(&scope);
-    let pages = vec![
-        page("Routines", "mpi", report::mpi::routines(&scope, ALL), NO_MPI),
-        page("Sizes", "mpi-sizes", report::mpi::sizes(&scope, ALL), NO_MPI),
-        page("Call sites", "mpi-sites", report::mpi::sites(&scope, ALL), NO_MPI),
-        page(
-            "Waits",
-            "waits",
-            report::trace::waits_grid(&scope, waits.as_deref().unwrap_or_default(), ALL),
-            if waits.is_ok() { report::trace::NO_WAITS } else { report::NO_TRACE },
-        ),
-        page(
-            "Critical path",
-            "critical-path",
-            report::trace::critical_path_grid(&scope, ALL),
-            report::NO_TRACE,
-        ),
-    ];
-    Pages { scopes: vec![scope], pages, current: 0 }
-}
-
-pub fn counters(scope: Scope) -> Pages {
-    const UNMARKED: &str = "The program marked no regions. \"rankscope flags --help\" says how to.";
-    let metrics = Metrics::new(&scope.profile.formulas);
-    let (whole, marked): (Vec<_>, Vec<_>) = counters::summed(&scope.ranks)
-        .into_iter()
-        .partition(|(region, _)| [counters::RUN, counters::COMPUTE].contains(region));
-    let mut pages = vec![
-        page("Counters", "stat", report::counters::grid(&metrics, &whole), "Nothing was counted."),
-        page(
-            "By rank",
-            "counters",
-            report::counters::spread_grid(
-                &scope,
-                &metrics,
-                whole.last().map_or(counters::RUN, |last| last.0),
-            ),
-            "Nothing was counted.",
-        ),
-        page(
-            "Regions",
-            "regions",
-            report::regions::grid(&scope, &regions::over_ranks(&scope), ALL),
-            UNMARKED,
-        ),
-        page("Their counters", "metrics", report::counters::by_region(&metrics, &marked), UNMARKED),
-        page("Usage", "stat", report::counters::usage(&scope), "No process was measured."),
-    ];
-    let missing = health::notes(&scope)
-        .into_iter()
-        .filter(|note| note.problem == "no_hardware_counters")
-        .map(|note| note.text);
-    pages[0].note += &itertools::join(
-        whole
-            .last()
-            .into_iter()
-            .flat_map(|(_, reading)| report::counters::suggestions(&metrics, reading))
-            .chain(missing),
-        ". ",
-    );
-    Pages { scopes: vec![scope], pages, current: 0 }
-}
-
-pub fn more(scope: Scope) -> Pages {
-    let notes = health::notes(&scope)
-        .into_iter()
-        .flat_map(|note| (0..).zip(rankscope_analyzer::text::wrap(&note.text, 74)));
-    let mut processes = page(
-        "Processes",
-        "processes",
-        report::resources::processes("command", ensemble::processes(&scope), ALL),
-        "No process was measured.",
-    );
-    processes.note.extend(ensemble::ensemble(&scope).map(|found| {
-        format!(
-            "{}. Cores in use: {}",
-            report::resources::describe(&found),
-            report::resources::cores_over_time(&found).replace(' ', "\u{A0}")
-        )
-    }));
-    let pages = vec![
-        page("OpenMP", "openmp", report::resources::openmp(&scope, ALL), report::NO_OPENMP),
-        page("Files", "io", report::resources::files(&scope, ALL), report::NO_FILES),
-        processes,
-        page("Jobs", "jobs", report::resources::jobs(&scope, ALL), NO_MPI),
-        page(
-            "Health",
-            "health",
-            Grid::new(&["<what was not measured, or not exactly"])
-                .with(notes, ALL, |(at, line)| vec![format!("{} {line}", if at == 0 { "-" } else { " " })]),
-            "Everything asked for was measured.",
-        ),
-    ];
-    Pages { scopes: vec![scope], pages, current: 0 }
+/// A page for each view that names this screen.
+pub fn of_tab<'a>(scope: &Scope<'a>, tab: Tab) -> Pages<'a> {
+    let page = |view: &&View| match view.screen {
+        views::Screen::Page(own, title) if own == tab => {
+            Some(Page::new(title, view.id, view.table?(scope), (view.note)(scope), view.when_empty))
+        }
+        _ => None,
+    };
+    Pages { pages: VIEWS.iter().filter_map(page).collect(), current: 0 }
 }
 
 pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
+    use views::compare::{NO_DATA, basis, changes, scaling};
+    let runs = |table| Page::new("Runs", "scaling", table, String::new(), NO_DATA);
     let pages = match Comparison::new(scopes, false) {
-        Err(error) => vec![page("Runs", "", Grid::default(), &error.to_string())],
+        Err(error) => vec![runs(Err(error))],
         Ok(comparison) => {
-            let changes = |title, table, changes: Vec<Change>| {
-                let page = page(
-                    title,
-                    table,
-                    report::compare::changes(table, &changes, ALL),
-                    "These runs have no such data.",
-                );
-                Page {
-                    note: if changes.is_empty() { page.note } else { report::compare::basis(&comparison) },
-                    changes: Some(changes),
-                    ..page
-                }
-            };
+            let page = |title, table| Page::new(title, "changes", Ok(table), basis(&comparison), NO_DATA);
             vec![
-                changes("Functions", "function", comparison.functions()),
-                page("Runs", "scaling", report::compare::scaling(&comparison), ""),
-                changes("MPI", "routine", comparison.mpi()),
-                changes("Phases", "phase", comparison.phases()),
+                page("Functions", changes("function", comparison.functions())),
+                runs(Ok(scaling(&comparison))),
+                page("MPI", changes("routine", comparison.mpi())),
+                page("Phases", changes("phase", comparison.phases())),
             ]
         }
     };
-    Pages {
-        scopes: scopes.to_vec(),
-        current: pages.iter().position(|page| page.list.len() > 0).unwrap_or(0),
-        pages,
-    }
+    Pages { current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0), pages }
 }
 
 impl Screen for Pages<'_> {
@@ -189,31 +86,31 @@ impl Screen for Pages<'_> {
                     style::choice_at(self.pages.iter().map(|page| page.title), column).unwrap_or(self.current)
             }
             Command::Back => return Some(Action::Leave),
-            _ => return (!self.pages[self.current].list.apply(command)).then_some(Action::NotFound),
+            _ => {
+                if let Command::Reveal(view, _) = *command {
+                    self.current = self.pages.iter().position(|page| page.id == view)?;
+                }
+                let list = self.pages[self.current].list.as_mut()?;
+                return (!list.apply(command)).then_some(Action::NotFound);
+            }
         }
         None
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
-        let (page, [choices, rest]) = (&self.pages[self.current], top(area, 2));
+        let page = &self.pages[self.current];
+        let [choices, rest] = top(area, 2);
         frame.render_widget(style::choices(self.pages.iter().map(|page| page.title), self.current), choices);
-        let lines =
-            rankscope_analyzer::text::wrap(&page.note, usize::from(area.width).saturating_sub(2)).len();
+        let lines = text::wrap(&page.note, usize::from(area.width).saturating_sub(2)).len();
         let [note, list] = top(rest, if page.note.is_empty() { 0 } else { lines as u16 + 1 });
         table::say(frame, note, &page.note);
-        if page.list.len() > 0 {
-            page.list.draw(frame, list, true);
+        if let Some(rows) = &page.list {
+            rows.draw(frame, list, true);
         }
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        let page = Some(&self.pages[self.current]).filter(|page| page.list.len() > 0)?;
-        match (&page.changes, page.table) {
-            (Some(changes), first) => Some(("changes", tables::compare::changes(first, changes.clone()))),
-            (None, "scaling") => {
-                Some(("scaling", tables::compare::scaling(&Comparison::new(&self.scopes, false).ok()?)))
-            }
-            (None, name) => named(&self.scopes[0], name),
-        }
+        let page = &self.pages[self.current];
+        Some((page.id, page.list.as_ref()?.table()?))
     }
 }

@@ -1,13 +1,16 @@
 //! The phases: their figures, their bursts as a scatter plot, and a strip over time for each rank.
 
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::{Scope, phases, report, text};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::phases;
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::views::phases::PHASES;
+use rankscope_analyzer::views::{self, Table};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::{Action, Keys, Screen, job_label, largest_job, named, top};
+use super::{Action, Keys, Screen, job_label, largest_job, top};
 use crate::command::Command;
 use crate::style;
 use crate::table::{self, List};
@@ -19,10 +22,9 @@ const MARGIN: u16 = 10;
 type Point = (f64, f64, usize);
 
 pub struct Phases<'a> {
-    scope: Scope<'a>,
     found: Option<phases::Phases<'a>>,
     prose: String,
-    list: List,
+    list: List<'a>,
     points: Vec<Point>,
     /// Across the plot is IPC, and not time.
     by_ipc: bool,
@@ -56,22 +58,20 @@ impl<'a> Phases<'a> {
         Phases {
             prose: found
                 .as_ref()
-                .map(|found| report::structure::describe_phases(&scope, found) + &job_label(&scope))
+                .map(|found| views::phases::describe(&scope, found) + &job_label(&scope))
                 .unwrap_or_default(),
-            list: List::new(
-                found.as_ref().map(|found| report::structure::phases_grid(&scope, found)).unwrap_or_default(),
-            ),
+            list: List::new(views::phases::table(&scope, found.as_slice())),
             points: pieces().step_by(step).filter_map(point).collect(),
             by_ipc,
             span,
             found,
-            scope,
         }
     }
 
     fn draw_plot(&self, frame: &mut Frame, area: Rect) {
         let [plot, axis] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(area);
-        let (width, height) = (plot.width.saturating_sub(MARGIN + 1), plot.height);
+        let width = plot.width.saturating_sub(MARGIN + 1);
+        let height = plot.height;
         if width == 0 || height < 2 || self.points.is_empty() {
             return;
         }
@@ -80,11 +80,10 @@ impl<'a> Phases<'a> {
         });
         // At least a factor of four, so that the noise of one phase does not fill the plot.
         let margin = (4f64.ln() - (bounds.2 - bounds.1)).max(0.0) / 2.0;
-        let (right, low, high) = (
-            if self.by_ipc { bounds.0.ceil() } else { self.span.1.saturating_sub(self.span.0) as f64 },
-            bounds.1 - margin,
-            bounds.2 + margin,
-        );
+        let right =
+            if self.by_ipc { bounds.0.ceil() } else { self.span.1.saturating_sub(self.span.0) as f64 };
+        let low = bounds.1 - margin;
+        let high = bounds.2 + margin;
         let label = |line: u16| {
             if line == 0 || line == height - 1 || line == height / 2 {
                 text::mean_time((high - (high - low) * f64::from(line) / f64::from(height - 1)).exp())
@@ -105,10 +104,8 @@ impl<'a> Phases<'a> {
             .filter(|point| point.2 != chosen)
             .chain(self.points.iter().filter(|point| point.2 == chosen))
         {
-            let (x, y) = (
-                ((across / right).min(1.0) * f64::from(width - 1)).round() as u16,
-                ((high - up) / (high - low) * f64::from(height - 1)).round() as u16,
-            );
+            let x = ((across / right).min(1.0) * f64::from(width - 1)).round() as u16;
+            let y = ((high - up) / (high - low) * f64::from(height - 1)).round() as u16;
             let mark = style::phase(Some(phase));
             frame.buffer_mut()[(plot.x + MARGIN + x, plot.y + y)]
                 .set_symbol(&mark.content)
@@ -148,11 +145,7 @@ impl Screen for Phases<'_> {
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
         let Some(found) = &self.found else {
-            return table::say(
-                frame,
-                area,
-                "No phases were found. They need computation of 20 µs or more between MPI calls, or samples; with over 128 ranks, only some record it, unless you run with --trace.",
-            );
+            return table::say(frame, area, PHASES.when_empty);
         };
         let [prose, rest] = top(
             area,
@@ -193,6 +186,6 @@ impl Screen for Phases<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(&self.scope, "phases")
+        Some((PHASES.id, self.list.table()?))
     }
 }

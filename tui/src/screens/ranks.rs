@@ -1,51 +1,54 @@
 //! A row and a bar for each rank, sorted by any column, or for each host or kind of rank.
 
 use itertools::Itertools;
-use rankscope_analyzer::profile::Rank;
-use rankscope_analyzer::report::ranks::{self, Column};
-use rankscope_analyzer::report::{self, Grid};
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::{Scope, groups};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::groups::{self, Split};
+use rankscope_analyzer::model::Rank;
+use rankscope_analyzer::output::Grid;
+use rankscope_analyzer::views::cell::{Kind, Value};
+use rankscope_analyzer::views::{self, Tab, Table};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
-use super::{Action, Keys, Screen, choose, named, top};
+use super::{Action, Keys, Screen, choose, top};
 use crate::command::Command;
 use crate::cursor::{self, Cursor};
 use crate::style;
-use crate::table::{self, List};
+use crate::table::{self, List, Sheet};
 
 const VIEWS: [&str; 3] = ["Ranks", "Hosts", "Behaviour"];
 /// With more ranks than this, they are grouped to begin with.
 const MANY: usize = 256;
+const IDS: [&str; 3] = ["ranks", "hosts", "groups"];
 
 struct Grouping<'a> {
-    list: List,
+    list: List<'a>,
     /// Each group's ranks, and its mean rank's times.
-    members: Vec<(Vec<&'a Rank>, [u64; 3])>,
+    members: Vec<(Vec<&'a Rank>, Split)>,
+}
+
+fn split(ranks: &[&Rank]) -> Split {
+    Split::of(ranks).unwrap_or_default()
 }
 
 impl<'a> Grouping<'a> {
-    fn new(grid: Grid, groups: impl Iterator<Item = Vec<&'a Rank>>) -> Grouping<'a> {
-        Grouping {
-            list: List::new(grid),
-            members: groups
-                .map(|ranks| {
-                    let split = ranks::split(&ranks);
-                    (ranks, split)
-                })
-                .collect(),
-        }
+    fn new(table: Table<'a>, groups: impl IntoIterator<Item = Vec<&'a Rank>>) -> Grouping<'a> {
+        let members = groups.into_iter().map(|ranks| {
+            let split = split(&ranks);
+            (ranks, split)
+        });
+        Grouping { list: List::new(table), members: members.collect() }
     }
 }
 
 pub struct Ranks<'a> {
     scope: Scope<'a>,
-    columns: Vec<&'static Column>,
-    /// By column, rising and falling.
-    orders: Vec<[Vec<&'a Rank>; 2]>,
+    /// A row for each of the scope's ranks.
+    sheet: Sheet<'a>,
+    /// The rows by each column that is shown, rising and falling.
+    orders: Vec<[Vec<usize>; 2]>,
     sorted_by: usize,
     falling: bool,
     cursor: Cursor,
@@ -54,47 +57,55 @@ pub struct Ranks<'a> {
     longest: u64,
 }
 
+/// Rising and falling. Ranks without a value come last either way.
+fn orders(sheet: &Sheet, column: usize) -> [Vec<usize>; 2] {
+    let values = sheet.rows.iter().map(|row| row.cells[column].value.clone()).collect_vec();
+    let (mut known, unknown): (Vec<usize>, Vec<usize>) =
+        (0..values.len()).partition(|&row| values[row] != Value::Empty);
+    known.sort_by(|&a, &b| values[a].order(&values[b]));
+    let equals = known.chunk_by(|&a, &b| values[a] == values[b]);
+    let falling = equals.rev().flatten().chain(&unknown).copied().collect();
+    [[known, unknown].concat(), falling]
+}
+
 impl<'a> Ranks<'a> {
     pub fn new(scope: Scope<'a>) -> Ranks<'a> {
-        let (columns, alike) = (ranks::columns(&scope), groups::groups(&scope));
-        let hosts = scope
-            .ranks
-            .iter()
-            .copied()
-            .into_group_map_by(|rank| rank.host.as_deref())
-            .into_values()
-            .sorted_by_key(|ranks| (ranks[0].job, ranks[0].number))
-            .collect_vec();
+        let sheet = Sheet::new(views::ranks::ranks(&scope));
+        let hosts = groups::hosts(&scope);
+        let alike = groups::groups(&scope);
+        let view = match (scope.ranks.len(), hosts.len()) {
+            (..=MANY, _) => 0,
+            (_, 2..) => 1,
+            _ => 2,
+        };
         Ranks {
-            orders: columns
-                .iter()
-                .map(|column| [false, true].map(|falling| ranks::sorted(&scope, column, falling)))
-                .collect(),
+            orders: sheet.columns.shown.iter().map(|shown| orders(&sheet, shown.column)).collect(),
             sorted_by: 0,
             falling: false,
             cursor: Cursor::default(),
-            view: if scope.ranks.len() <= MANY {
-                0
-            } else if hosts.len() > 1 {
-                1
-            } else {
-                2
-            },
+            view,
             groupings: [
-                Grouping::new(ranks::hosts(&hosts), hosts.iter().cloned()),
+                Grouping::new(views::ranks::hosts(hosts.clone()), hosts),
                 Grouping::new(
-                    report::structure::groups_grid(&scope, &alike),
+                    views::ranks::groups(&scope, alike.clone()),
                     alike.into_iter().map(|group| group.ranks),
                 ),
             ],
-            longest: scope.ranks.iter().map(|rank| ranks::split(&[rank]).iter().sum()).max().unwrap_or(0),
-            columns,
+            longest: scope.ranks.iter().map(|rank| split(&[rank]).total()).max().unwrap_or(0),
+            sheet,
             scope,
         }
     }
 
-    fn order(&self) -> &[&'a Rank] {
+    fn order(&self) -> &[usize] {
         self.orders.get(self.sorted_by).map_or(&[], |orders| &orders[usize::from(self.falling)])
+    }
+
+    /// Amounts are most usefully sorted greatest first.
+    fn is_sorted_by_amount(&self) -> bool {
+        let columns = &self.sheet.columns;
+        let column = &columns.columns[columns.shown[self.sorted_by].column];
+        column.kind == Kind::Number && column.name != "rank" && column.name != "job"
     }
 }
 
@@ -108,34 +119,45 @@ impl Screen for Ranks<'_> {
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
-        let count = self.columns.len();
+        let count = self.orders.len();
         match (command, self.view.checked_sub(1).map(|at| &mut self.groupings[at])) {
             (Command::Back, _) => return Some(Action::Leave),
             (Command::View, _) => self.view = (self.view + 1) % VIEWS.len(),
+            (Command::Reveal(_, subject), _) => {
+                let row = self.sheet.find(subject);
+                self.view = 0;
+                self.cursor.row = self.order().iter().position(|&shown| shown == row).unwrap_or(0);
+            }
             (&Command::Click(column, 2), _) => {
                 self.view = style::choice_at(VIEWS, column).unwrap_or(self.view)
             }
             (_, Some(grouping)) if grouping.list.cursor.opens(command) => {
-                return choose(&grouping.members.get(grouping.list.cursor.row)?.0, super::RANKS);
+                return choose(&grouping.members.get(grouping.list.cursor.row)?.0, Tab::Ranks);
             }
             (_, Some(grouping)) => return (!grouping.list.apply(command)).then_some(Action::NotFound),
             _ if count == 0 => {}
             _ if self.cursor.opens(command) => {
-                return choose(&[self.order()[self.cursor.row]], super::OVERVIEW);
+                return choose(&[self.scope.ranks[self.order()[self.cursor.row]]], Tab::Overview);
             }
             (Command::Left | Command::Right, _) => {
                 self.sorted_by =
                     (self.sorted_by + if *command == Command::Left { count - 1 } else { 1 }) % count;
-                (self.falling, self.cursor.row) = (self.columns[self.sorted_by].is_amount(), 0);
+                self.falling = self.is_sorted_by_amount();
+                self.cursor.row = 0;
             }
             (Command::Reverse, _) => (self.falling, self.cursor.row) = (!self.falling, 0),
             (Command::Search(wanted), _) => {
-                let (order, number) =
-                    (&self.orders[self.sorted_by][usize::from(self.falling)], wanted.trim().parse::<u32>());
+                let order = &self.orders[self.sorted_by][usize::from(self.falling)];
+                let number = wanted.trim().parse::<u32>();
                 let is_meant = |row: usize| {
                     number.as_ref().map_or_else(
-                        |_| cursor::contains(order[row].host.as_deref().unwrap_or_default(), wanted),
-                        |&number| order[row].number == number,
+                        |_| {
+                            cursor::contains(
+                                self.scope.ranks[order[row]].host.as_deref().unwrap_or_default(),
+                                wanted,
+                            )
+                        },
+                        |&number| self.scope.ranks[order[row]].number == number,
                     )
                 };
                 return (!self.cursor.search(order.len(), is_meant)).then_some(Action::NotFound);
@@ -169,13 +191,16 @@ impl Screen for Ranks<'_> {
             }
             None => {
                 table::draw_window(frame, figures, &self.cursor, self.order().len(), |window| {
-                    let mut grid = ranks::grid(&self.scope, &self.columns, &self.order()[window], usize::MAX);
+                    let mut grid = Grid::new(
+                        &self.sheet.columns,
+                        self.order()[window].iter().map(|&row| &self.sheet.rows[row]),
+                    );
                     grid.headings[self.sorted_by].push(if self.falling { '▼' } else { '▲' });
                     grid
                 });
                 self.order()[table::window(&self.cursor, self.order().len(), figures)]
                     .iter()
-                    .map(|rank| ranks::split(&[rank]))
+                    .map(|&row| split(&[self.scope.ranks[row]]))
                     .collect()
             }
         };
@@ -186,6 +211,10 @@ impl Screen for Ranks<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(&self.scope, if self.view == 2 { "groups" } else { "ranks" })
+        let table = match self.view.checked_sub(1) {
+            Some(grouping) => self.groupings[grouping].list.table()?,
+            None => self.sheet.table(self.order().iter().copied()),
+        };
+        Some((IDS[self.view], table))
     }
 }

@@ -2,18 +2,20 @@
 
 use std::cell::Cell;
 
-use rankscope_analyzer::phases::{self, Phases};
-use rankscope_analyzer::profile::timeline::{self as model, Lane};
-use rankscope_analyzer::tables::Table;
-use rankscope_analyzer::trace::activity::{self, Activity};
-use rankscope_analyzer::{Scope, report, text, trace};
+use rankscope_analyzer::Scope;
+use rankscope_analyzer::analysis::phases::{self, Phases};
+use rankscope_analyzer::analysis::trace::activity::{self, Activities, Activity};
+use rankscope_analyzer::base::text;
+use rankscope_analyzer::model::timeline::Lane;
+use rankscope_analyzer::model::{Seat, WorldRank};
+use rankscope_analyzer::views::{self, Tab, Table};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use super::{Action, Keys, Screen, job_label, largest_job, named};
+use super::{Action, Keys, Screen, job_label, largest_job};
 use crate::command::Command;
 use crate::cursor::Cursor;
 use crate::{style, table};
@@ -24,7 +26,7 @@ const SHORTEST: u64 = 1000;
 
 pub struct Timeline<'a> {
     scope: Scope<'a>,
-    trace: Option<&'a model::Timeline>,
+    trace: Option<Activities<'a>>,
     lanes: Vec<&'a Lane>,
     phases: Option<Phases<'a>>,
     whole: (u64, u64),
@@ -41,8 +43,8 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(scope: &Scope<'a>) -> Timeline<'a> {
         let scope = largest_job(scope);
-        let trace = trace::only_trace(&scope, "").ok().inspect(|trace| activity::prepare(trace));
-        let whole = trace.map_or((0, 0), |trace| trace.span());
+        let trace = Activities::of(&scope);
+        let whole = trace.as_ref().map_or((0, 0), |trace| trace.timeline.span());
         let length = whole.1.saturating_sub(whole.0).max(SHORTEST);
         Timeline {
             lanes: scope
@@ -50,7 +52,7 @@ impl<'a> Timeline<'a> {
                 .flat_map(|(job, _)| scope.lanes(job))
                 .filter(|lane| lane.is_main || !lane.calls.is_empty())
                 .collect(),
-            phases: trace.and_then(|_| phases::phases(&scope)),
+            phases: trace.as_ref().and_then(|_| phases::phases(&scope)),
             whole: (whole.0, whole.0 + length),
             begin: whole.0,
             moment: whole.0 + length / 2,
@@ -69,7 +71,7 @@ impl<'a> Timeline<'a> {
     }
 
     /// What the chosen rank is doing at the chosen moment.
-    fn caption(&self, trace: &model::Timeline, lane: &Lane) -> String {
+    fn caption(&self, trace: &Activities, lane: &Lane) -> String {
         let code = self.scope.code();
         let call = |site| {
             format!(
@@ -80,7 +82,7 @@ impl<'a> Timeline<'a> {
                     .unwrap_or_default()
             )
         };
-        let doing = match activity::at(trace, lane, self.moment) {
+        let doing = match trace.at(lane, self.moment) {
             Activity::Untraced => "is not traced".into(),
             Activity::Waiting(site) => format!("waits in {}", call(site)),
             Activity::Calling(site) => format!("is in {}", call(site)),
@@ -91,7 +93,7 @@ impl<'a> Timeline<'a> {
                 phase.map_or("computes".into(), |(at, function)| {
                     format!(
                         "computes phase {}{}",
-                        phases::letter(at),
+                        at + 1,
                         function.map(|function| format!(", {}", code.name(function.0))).unwrap_or_default()
                     )
                 })
@@ -127,14 +129,16 @@ impl Screen for Timeline<'_> {
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
-        let (cell, before) = ((self.length / self.cells.get().max(1)).max(1), self.length);
+        let cell = (self.length / self.cells.get().max(1)).max(1);
+        let before = self.length;
         match *command {
             Command::View => self.view = (self.view + 1) % VIEWS.len(),
             Command::Click(column, 2) => self.view = style::choice_at(VIEWS, column).unwrap_or(self.view),
             Command::Enter => {
+                let rank = WorldRank(self.lanes.get(self.cursor.row)?.rank);
                 return Some(Action::Choose(
-                    vec![(self.scope.ranks.first()?.job, self.lanes.get(self.cursor.row)?.rank)],
-                    super::OVERVIEW,
+                    vec![Seat { job: self.scope.ranks.first()?.job, rank }],
+                    Tab::Overview,
                 ));
             }
             Command::Left => self.moment = self.moment.saturating_sub(2 * cell),
@@ -158,8 +162,8 @@ impl Screen for Timeline<'_> {
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
-        let Some((trace, chosen)) = self.trace.zip(self.lanes.get(self.cursor.row)) else {
-            return table::say(frame, area, report::NO_TRACE);
+        let Some((trace, chosen)) = self.trace.as_ref().zip(self.lanes.get(self.cursor.row)) else {
+            return table::say(frame, area, views::waits::NO_TRACE);
         };
         let [heading, caption, axis, rest] = Layout::vertical([
             Constraint::Length(1),
@@ -174,13 +178,14 @@ impl Screen for Timeline<'_> {
         choices.extend(std::iter::once("    ".into()).chain(if self.view == 0 {
             style::legend(&states)
         } else {
-            vec!["the letters are those of the Phases screen".into()]
+            vec!["the numbers are those of the Phases screen".into()]
         }));
         frame.render_widget(choices, heading);
         frame.render_widget(Line::from(text::clip(&self.caption(trace, chosen), area.width.into())), caption);
         let cells = u64::from(area.width.saturating_sub(MARGIN + 1)).max(1);
         self.cells.set(cells);
-        let (from, to) = (self.seconds(self.begin), self.seconds(self.begin + self.length));
+        let from = self.seconds(self.begin);
+        let to = self.seconds(self.begin + self.length);
         frame.render_widget(
             Line::from(format!(
                 "{:1$}{from}{to:>2$}",
@@ -196,10 +201,8 @@ impl Screen for Timeline<'_> {
             "▼".bold(),
             Rect::new(area.x + column, axis.y.saturating_sub(1), 1, 1).intersection(caption),
         );
-        let (window, height) = (
-            self.cursor.window(self.lanes.len(), rest),
-            (usize::from(rest.height) / self.lanes.len()).clamp(1, 4),
-        );
+        let window = self.cursor.window(self.lanes.len(), rest);
+        let height = (usize::from(rest.height) / self.lanes.len()).clamp(1, 4);
         let mut lines = Vec::new();
         for (index, lane) in window.clone().zip(&self.lanes[window]) {
             let row = self.phase_row(lane);
@@ -215,7 +218,7 @@ impl Screen for Timeline<'_> {
                 if self.view == 1 {
                     return style::phase(row.and_then(|(phases, row)| phases.at(row, moment)));
                 }
-                match activity::at(trace, lane, moment) {
+                match trace.at(lane, moment) {
                     Activity::Untraced => style::NOTHING,
                     Activity::Computing => style::COMPUTE,
                     Activity::Waiting(_) => style::WAIT,
@@ -223,17 +226,11 @@ impl Screen for Timeline<'_> {
                 }
                 .cells(1)
             };
-            let (name, cells) = (
-                Span::from(format!(
-                    "{:>8}",
-                    if lane.is_main {
-                        lane.rank.to_string()
-                    } else {
-                        format!("{}.{}", lane.rank, lane.thread)
-                    }
-                )),
-                (0..cells).map(cell).collect::<Vec<_>>(),
-            );
+            let name = Span::from(format!(
+                "{:>8}",
+                if lane.is_main { lane.rank.to_string() } else { format!("{}.{}", lane.rank, lane.thread) }
+            ));
+            let cells = (0..cells).map(cell).collect::<Vec<_>>();
             lines.push(
                 [if index == self.cursor.row { name.reversed() } else { name }, " ".into()]
                     .into_iter()
@@ -249,6 +246,8 @@ impl Screen for Timeline<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
-        named(&self.scope, "waits")
+        let job = self.trace.as_ref().and(self.scope.ranks.first())?.job;
+        let in_view = self.begin..self.begin + self.length;
+        Some(("calls", views::timeline::calls(&self.scope, job, self.lanes.clone(), in_view)))
     }
 }

@@ -52,7 +52,9 @@ impl Drop for Group<'_> {
 
 impl Communicator {
     pub fn describe(mpi: &Mpi, handle: Handle) -> Option<Communicator> {
-        mpi.is_plausible(handle, mpi.comm_null).then_some(())?;
+        if !mpi.is_plausible(handle, mpi.comm_null) {
+            return None;
+        }
         // SAFETY: each query takes a communicator and a place for an int.
         unsafe {
             let size = answer::<c_int>(|size| mpi.ask.comm_size(handle, size))?;
@@ -79,7 +81,9 @@ impl Communicator {
 
     #[cold]
     fn learn(&mut self, mpi: &Mpi, mut peer: i32) -> Option<u32> {
-        (0..self.peers as i32).contains(&peer).then_some(())?;
+        if !(0..self.peers as i32).contains(&peer) {
+            return None;
+        }
         let _errno = KeepErrno::save();
         // SAFETY: the handles are valid, and the rank is in the group.
         let translated = unsafe {
@@ -110,7 +114,8 @@ impl Communicator {
                     mpi.ask.comm_group(self.handle, group)
                 }
             };
-            let (group, world) = (Group::from(mpi, query)?, lifetime::world_group(mpi)?);
+            let group = Group::from(mpi, query)?;
+            let world = lifetime::world_group(mpi)?;
             let (ranks, mut in_world): (Vec<c_int>, Vec<c_int>) =
                 ((0..size as c_int).collect(), vec![0; size]);
             mpi.ask.group_translate(

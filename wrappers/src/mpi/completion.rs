@@ -185,7 +185,9 @@ impl Completion<'_> {
         }
         let freed = (0..self.before.length)
             .filter(|&index| !settled[index] && self.before.current(mpi, index) == mpi.request_null);
-        freed.for_each(|index| self.settle(index, None));
+        for index in freed {
+            self.settle(index, None);
+        }
     }
 }
 
@@ -202,7 +204,9 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
             {
                 requests::insert(handle, request);
             }
-            before.handle(index).filter(|_| is_tracing()).inspect(|&old| trace::started(call, old, handle));
+            if let Some(old) = before.handle(index).filter(|_| is_tracing()) {
+                trace::started(call, old, handle);
+            }
             requests::update(handle, |request| {
                 let Request::Persistent { volume, started } = request else { return };
                 *started = volume.from_status.then_some(Awaited {
@@ -257,6 +261,8 @@ pub fn free(call: &Call, mpi: &Mpi) -> usize {
         });
     }
     let returned = call.plain();
-    handle.filter(|_| is_tracing()).inspect(|&handle| _ = contain(|| trace::freed(call, handle)));
+    if let Some(handle) = handle.filter(|_| is_tracing()) {
+        contain(|| trace::freed(call, handle));
+    }
     returned.result
 }

@@ -27,7 +27,8 @@ pub fn of(call: &Call) -> Option<File> {
 
 /// A name may start with the kind of file system, as `lustre:out.dat` does.
 fn named(name: &CStr) -> File {
-    let (_errno, name) = (KeepErrno::save(), name.to_bytes());
+    let _errno = KeepErrno::save();
+    let name = name.to_bytes();
     let plain = name.iter().position(|&byte| byte == b':').map(|colon| &name[colon + 1..]);
     let path = [name]
         .into_iter()
@@ -51,8 +52,8 @@ pub fn manage(call: &Call) -> usize {
         let (file, operation) = match returned.succeeded().then_some(meaning)? {
             Meaning::OpenFile => {
                 // SAFETY: the call has succeeded, so its second argument is a C string.
-                let (file, handle) =
-                    (named(unsafe { CStr::from_ptr(*call.arguments.frame.argument(1) as _) }), handle()?);
+                let file = named(unsafe { CStr::from_ptr(*call.arguments.frame.argument(1) as _) });
+                let handle = handle()?;
                 open_files(|open| open.insert(handle, file));
                 (file, Operation::Open)
             }

@@ -145,3 +145,29 @@ pub fn complete(handle: Handle, serial: u64) -> Option<Request> {
         },
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The table is shared, so each test has handles of its own.
+    #[test]
+    fn a_completion_takes_its_entry_once() {
+        expect_concurrent_calls();
+        insert(1, Request::Cancelling);
+        assert!(matches!(complete(1, serial()), Some(Request::Cancelling)));
+        assert!(complete(1, serial()).is_none());
+    }
+
+    #[test]
+    fn a_handle_that_is_reused_during_a_completion_leaves_each_call_its_own_entry() {
+        expect_concurrent_calls();
+        insert(2, Request::Cancelling);
+        let before_the_call = serial();
+        // MPI has freed the request inside that call, and gives its handle to another thread.
+        insert_other(|| Some(2));
+        assert!(matches!(complete(2, serial()), Some(Request::Other)));
+        assert!(matches!(complete(2, before_the_call), Some(Request::Cancelling)));
+        assert!(remove(2).is_none());
+    }
+}

@@ -36,8 +36,8 @@ fn known<T>(action: impl FnOnce(&mut Known) -> T) -> T {
 fn communicator(call: &Call, mpi: &Mpi) -> Option<(u32, bool)> {
     #[cold]
     fn define(mpi: &Mpi, handle: Handle, comm: &Communicator) -> Option<u32> {
-        let (rank, size) =
-            (comm.rank as u32, (comm.size + if comm.is_inter { comm.peers } else { 0 }) as u32);
+        let rank = comm.rank as u32;
+        let size = (comm.size + if comm.is_inter { comm.peers } else { 0 }) as u32;
         let members = comm.members(mpi);
         known(|known| {
             let (id, index) = known.communicators.entry(handle).or_insert((members, None));
@@ -74,7 +74,9 @@ pub fn forget_communicator(handle: Handle) {
 pub fn make_communicator(call: &Call, mpi: &Mpi) -> usize {
     let returned = call.plain();
     contain(|| {
-        (is_tracing() && returned.succeeded()).then_some(())?;
+        if !is_tracing() || !returned.succeeded() {
+            return None;
+        }
         collective(call, mpi, 0);
         // SAFETY: the call has succeeded, so the argument points to a handle.
         let new = unsafe { call.arguments.handle_at(mpi, Role::NewComm, 0) }?;
@@ -139,7 +141,8 @@ pub fn transfer(
         }
         (Meaning::Receive, Some(message)) => record(call, mpi, Operation::Done(message_key(message))),
         (Meaning::Send | Meaning::Receive | Meaning::SendReceive, _) => {
-            let ((comm, _), request) = (communicator(call, mpi)?, request(call, mpi));
+            let (comm, _) = communicator(call, mpi)?;
+            let request = request(call, mpi);
             if let (Some(Peer::World(to)), Some(tag)) = (volume.message, arguments.int(Role::Tag)) {
                 record(call, mpi, Operation::Send { comm, to, tag, bytes: volume.traffic.sent, request });
             }
@@ -202,9 +205,11 @@ pub fn probe(call: &Call, mpi: &Mpi) -> usize {
     let returned = call.plain();
     // SAFETY: the call has succeeded, so MPI has set the flag, and with it the status and any message.
     contain(|| unsafe {
-        (returned.succeeded() && call.arguments.int_at(Role::Flag, 0) != Some(0)).then_some(())?;
-        let ((source, tag), (comm, _)) =
-            (Some(envelope(mpi, status?)).filter(|envelope| envelope.0 >= 0)?, communicator(call, mpi)?);
+        if !returned.succeeded() || call.arguments.int_at(Role::Flag, 0) == Some(0) {
+            return None;
+        }
+        let (source, tag) = Some(envelope(mpi, status?)).filter(|envelope| envelope.0 >= 0)?;
+        let (comm, _) = communicator(call, mpi)?;
         call.thread.timeline().trace_operation(Operation::Peek { comm, source, tag });
         let request = message_key(call.arguments.handle_at(mpi, Role::Message, 0)?);
         call.thread.timeline().trace_operation(Operation::Post { comm, source, tag, request });

@@ -60,7 +60,9 @@ pub fn transfer<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
 /// Whom a blocking send or receive waits for, in case it never returns.
 #[inline(always)]
 fn blocked_on(call: &Call, mpi: &Mpi, volume: &Volume) -> Option<Peer> {
-    (!call.arguments.has(Role::Request)).then_some(())?;
+    if call.arguments.has(Role::Request) {
+        return None;
+    }
     match (call.arguments.int(Role::Source).filter(|_| volume.from_status), volume.message) {
         (Some(..0), _) => Some(Peer::FromAny),
         (Some(source), _) => match call.arguments.handle(mpi, Role::Comm)? {
@@ -82,7 +84,9 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
         return call.tally(Traffic { sizing: volume.traffic.sizing, ..Traffic::NONE }, returned.time);
     }
     if arguments.symbol.routine.persistent {
-        request().inspect(|&handle| requests::insert(handle, Request::Persistent { volume, started: None }));
+        if let Some(handle) = request() {
+            requests::insert(handle, Request::Persistent { volume, started: None });
+        }
         return call.tally(Traffic::NONE, returned.time);
     }
     if let Some(status) = status {

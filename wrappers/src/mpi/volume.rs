@@ -168,7 +168,8 @@ fn assumed_receive(sizer: &mut Sizer) -> u64 {
 /// Calls whose arguments give their sizes outright.
 #[inline(never)]
 fn direct(sizer: &mut Sizer) -> Traffic {
-    let (mpi, arguments) = (sizer.mpi, sizer.arguments);
+    let mpi = sizer.mpi;
+    let arguments = sizer.arguments;
     let sends = arguments.handle(mpi, Role::Operation) != Some(mpi.no_op);
     let datatype = arguments.handle(mpi, Role::SendType);
     let (sent, received) = match arguments.symbol.routine.meaning {
@@ -183,7 +184,8 @@ fn direct(sizer: &mut Sizer) -> Traffic {
 /// Bytes sent and received.
 #[inline(never)]
 fn collective(sizer: &mut Sizer, comm: &mut Communicator) -> (u64, u64) {
-    let (abi, everyone) = (&sizer.mpi.abi, 0..comm.peers);
+    let abi = &sizer.mpi.abi;
+    let everyone = 0..comm.peers;
     // In an inter-communicator the root has no block of its own, and the rest of its group sit out.
     let (is_root, has_block) = match sizer.arguments.int(Role::Root) {
         Some(root) if comm.is_inter => (root == abi.root, root != abi.root && root != abi.proc_null),

@@ -103,7 +103,9 @@ extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
     let (target, region) = outlined(index, frame, false);
     let opened =
         measured_thread().zip(region).filter(|&(thread, region)| thread.open_region(region, frame.address()));
-    opened.inspect(|&(_, region)| substitute(frame, regions, region));
+    if let Some((_, region)) = opened {
+        substitute(frame, regions, region);
+    }
     // SAFETY: the target is the same entry point.
     let result = unsafe { frame.forward(target, POINTS[index as usize].2) };
     if let Some((thread, _)) = opened {
@@ -115,7 +117,9 @@ extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
 
 extern "C" fn new_task(index: u32, frame: Frame) -> usize {
     let (target, task) = outlined(index, frame, true);
-    task.inspect(|&task| substitute(frame, tasks, task));
+    if let Some(task) = task {
+        substitute(frame, tasks, task);
+    }
     target
 }
 
@@ -156,11 +160,14 @@ fn run(construct: Construct, frame: Frame) {
 
 /// The thread stays in the region afterwards, since it may run tasks at the closing barrier.
 extern "C-unwind" fn run_region(slot: u32, frame: Frame) {
-    let (region, thread) = (Construct(slot as u16), measured_thread());
+    let region = Construct(slot as u16);
+    let thread = measured_thread();
     // SAFETY: both functions take no argument, and return an int.
     let call = |address| unsafe { std::mem::transmute::<usize, unsafe extern "C" fn() -> u32>(address)() };
     let ask = |target: &Target| target.find(|| [region.address(), 0]).map_or(0, call);
-    thread.inspect(|thread| thread.join_team(region, ask(&MEMBER), || ask(&TEAM_SIZE)));
+    if let Some(thread) = thread {
+        thread.join_team(region, ask(&MEMBER), || ask(&TEAM_SIZE));
+    }
     run(region, frame);
     thread.map(|thread| thread.switch_to(Doing::region(region).with(State::Idle)));
 }

@@ -58,7 +58,9 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
     // SAFETY: each callback takes the first arguments of its event.
     unsafe {
         lookup(SET_CALLBACK.as_ptr()).map_or(0, |set| {
-            callbacks.into_iter().for_each(|(event, callback)| _ = set(event, callback));
+            for (event, callback) in callbacks {
+                set(event, callback);
+            }
             1
         })
     }
@@ -97,7 +99,9 @@ extern "C" fn parallel_begin(
 }
 
 extern "C" fn parallel_end(region: &u64) {
-    measured_thread().filter(|_| *region != 0).inspect(|thread| thread.close_region());
+    if let Some(thread) = measured_thread().filter(|_| *region != 0) {
+        thread.close_region();
+    }
 }
 
 extern "C" fn implicit_task(
@@ -133,11 +137,15 @@ extern "C" fn sync_region_wait(_: c_int, endpoint: c_int, region: Option<&u64>) 
 /// LLVM's runtime reports a test of a lock like a wait for it, and nothing more if the test fails. So a
 /// wait is known for one only when it ends.
 extern "C" fn mutex_acquire() {
-    measured_thread().inspect(|thread| thread.note_lock_wanted());
+    if let Some(thread) = measured_thread() {
+        thread.note_lock_wanted();
+    }
 }
 
 extern "C" fn lock_taken() {
-    measured_thread().inspect(|thread| thread.note_lock_taken());
+    if let Some(thread) = measured_thread() {
+        thread.note_lock_taken();
+    }
 }
 
 extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c_int, return_address: usize) {
@@ -156,6 +164,8 @@ extern "C" fn task_schedule(prior: Option<&mut u64>, _: c_int, next: Option<&u64
     if let Some((thread, doing)) = measured_thread().zip(Doing::unpack(next)) {
         let before = thread.switch_to(doing).pack()
             | u64::from(expected()[1].replace((next >> EXPECTED) as u16)) << EXPECTED;
-        prior.into_iter().for_each(|prior| *prior = *prior & FOLLOWED | before);
+        if let Some(prior) = prior {
+            *prior = *prior & FOLLOWED | before;
+        }
     }
 }

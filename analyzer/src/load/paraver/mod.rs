@@ -1,5 +1,6 @@
 //! Paraver traces. All the time that was traced counts as measured, and state 1 is the useful time.
 
+pub(crate) mod codes;
 mod names;
 mod records;
 
@@ -12,15 +13,19 @@ use rankscope_format::records::{EventState, Formula, GroupCount, Mark, Messages,
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, match_collectives};
-use crate::paraver::*;
-use crate::profile::timeline::{Call, Kind, Lane, Message, Part, Timeline};
-use crate::profile::{CallTally, Code, Job, MpiLibrary, MpiTimes, Place, Rank, Run, Source, StackId, State};
-use crate::{Error, Profile, Result, symbols};
+use crate::base::{Error, Result};
+use crate::load::paraver::codes::*;
+use crate::model::timeline::{Call, Kind, Lane, Message, Part, Timeline};
+use crate::model::{
+    CallTally, Code, Job, MpiLibrary, MpiTimes, Origin, Place, Profile, Rank, Run, Source, StackId, State,
+};
+use crate::symbols;
 use names::Names;
 use records::{Records, Site, Thread};
 
 fn stack_of(site: &Site, names: &Names, code: &mut Code) -> StackId {
-    let (module, mut stack) = (code.add_module(Module::default()), None);
+    let module = code.add_module(Module::default());
+    let mut stack = None;
     for (level, &(function, line)) in
         (1..).zip(&site.callers).collect_vec().into_iter().rev().filter(|(_, caller)| caller.0 != 0)
     {
@@ -70,9 +75,11 @@ fn build(
     let mut built = Built { compute: vec![(0, 0); width], ..Built::default() };
     thread.states.sort_by_key(|state| (state.0, state.1));
     thread.entries.sort_by_key(|entry| entry.at);
-    let (mut entries, mut reached) = (thread.entries.iter().peekable(), 0);
+    let mut entries = thread.entries.iter().peekable();
+    let mut reached = 0;
     for &(begin, end, state) in &thread.states {
-        let (begin, end) = (begin.max(reached), end.max(reached));
+        let begin = begin.max(reached);
+        let end = end.max(reached);
         if begin > reached {
             built.lane.calls.push(Call::new(reached, begin, state_site(0)));
             built.details.push(None);
@@ -184,7 +191,8 @@ fn tallies(lanes: &[(&Built, &Thread)], code: &Code) -> Vec<CallTally> {
             continue;
         };
         let by_received = sent == 0 && received > 0 && part.is_none();
-        let (site, bin) = (call.site(), size_bin(if by_received { received } else { sent }));
+        let site = call.site();
+        let bin = size_bin(if by_received { received } else { sent });
         let tally = tallies.entry((site, bin, by_received)).or_insert(CallTally {
             site,
             routine,
@@ -195,8 +203,10 @@ fn tallies(lanes: &[(&Built, &Thread)], code: &Code) -> Vec<CallTally> {
             received: 0,
             time: 0,
         });
-        (tally.calls, tally.sent, tally.received, tally.time) =
-            (tally.calls + 1, tally.sent + sent, tally.received + received, tally.time + call.duration());
+        tally.calls += 1;
+        tally.sent += sent;
+        tally.received += received;
+        tally.time += call.duration();
     }
     tallies.into_values().collect()
 }
@@ -213,7 +223,8 @@ fn place_messages(
         *sum = (sum.0 + 1, sum.1 + message.bytes);
         let mut side = |object, [began, ended]: [u64; 2], sends: bool| {
             let built: &mut Built = built.get_mut(&object)?;
-            let (began, ended) = (call_at(&built.lane, began, false), call_at(&built.lane, ended, true));
+            let began = call_at(&built.lane, began, false);
+            let ended = call_at(&built.lane, ended, true);
             let began = began.or(ended)?;
             if let Some((_, sent, received)) = &mut built.details[began as usize] {
                 *if sends { sent } else { received } += message.bytes;
@@ -254,21 +265,23 @@ fn formulas() -> Vec<Formula> {
 }
 
 pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
-    let (mut records, names, code) = (Records::read(path)?, Names::read(path)?, &mut profile.code);
+    let mut records = Records::read(path)?;
+    let names = Names::read(path)?;
+    let code = &mut profile.code;
     if records.threads.values().all(|thread| thread.states.is_empty()) {
         return Err(Error::input(path, "has no state records, so its useful time is not known"));
     }
     let reached =
         records.threads.values().flat_map(|thread| &thread.states).map(|state| state.1).max().unwrap_or(0);
     if reached < records.end - records.end / 100 {
-        let [reached, end] = [reached, records.end].map(crate::text::time);
+        let [reached, end] = [reached, records.end].map(crate::base::text::time);
         return Err(Error::input(
             path,
             format!("is cut short: its records end at {reached}, and its header at {end}"),
         ));
     }
-    let (sites, mut states) =
-        (records.sites.iter().map(|site| stack_of(site, &names, code)).collect_vec(), FxHashMap::default());
+    let sites = records.sites.iter().map(|site| stack_of(site, &names, code)).collect_vec();
+    let mut states = FxHashMap::default();
     let mut state_site = |state: u64| {
         *states.entry(state).or_insert_with(|| {
             let name = names
@@ -283,7 +296,8 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
             code.add_stack(None, place)
         })
     };
-    let (mut built, mut first) = (BTreeMap::new(), 0);
+    let mut built = BTreeMap::new();
+    let mut first = 0;
     for (&(rank, number), thread) in &mut records.threads {
         let mut one = build(thread, &sites, records.counters.len(), &mut state_site);
         one.lane = Lane { rank, thread: number, is_main: number == 0, first, ..one.lane };
@@ -311,7 +325,8 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
             .chain(timeline.events.iter().map(|name| vec![EventState { name: name.clone(), refused: None }]))
             .collect(),
     );
-    let (matrix, mut ends) = (place_messages(&records.messages, &mut built, &mut timeline), Vec::new());
+    let matrix = place_messages(&records.messages, &mut built, &mut timeline);
+    let mut ends = Vec::new();
     let rank = |(number, &node): (u32, &usize)| {
         let threads = (number, 0)..=(number, u32::MAX);
         let lanes = built
@@ -355,11 +370,8 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
     let ranks = (0..).zip(&records.tasks).map(rank).collect();
     timeline.lanes = built.into_values().map(|built| built.lane).collect();
     match_collectives(ends, &mut timeline);
+    profile.origin = Origin::Paraver;
     profile.formulas = formulas();
-    profile.jobs.push(Job {
-        mpi: Some(MpiLibrary { version: String::new(), abi: Some(String::new()) }),
-        ranks,
-        timeline,
-    });
+    profile.jobs.push(Job { mpi: Some(MpiLibrary::UNNAMED), ranks, timeline });
     Ok(())
 }

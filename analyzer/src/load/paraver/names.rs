@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
 
-use crate::{Result, load};
+use crate::base::Result;
+use crate::base::files;
 
 #[derive(Default)]
 pub struct Names {
@@ -32,8 +33,10 @@ fn numbered(line: &str) -> Option<(u64, &str)> {
 impl Names {
     /// The `.row` file may be absent.
     pub fn read(trace: &Path) -> Result<Names> {
-        let (mut names, mut section, mut types) = (Names::default(), String::new(), Vec::new());
-        for line in load::read_text(&beside(trace, "pcf"))?
+        let mut names = Names::default();
+        let mut section = String::new();
+        let mut types = Vec::new();
+        for line in files::read_text(&beside(trace, "pcf"))?
             .lines()
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
@@ -56,7 +59,7 @@ impl Names {
                 _ => {}
             }
         }
-        let rows = load::read_text(&beside(trace, "row")).unwrap_or_default();
+        let rows = files::read_text(&beside(trace, "row")).unwrap_or_default();
         let nodes = rows.lines().map(str::trim).skip_while(|line| !line.starts_with("LEVEL NODE")).skip(1);
         names.nodes = nodes
             .take_while(|line| !line.starts_with("LEVEL"))

@@ -8,10 +8,10 @@ use std::path::Path;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use crate::paraver::*;
-use crate::profile::MAX_RANKS;
-use crate::profile::timeline::LATEST;
-use crate::{Error, Result, progress};
+use crate::base::{Error, Result, progress};
+use crate::load::paraver::codes::*;
+use crate::model::MAX_RANKS;
+use crate::model::timeline::LATEST;
 
 /// Room for the header of the largest job.
 const MAX_LINE: u64 = 1 << 26;
@@ -134,7 +134,9 @@ impl Records {
     }
 
     fn record(&mut self, numbers: &[u64]) -> Option<()> {
-        let (unit, end, tasks) = (self.unit, self.end, self.tasks.len() as u64);
+        let unit = self.unit;
+        let end = self.end;
+        let tasks = self.tasks.len() as u64;
         let time = |time: u64| time.saturating_mul(unit).min(end);
         let object = |task: u64, thread: u64| {
             Some((
@@ -163,12 +165,13 @@ impl Records {
                 })
             }
             [2, _, _, task, thread, at, ref pairs @ ..] if pairs.len() % 2 == 0 => {
-                let (thread, at) = (self.threads.entry(object(task, thread)?).or_default(), time(at));
+                let thread = self.threads.entry(object(task, thread)?).or_default();
+                let at = time(at);
                 if thread.open.0 != at {
                     thread.close(&mut self.sites);
                 }
-                let (is_first, start) =
-                    (thread.readings.last().is_none_or(|last| last.0 < at), thread.counts.len());
+                let is_first = thread.readings.last().is_none_or(|last| last.0 < at);
+                let start = thread.counts.len();
                 for &[kind, value] in pairs.as_chunks().0 {
                     let level = |base: u64| {
                         Some(kind.wrapping_sub(base + 1) as usize).filter(|&level| level < MAX_CALLERS)
@@ -197,8 +200,12 @@ impl Records {
                             thread.counts.extend(is_first.then_some((column as u8, value)));
                         }
                         _ => {
-                            level(CALLER).into_iter().for_each(|level| site.callers[level].0 = value);
-                            level(CALLER_LINE).into_iter().for_each(|level| site.callers[level].1 = value);
+                            if let Some(level) = level(CALLER) {
+                                site.callers[level].0 = value;
+                            }
+                            if let Some(level) = level(CALLER_LINE) {
+                                site.callers[level].1 = value;
+                            }
                         }
                     }
                 }
@@ -218,7 +225,9 @@ impl Records {
         } else {
             Box::new(file)
         });
-        let (mut records, mut line, mut numbers) = (Records::default(), String::new(), Vec::new());
+        let mut records = Records::default();
+        let mut line = String::new();
+        let mut numbers = Vec::new();
         for number in 1.. {
             line.clear();
             match lines
@@ -256,7 +265,9 @@ impl Records {
                 Error::line(path, number, "this is no state, event or message of the tasks in the header")
             })?;
         }
-        records.threads.values_mut().for_each(|thread| thread.close(&mut records.sites));
+        for thread in records.threads.values_mut() {
+            thread.close(&mut records.sites);
+        }
         Ok(records)
     }
 }

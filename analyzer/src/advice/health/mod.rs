@@ -1,0 +1,83 @@
+//! What was not measured, or not exactly, and what to do about it.
+//!
+//! - `run`, `rank`, `counters`: what to look for in the whole profile, in a rank, and in its counts.
+//! - `collector`: the words for what the collector noted itself.
+
+mod collector;
+mod counters;
+mod kind;
+mod rank;
+mod run;
+
+use itertools::Itertools;
+
+use crate::analysis::{Scope, crash};
+use crate::base::{NumberSet, text};
+use crate::model::Rank;
+pub use counters::refusal;
+pub use kind::Kind;
+use rank::one_rank;
+use run::whole_profile;
+
+pub struct Entry<'a> {
+    /// `None` for what concerns the whole profile.
+    pub rank: Option<&'a Rank>,
+    pub problem: Kind,
+    pub count: u64,
+    /// What happened, what it costs, and what to do.
+    pub advice: String,
+}
+
+/// The entries that say the same, as one.
+pub struct Note {
+    pub problem: Kind,
+    pub text: String,
+}
+
+pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
+    for &rank in scope.ranks.iter() {
+        one_rank(scope, rank, |problem, count, advice| {
+            entries.push(Entry { rank: Some(rank), problem, count, advice })
+        });
+    }
+    entries
+}
+
+pub fn notes(scope: &Scope) -> Vec<Note> {
+    let mut groups: indexmap::IndexMap<(Kind, String), Vec<&Rank>> = indexmap::IndexMap::new();
+    for entry in entries(scope) {
+        groups.entry((entry.problem, entry.advice)).or_default().extend(entry.rank);
+    }
+    // The rank that crashed matters more than those that were ended along with it.
+    groups.sort_by_key(|&(problem, _), ranks| {
+        !(problem == Kind::Killed && ranks.iter().any(|rank| crash::is_own_fault(rank)))
+    });
+    let note = |((problem, advice), ranks): ((_, String), Vec<&Rank>)| {
+        let text = match ranks.iter().map(|rank| rank.job).all_equal_value() {
+            _ if ranks.is_empty() || ranks.len() == scope.ranks.len() => advice,
+            Ok(job) => {
+                let of_job = if scope.has_several_jobs() { format!(" of job {job}") } else { String::new() };
+                format!(
+                    "{}{of_job}: {advice}",
+                    NumberSet::of(ranks.iter().map(|rank| rank.number)).as_ranks()
+                )
+            }
+            Err(_) => format!("{}: {advice}", text::count(ranks.len(), "rank")),
+        };
+        Note { problem, text }
+    };
+    groups.into_iter().map(note).collect()
+}
+
+/// The notes on what makes figures wrong rather than absent, which every output must mention.
+pub fn unsound(scope: &Scope) -> Vec<String> {
+    if scope.profile.damage.is_empty()
+        && !scope.profile.incomplete
+        && scope.ranks.iter().all(|rank| rank.lost_chunks == 0)
+    {
+        return Vec::new();
+    }
+    notes(scope).into_iter().filter(|note| note.problem.makes_figures_wrong()).map(|note| note.text).collect()
+}

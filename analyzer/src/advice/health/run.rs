@@ -1,0 +1,154 @@
+//! What concerns the whole profile.
+
+use rankscope_format::records::Closed;
+
+use super::Kind;
+use crate::analysis::{Scope, calls, trace};
+use crate::base::text;
+use crate::model::State;
+
+/// Freeing a process's memory takes CPU time after its last checkpoint, for which these nanoseconds allow.
+const TEARDOWN_OF_RUN: u64 = 50_000_000;
+const TEARDOWN_OF_PROCESS: u64 = 2_000_000;
+
+pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
+    let profile = scope.profile;
+    for (file, bytes) in &profile.damage {
+        let advice = format!(
+            "{} of {} are damaged or cut off, so figures from that host may be too low",
+            text::count(*bytes, "byte"),
+            file.display()
+        );
+        add(Kind::DamagedFile, *bytes, advice);
+    }
+    if profile.incomplete {
+        let advice = "the data ends early, because a disk was full or rankscope had a fault; figures are too low, and ranks shown as killed may have finished";
+        add(Kind::Incomplete, 1, advice.into());
+    } else if profile.launch.is_some()
+        && profile.commands_ended == 0
+        && profile.ranks().all(|rank| rank.state == State::Finished)
+    {
+        add(
+            Kind::NoEnd,
+            1,
+            "the run's end is not recorded: it goes on, or was killed, or a file is cut short".into(),
+        );
+    }
+    let closed = profile.launch.as_ref().and_then(|launch| launch.closed);
+    let seen: u64 = profile.processes.iter().filter_map(|process| process.cpu).sum();
+    let unseen = profile
+        .outcome
+        .as_ref()
+        .map_or(0, |outcome| (outcome.usage.user + outcome.usage.system).saturating_sub(seen));
+    let margin = seen / 10 + TEARDOWN_OF_RUN + TEARDOWN_OF_PROCESS * profile.processes.len() as u64;
+    if unseen > margin
+        && profile.ranks().all(|rank| rank.state == State::Finished)
+        && !profile.processes.is_empty()
+    {
+        let advice = "of CPU time went to processes that did not load the collector (static, setuid, or LD_PRELOAD cleared), and is in no table";
+        add(Kind::UnmeasuredProcesses, 1, format!("{} {advice}", text::time(unseen)));
+    }
+    if closed.is_some() || profile.processes.is_empty() && profile.launch.is_some() {
+        let cause = match closed {
+            Some(Closed::Static) => {
+                "the program is statically linked, so only its totals were measured; link it dynamically for the rest"
+            }
+            Some(Closed::Privileged) => {
+                "the program is setuid or setgid, so only its totals were measured; run a copy without that bit for the rest"
+            }
+            Some(Closed::OtherArchitecture) => {
+                "the program is for another architecture, so only its totals were measured"
+            }
+            Some(Closed::OlderGlibc) => {
+                "the program runs on an older glibc than rankscope was built for, so only its totals were measured; build rankscope on that system for the rest"
+            }
+            Some(Closed::OtherLibc) => {
+                "the program uses another C library than glibc, so only its totals were measured; link it with glibc for the rest"
+            }
+            None => {
+                "no process loaded the collector; the program may clear LD_PRELOAD, or may not have started yet"
+            }
+        };
+        add(Kind::NotPreloaded, 1, cause.into());
+    }
+    for (module, reason) in &profile.unnamed {
+        let path = String::from_utf8_lossy(&profile.code.module(*module).path);
+        add(
+            Kind::NoSymbols,
+            1,
+            format!("functions in {path} show as offsets, because {}", lowercase_first(reason)),
+        );
+    }
+    for (_, job) in scope.jobs().filter(|(_, job)| job.mpi.as_ref().is_some_and(|mpi| !mpi.has_known_abi)) {
+        add(
+            Kind::UnknownMpi,
+            job.ranks.len() as u64,
+            "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
+        );
+    }
+    for (_, job) in scope.jobs().filter(|(_, job)| job.timeline.unmatched > 0) {
+        let advice = format!(
+            "the other ends of {} are not in the trace, so waits for those are left out",
+            text::count(job.timeline.unmatched, "operation")
+        );
+        add(Kind::Unmatched, job.timeline.unmatched, advice);
+    }
+    for (number, job) in scope.jobs().filter(|(_, job)| job.timeline.traced && job.mpi.is_some()) {
+        if let Some(omission) = trace::omission(job) {
+            add(
+                Kind::PartialTrace,
+                1,
+                format!("{omission}, so waits and the critical path cover only what was traced"),
+            );
+        }
+        let of_job = scope.of_job(number);
+        let measured: u64 = of_job.ranks.iter().filter_map(|rank| rank.mpi()).map(|mpi| mpi.measured).sum();
+        if let Some((_, routine)) = trace::unanalysed(&of_job).filter(|&(time, _)| time > measured / 50) {
+            add(
+                Kind::WaitsUnseen,
+                1,
+                format!(
+                    "waiting for {routine} and its like is not analysed, so the waits, the critical path and replay take it for work"
+                ),
+            );
+        }
+    }
+    if let Some(cpu) = crate::analysis::ensemble::outside_jobs(scope) {
+        add(
+            Kind::OutsideJobs,
+            1,
+            format!(
+                "processes outside any MPI job used {} of CPU time, and show only under \"processes\" and \"ensemble\"; profile them on their own for more",
+                text::time(cpu)
+            ),
+        );
+    }
+    let overlapping = scope
+        .ranks
+        .iter()
+        .filter(|rank| !rank.constructs.is_empty() && crate::analysis::openmp::threads(rank).is_none())
+        .count();
+    if overlapping > 0 {
+        add(
+            Kind::OpenmpOverlap,
+            overlapping as u64,
+            "several threads had parallel regions open at once, so the OpenMP efficiencies are left out"
+                .into(),
+        );
+    }
+    let basis = calls::basis(scope);
+    if basis.cut > 0 {
+        let share = text::percent(basis.cut as f64 / basis.samples as f64);
+        add(
+            Kind::CutStacks,
+            basis.cut,
+            format!(
+                "{share} of the stacks end early, in code with no unwind tables; they show under (callers unknown)"
+            ),
+        );
+    }
+}
+
+fn lowercase_first(sentence: &str) -> String {
+    sentence.chars().take(1).flat_map(char::to_lowercase).chain(sentence.chars().skip(1)).collect()
+}

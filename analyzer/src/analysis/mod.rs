@@ -1,0 +1,34 @@
+//! A function for each question that can be put to a profile. Each takes a [`Scope`] and gives a typed result.
+//!
+//! - Where the time goes: [`calls`], [`mpi`], [`io`], [`openmp`], [`regions`], [`threads`], [`counters`], [`usage`].
+//! - How the run is built: [`phases`], [`groups`], [`traffic`], [`ensemble`], [`efficiency`], [`trace`].
+//! - How it stands: [`overview`], [`whereabouts`], [`crash`].
+//! - What they share: [`blame`] picks the user's own function from a stack, and [`spread`] sums over ranks.
+
+pub mod blame;
+mod cache;
+pub mod calls;
+pub mod counters;
+pub mod crash;
+pub mod efficiency;
+pub mod ensemble;
+mod filter;
+pub mod groups;
+pub mod io;
+pub mod mpi;
+pub mod openmp;
+pub mod overview;
+pub mod phases;
+pub mod regions;
+mod scope;
+pub mod spread;
+#[cfg(test)]
+mod tests;
+pub mod threads;
+pub mod trace;
+pub mod traffic;
+pub mod usage;
+pub mod whereabouts;
+
+pub use filter::Filter;
+pub use scope::{Options, Scope};

@@ -1,0 +1,297 @@
+//! The structure of a run: kinds of computation, and the loop that repeats them.
+//!
+//! - `cluster`: sorts bursts into phases, with `density`. `slices`: the same for a program with no MPI.
+//! - `alignment`: whether ranks go through the phases alike. [`iterations`]: the main loop.
+
+mod alignment;
+mod cluster;
+mod density;
+pub mod iterations;
+mod slices;
+
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Scope;
+use crate::analysis::blame::Blame;
+use crate::analysis::spread::ratio;
+use crate::model::JobId;
+use crate::model::timeline::{Lane, Timeline};
+use crate::model::{Code, FunctionId, StackId};
+
+/// A kind of burst with less of the computation than this is no phase.
+const SMALLEST: f64 = 0.02;
+/// Of a longer trace, only some ranks' bursts are used, and only the first of each.
+const MOST_BURSTS: usize = 4_000_000;
+
+/// A burst, or in a program with no MPI, a stretch of one kind of sample.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub begin: u64,
+    pub end: u64,
+    /// How many it stands for.
+    pub weight: f32,
+    pub after_gap: bool,
+    /// The calls before and after it.
+    pub sites: Option<(StackId, StackId)>,
+    /// Instructions and cycles.
+    pub counts: Option<(u64, u64)>,
+    /// While clustering, any number. Then an index into the phases, or past them for a minor piece.
+    pub phase: u32,
+    /// Its place in a fixed cycle of different pieces between the same calls.
+    turn: u8,
+}
+
+impl Piece {
+    pub fn duration(&self) -> u64 {
+        self.end - self.begin
+    }
+
+    fn time(&self) -> f64 {
+        self.duration() as f64 * f64::from(self.weight)
+    }
+}
+
+pub struct Row<'a> {
+    pub lane: &'a Lane,
+    pub pieces: Vec<Piece>,
+}
+
+#[derive(Clone)]
+pub struct Phase {
+    /// Over all the chosen ranks.
+    pub bursts: u64,
+    pub total: u64,
+    /// Of all computation.
+    pub share: f64,
+    pub ipc: Option<f64>,
+    pub cache_mpki: Option<f64>,
+    pub load_balance: f64,
+    /// By falling share of the phase. Empty with no samples, or only one.
+    pub functions: Vec<(FunctionId, f64)>,
+    /// The calls around most of its time.
+    pub sites: Option<(StackId, StackId)>,
+}
+
+pub struct Phases<'a> {
+    pub job: JobId,
+    /// By falling time.
+    pub phases: Vec<Phase>,
+    pub rows: Vec<Row<'a>>,
+    /// From 0 to 1; `None` for one rank.
+    pub spmd: Option<f64>,
+    /// The figures are scaled up from some of the ranks or some of the bursts.
+    pub estimate: bool,
+}
+
+impl Phase {
+    /// With no samples, the function that calls MPI after it.
+    pub fn function(&self, code: &Code) -> Option<FunctionId> {
+        self.functions
+            .first()
+            .map(|function| function.0)
+            .or_else(|| Some(code.caller(self.sites?.1)?.function))
+    }
+}
+
+impl Phases<'_> {
+    /// The phase of a rank's row at a moment.
+    pub fn at(&self, row: &Row, moment: u64) -> Option<usize> {
+        let piece = row
+            .pieces
+            .get(crate::analysis::trace::activity::first_ending_after(&row.pieces, |piece| piece.end, moment))
+            .filter(|piece| piece.begin <= moment)?;
+        Some(piece.phase as usize).filter(|&phase| phase < self.phases.len())
+    }
+
+    /// The phase with most of a stretch's time, unless it is mostly in none.
+    pub fn over(&self, row: &Row, begin: u64, length: u64, draw: u64) -> Option<usize> {
+        const LOOKS: u64 = 5;
+        let seen = (0..LOOKS)
+            .map(|look| {
+                self.at(row, crate::analysis::trace::activity::moment_in(begin, length, draw * LOOKS + look))
+            })
+            .collect_vec();
+        seen.iter().copied().max_by_key(|one| seen.iter().filter(|other| *other == one).count())?
+    }
+}
+
+/// One character for a phase in a picture: its number, or `+` from the tenth on.
+pub fn symbol(phase: usize) -> char {
+    char::from_digit(phase as u32 + 1, 10).unwrap_or('+')
+}
+
+/// The weights of a piece's samples, by the function that they are blamed on.
+type Mix = FxHashMap<FunctionId, f64>;
+
+struct Blamer<'a>(Blame<'a>);
+
+impl Blamer<'_> {
+    fn function(&mut self, stack: StackId) -> Option<FunctionId> {
+        Some(self.0.source(stack)?.function)
+    }
+
+    fn samples(&mut self, lane: &Lane, piece: &Piece) -> impl Iterator<Item = (FunctionId, f64)> {
+        let weight = f64::from(piece.weight);
+        lane.samples_in(piece.begin, piece.end + 1)
+            .iter()
+            .filter_map(move |sample| Some((self.function(sample.stack)?, sample.weight as f64 * weight)))
+    }
+}
+
+fn column(timeline: &Timeline, event: &str) -> Option<usize> {
+    timeline.events.iter().position(|name| name == event)
+}
+
+fn count(lane: &Lane, end: u64, column: Option<usize>) -> Option<u64> {
+    lane.counts_at(end)?.get(column?).copied().filter(|&count| count > 0)
+}
+
+fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
+    // A compiler may copy a call, so the first site on a line stands for all.
+    let mut by_line = FxHashMap::default();
+    let mut by_site = FxHashMap::default();
+    let mut first_on_line = |site| {
+        *by_site.entry(site).or_insert_with(|| match code.caller(site).and_then(|caller| caller.line) {
+            Some(_) => *by_line.entry(code.frames(site).collect_vec()).or_insert(site),
+            None => site,
+        })
+    };
+    let instructions = column(timeline, "instructions");
+    let cycles = column(timeline, "cycles");
+    let step =
+        lanes.iter().map(|lane| timeline.bursts(lane).count()).sum::<usize>().div_ceil(MOST_BURSTS) | 1;
+    let row = |&lane: &&'a Lane| {
+        let pieces = timeline.bursts(lane).take(MOST_BURSTS).map(|burst| Piece {
+            begin: burst.begin,
+            end: burst.end,
+            weight: burst.weight,
+            after_gap: burst.after_gap,
+            sites: Some((first_on_line(burst.sites.0), first_on_line(burst.sites.1))),
+            counts: count(lane, burst.end, instructions).zip(count(lane, burst.end, cycles)),
+            phase: 0,
+            turn: 0,
+        });
+        Row { lane, pieces: pieces.collect() }
+    };
+    lanes.iter().step_by(step).map(row).collect()
+}
+
+#[derive(Default)]
+struct Sums {
+    bursts: f64,
+    time: f64,
+    by_row: FxHashMap<usize, f64>,
+    instructions: f64,
+    cycles: f64,
+    /// Misses, and the instructions of the pieces that have them.
+    misses: (f64, f64),
+    functions: Mix,
+    samples: usize,
+    sites: FxHashMap<(StackId, StackId), f64>,
+}
+
+/// `None` where the job has no bursts and no samples with times. The scope is of one job.
+pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
+    down_to(scope, SMALLEST)
+}
+
+/// As `phases`, with those of at least this share.
+pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>> {
+    let (number, job) = scope.only_job().ok()?;
+    let lanes = scope.lanes(number).filter(|lane| lane.is_main).collect_vec();
+    let mut blamer = Blamer(Blame::new(scope.code()));
+    let mut rows = if job.mpi.is_some() {
+        burst_rows(scope.code(), &job.timeline, &lanes)
+    } else {
+        slices::rows(&lanes, &mut blamer)
+    };
+    let ranks = || rows.iter().map(|row| &job.ranks[row.lane.rank as usize]);
+    let recorded: f64 = rows.iter().flat_map(|row| &row.pieces).map(Piece::time).sum();
+    let useful = if job.timeline.traced {
+        rows.iter().map(|row| row.lane.useful() as f64).sum()
+    } else {
+        ranks().filter_map(|rank| rank.mpi()).map(|mpi| mpi.useful() as f64).sum::<f64>()
+    };
+    let whole =
+        Some(recorded.max(if job.mpi.is_some() { useful } else { 0.0 })).filter(|_| recorded > 0.0)?;
+    if job.mpi.is_some() {
+        cluster::cluster(&mut rows, &mut blamer, SMALLEST * whole);
+    }
+    let mut sums = FxHashMap::<u32, Sums>::default();
+    let misses = column(&job.timeline, "cache-misses");
+    for (index, row) in rows.iter().enumerate() {
+        for piece in &row.pieces {
+            let sum = sums.entry(piece.phase).or_default();
+            let (instructions, cycles) = piece.counts.unwrap_or_default();
+            sum.bursts += f64::from(piece.weight);
+            sum.time += piece.time();
+            sum.instructions += instructions as f64;
+            sum.cycles += cycles as f64;
+            if let Some(misses) = count(row.lane, piece.end, misses) {
+                sum.misses = (sum.misses.0 + misses as f64, sum.misses.1 + instructions as f64);
+            }
+            *sum.by_row.entry(index).or_default() += piece.time();
+            if let Some(sites) = piece.sites {
+                *sum.sites.entry(sites).or_default() += piece.time();
+            }
+            for (function, weight) in blamer.samples(row.lane, piece) {
+                *sum.functions.entry(function).or_default() += weight;
+                sum.samples += 1;
+            }
+        }
+    }
+    let major = sums
+        .into_iter()
+        .filter(|(_, sum)| sum.time >= smallest * whole)
+        .sorted_by_key(|(label, sum)| (Reverse(sum.time as u64), *label))
+        .collect_vec();
+    let indices: FxHashMap<u32, u32> = major.iter().map(|major| major.0).zip(0..).collect();
+    for piece in rows.iter_mut().flat_map(|row| &mut row.pieces) {
+        piece.phase = indices.get(&piece.phase).copied().unwrap_or(u32::MAX);
+    }
+    let measured =
+        if job.mpi.is_some() { scope.ranks.iter().filter(|rank| rank.mpi().is_some()).count() } else { 0 };
+    let scale = ratio(measured as u64, rows.len() as u64)?.max(1.0);
+    let phase = |(_, sum): (u32, Sums)| {
+        let sampled: f64 = sum.functions.values().sum();
+        Phase {
+            bursts: (sum.bursts * scale).round() as u64,
+            total: (sum.time * scale) as u64,
+            share: sum.time / whole,
+            ipc: (sum.cycles > 0.0).then(|| sum.instructions / sum.cycles),
+            cache_mpki: (sum.misses.1 > 0.0).then(|| 1000.0 * sum.misses.0 / sum.misses.1),
+            load_balance: sum.time / rows.len() as f64 / sum.by_row.values().copied().fold(0.0, f64::max),
+            functions: sum
+                .functions
+                .into_iter()
+                .filter(|_| sum.samples > 1)
+                .sorted_by_key(|&(function, weight)| (Reverse(weight as u64), function))
+                .map(|(function, weight)| (function, weight / sampled.max(1.0)))
+                .collect(),
+            sites: sum.sites.into_iter().max_by_key(|&(sites, time)| (time as u64, sites)).map(|most| most.0),
+        }
+    };
+    let estimate = scale > 1.0
+        || rows
+            .iter()
+            .any(|row| row.pieces.len() == MOST_BURSTS || row.pieces.iter().any(|piece| piece.weight > 1.0));
+    Some(Phases {
+        job: number,
+        phases: major.into_iter().map(phase).collect(),
+        spmd: alignment::score(&rows),
+        rows,
+        estimate,
+    })
+}
+
+/// Those of each chosen job.
+pub fn of_jobs<'a>(scope: &Scope<'a>) -> Vec<Phases<'a>> {
+    scope
+        .jobs()
+        .filter_map(|(job, _)| phases(&scope.of_job(job)))
+        .filter(|found| !found.phases.is_empty())
+        .collect()
+}

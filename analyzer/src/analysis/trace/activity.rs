@@ -1,0 +1,97 @@
+//! What a lane was doing, at any resolution and in time that does not grow with the trace.
+
+use std::sync::Arc;
+
+use rankscope_format::hashing::scatter;
+
+use super::Analysed;
+use crate::analysis::Scope;
+use crate::model::StackId;
+use crate::model::timeline::{Kind, Lane, Timeline};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    Untraced,
+    Computing,
+    /// In a call, whose site this is.
+    Waiting(StackId),
+    Calling(StackId),
+}
+
+/// A screen asks this ten thousand times, and each look at a long trace misses the cache. So the search
+/// starts where an even spread would have the item, and widens from there.
+pub(crate) fn first_ending_after<T>(items: &[T], end: impl Fn(&T) -> u64, moment: u64) -> usize {
+    let Some((first, last)) = items.first().map(&end).zip(items.last().map(&end)) else { return 0 };
+    let share = moment.saturating_sub(first) as f64 / last.saturating_sub(first).max(1) as f64;
+    let guess = ((share * items.len() as f64) as usize).min(items.len() - 1);
+    let mut low = guess;
+    let mut high = guess;
+    let mut reach = 4;
+    while low > 0 && end(&items[low]) > moment {
+        high = low;
+        low = low.saturating_sub(reach);
+        reach *= 8;
+    }
+    while high < items.len() && end(&items[high]) <= moment {
+        low = high;
+        high = items.len().min(high + reach);
+        reach *= 8;
+    }
+    low + items[low..high].partition_point(|item| end(item) <= moment)
+}
+
+/// A job's trace, with its waits worked out.
+pub struct Activities<'a> {
+    pub timeline: &'a Timeline,
+    analysed: Arc<Analysed>,
+}
+
+impl<'a> Activities<'a> {
+    /// `None` unless the scope is of one job, and that was traced.
+    pub fn of(scope: &Scope<'a>) -> Option<Activities<'a>> {
+        let (number, job) = scope.only_job().ok().filter(|(_, job)| job.timeline.traced)?;
+        Some(Activities { timeline: &job.timeline, analysed: super::analysed(scope, number) })
+    }
+
+    /// What the lane was doing at one moment.
+    pub fn at(&self, lane: &Lane, moment: u64) -> Activity {
+        let timeline = self.timeline;
+        let index = first_ending_after(&lane.calls, |call| call.end(), moment);
+        match lane.calls.get(index).filter(|call| call.begin() <= moment) {
+            None if (lane.start..lane.end).contains(&moment)
+                && (timeline.kinds.is_empty() || !lane.calls.is_empty()) =>
+            {
+                Activity::Computing
+            }
+            Some(&call) if timeline.kind(call) != Kind::Gap => {
+                let waits = &self.analysed.waits;
+                let wait = waits.binary_search_by_key(&(lane.first + index as u32), |wait| wait.call).ok();
+                match wait.is_some_and(|wait| moment < timeline.call(waits[wait].awaited).begin()) {
+                    true => Activity::Waiting(call.site()),
+                    false => Activity::Calling(call.site()),
+                }
+            }
+            _ => Activity::Untraced,
+        }
+    }
+}
+
+/// A moment in a stretch, chosen so as not to fall in step with the program. `draw` tells the stretches apart.
+pub fn moment_in(begin: u64, length: u64, draw: u64) -> u64 {
+    begin + ((u128::from(scatter(draw)) * u128::from(length)) >> 64) as u64
+}
+
+#[test]
+fn the_search_agrees_with_a_binary_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for length in 0..300 {
+        let mut ends: Vec<u64> = (0..length).map(|_| random.u64(..30).pow(2)).collect();
+        ends.sort();
+        for moment in (0..900).step_by(7) {
+            assert_eq!(
+                first_ending_after(&ends, |&end| end, moment),
+                ends.partition_point(|&end| end <= moment)
+            );
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What every other folder uses, and which knows nothing of profiles.
+
+pub(crate) mod error;
+pub mod files;
+mod numbers;
+pub mod pool;
+pub mod progress;
+pub(crate) mod sheet;
+pub mod text;
+
+pub use error::{Error, Result};
+pub use numbers::NumberSet;

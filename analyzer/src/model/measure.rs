@@ -1,0 +1,83 @@
+//! What can be added up by call stack. Every filter, tree and export of stacks takes any of these.
+
+use itertools::Either;
+use rankscope_format::records;
+
+use super::{Profile, Rank, StackId};
+use crate::base::text;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    pub thread: u32,
+    pub stack: StackId,
+    pub count: u64,
+    /// In the unit of its [`Measure`].
+    pub weight: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Measure {
+    /// In nanoseconds.
+    #[default]
+    CpuTime,
+    /// Occurrences of the event that `--sample-on` named.
+    Event(String),
+    /// The bytes that MPI calls sent, at their call sites. They are counted, not sampled.
+    BytesSent,
+}
+
+impl Measure {
+    /// What `--measure` calls it.
+    pub fn name(&self) -> &str {
+        match self {
+            Measure::CpuTime => "cpu",
+            Measure::Event(event) => event,
+            Measure::BytesSent => "bytes-sent",
+        }
+    }
+
+    pub fn is_time(&self) -> bool {
+        *self == Measure::CpuTime
+    }
+
+    /// The weight that 1 stands for in a stored profile, and in folded stacks.
+    pub fn unit(&self) -> u64 {
+        if self.is_time() { records::Sample::TIME_UNIT.0 } else { 1 }
+    }
+
+    pub fn show(&self, weight: u64) -> String {
+        match self {
+            Measure::CpuTime => text::time(weight),
+            Measure::Event(_) => text::integer(weight),
+            Measure::BytesSent => text::bytes(weight),
+        }
+    }
+}
+
+impl Profile {
+    /// The one that the run sampled comes first.
+    pub fn measures(&self) -> Vec<Measure> {
+        let mut measures = vec![self.sampled.clone()];
+        if self.ranks().flat_map(|rank| &rank.calls).any(|tally| tally.sent > 0) {
+            measures.push(Measure::BytesSent);
+        }
+        measures
+    }
+}
+
+impl Rank {
+    /// `measure` is one of the profile's.
+    pub fn samples_of<'a>(&'a self, measure: &Measure) -> impl Iterator<Item = Sample> + use<'a> {
+        match measure {
+            Measure::CpuTime | Measure::Event(_) => Either::Left(self.samples.iter().copied()),
+            Measure::BytesSent => {
+                Either::Right(self.calls.iter().filter(|tally| tally.sent > 0).map(|tally| Sample {
+                    thread: 0,
+                    stack: tally.site,
+                    count: tally.calls,
+                    weight: tally.sent,
+                }))
+            }
+        }
+    }
+}

@@ -1,0 +1,337 @@
+//! The one model that every importer fills and every analysis reads. A run holds jobs, and a job
+//! holds ranks. Times are nanoseconds, and whatever an input did not measure is `None`.
+
+mod code;
+mod measure;
+pub(crate) mod sums;
+pub mod timeline;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use code::{
+    Code, Function, FunctionId, ModuleId, Place, Renumbering, Source, StackId, TextId, VDSO, module_name,
+    offset_name,
+};
+pub use measure::{Measure, Sample};
+use rankscope_format::records::{
+    ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Messages, Outcome, Peer, Problem,
+    RegionTotals, Usage,
+};
+pub use rankscope_format::units::{Bytes, JobId, Nanoseconds, WorldRank};
+
+/// The most ranks that a job may have.
+pub const MAX_RANKS: u32 = 1 << 22;
+
+#[derive(Default)]
+pub struct Profile {
+    pub path: PathBuf,
+    pub origin: Origin,
+    pub launch: Option<Launch>,
+    /// How the whole command ended. The per-rank form has none.
+    pub outcome: Option<Outcome>,
+    /// How many `rankscope` commands have seen their program end.
+    pub commands_ended: u32,
+    /// A write failed, or the collector did.
+    pub incomplete: bool,
+    pub jobs: Vec<Job>,
+    pub processes: Vec<Process>,
+    pub code: Code,
+    /// What the ranks' `samples` were taken on.
+    pub sampled: Measure,
+    pub formulas: Vec<Formula>,
+    /// Files with bytes that belong to no sound chunk, and how many.
+    pub damage: Vec<(PathBuf, u64)>,
+    /// Binaries whose addresses have no names, and why.
+    pub unnamed: Vec<(ModuleId, String)>,
+}
+
+/// The kind of input that a profile was read from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Rankscope,
+    Gmon,
+    Paraver,
+    /// Bytes between ranks and nothing else, but perhaps the numbers of messages.
+    Matrix {
+        counts_messages: bool,
+    },
+}
+
+impl Origin {
+    pub fn counts_messages(self) -> bool {
+        self != Origin::Matrix { counts_messages: false }
+    }
+}
+
+/// Names a rank among those of all jobs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Seat {
+    pub job: JobId,
+    pub rank: WorldRank,
+}
+
+#[derive(Default)]
+pub struct Job {
+    /// `None` for processes that use no MPI.
+    pub mpi: Option<MpiLibrary>,
+    /// Indexed by rank.
+    pub ranks: Vec<Rank>,
+    pub timeline: timeline::Timeline,
+}
+
+#[derive(Clone)]
+pub struct MpiLibrary {
+    pub version: Option<String>,
+    /// Otherwise no bytes or peers were measured.
+    pub has_known_abi: bool,
+}
+
+impl MpiLibrary {
+    /// That of another tool's file.
+    pub const UNNAMED: MpiLibrary = MpiLibrary { version: None, has_known_abi: true };
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum State {
+    Finished,
+    Running,
+    Aborted,
+    Killed,
+    #[default]
+    Missing,
+}
+
+impl State {
+    pub fn name(self) -> &'static str {
+        match self {
+            State::Finished => "finished",
+            State::Running => "running",
+            State::Aborted => "aborted",
+            State::Killed => "killed",
+            State::Missing => "missing",
+        }
+    }
+}
+
+/// A rank's process, with the processes that it started.
+#[derive(Default)]
+pub struct Rank {
+    pub job: JobId,
+    pub number: u32,
+    pub state: State,
+    pub exit: Option<Exit>,
+    pub crash: Option<Crash>,
+    pub host: Option<Arc<str>>,
+    pub run: Option<Box<Run>>,
+    pub samples: Vec<Sample>,
+    /// `None` unless calls were counted. If so, callers in `samples` are estimated from these.
+    pub call_counts: Option<Box<[CallCount]>>,
+    pub calls: Vec<CallTally>,
+    /// Each after the one that it is inside.
+    pub regions: Vec<Region>,
+    /// Each with its site.
+    pub constructs: Vec<(StackId, ConstructTally)>,
+    /// Each has its name.
+    pub files: Vec<FileTally>,
+    /// Sorted by destination. `None` if peers were not measured.
+    pub messages: Option<Vec<Messages>>,
+    /// How many of its chunks are known to be lost.
+    pub lost_chunks: u64,
+}
+
+/// The signal that ended a process, and where it struck.
+#[derive(Clone, Copy)]
+pub struct Crash {
+    pub signal: i32,
+    pub stack: StackId,
+}
+
+/// What a process says of itself.
+#[derive(Default)]
+pub struct Run {
+    pub pid: u32,
+    /// Since the Unix epoch, or 0.
+    pub started: u64,
+    pub elapsed: u64,
+    pub usage: Option<Usage>,
+    /// Its counts are those of a checkpoint before its end.
+    pub cut_short: bool,
+    /// The main thread's wall time less its CPU time.
+    pub off_cpu: Option<u64>,
+    pub cpus: String,
+    pub sample_rate: u32,
+    pub mpi: Option<MpiTimes>,
+    /// The shape of every `Counts` of this rank.
+    pub events: Arc<Vec<Vec<EventState>>>,
+    pub counts: Counts,
+    pub perf_event_paranoid: Option<i32>,
+    pub gpu: bool,
+    pub problems: Vec<(Problem, u64)>,
+    /// It went on as a program that did not load the collector.
+    pub left_by_exec: bool,
+    /// The part of `elapsed` after the last checkpoint.
+    pub unobserved: u64,
+}
+
+/// See [`rankscope_format::records::MpiStatus`].
+#[derive(Default)]
+pub struct MpiTimes {
+    pub init: Option<u64>,
+    pub measured: u64,
+    pub paused: u64,
+    pub finalize: Option<u64>,
+    pub inside: u64,
+    /// Time that an imported trace gives to neither MPI nor computation.
+    pub other: u64,
+    /// Whom the call in progress sends to or receives from.
+    pub peer: Option<Peer>,
+    pub last_call: Option<StackId>,
+    pub in_call: Option<u64>,
+    pub compute: Counts,
+    pub mixed: u64,
+}
+
+/// Calls that the program counted itself, as `-pg` makes it do.
+#[derive(Debug, Clone, Copy)]
+pub struct CallCount {
+    pub caller: FunctionId,
+    pub callee: FunctionId,
+    pub calls: u64,
+}
+
+/// The calls of one routine from one site in one size bin.
+#[derive(Debug, Clone, Copy)]
+pub struct CallTally {
+    /// Its innermost frame is the routine.
+    pub site: StackId,
+    pub routine: TextId,
+    pub bin: u8,
+    /// The bytes received chose the bin.
+    pub by_received: bool,
+    pub calls: u64,
+    pub sent: u64,
+    pub received: u64,
+    pub time: u64,
+}
+
+/// A marked region on one thread.
+pub struct Region {
+    /// `outer/inner`.
+    pub path: Arc<str>,
+    pub totals: RegionTotals,
+}
+
+pub struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    pub host: Arc<str>,
+    pub command: Vec<String>,
+    /// Its job and rank, or those of the rank that started it.
+    pub seat: Option<Seat>,
+    /// Since the run began.
+    pub start: u64,
+    pub elapsed: Option<u64>,
+    pub cpu: Option<u64>,
+    /// The CPUs that it may run on.
+    pub cpus: String,
+    pub exit: Option<Exit>,
+    /// Its times are those of its last checkpoint.
+    pub cut_short: bool,
+}
+
+impl Region {
+    /// The whole process, and its time outside MPI between initialisation and finalisation.
+    pub const RUN: &str = "(run)";
+    pub const COMPUTE: &str = "(compute)";
+
+    /// A backslash keeps a name from reading as nesting, or as one of those two.
+    pub(crate) fn path(parent: Option<&str>, name: &str) -> String {
+        let name = if name.is_empty() { "(unnamed)".into() } else { name.replace('/', "\\/") };
+        match parent {
+            Some(parent) => format!("{parent}/{name}"),
+            None if Region::is_built_in(&name) => format!("\\{name}"),
+            None => name,
+        }
+    }
+
+    pub fn is_built_in(path: &str) -> bool {
+        path == Region::RUN || path == Region::COMPUTE
+    }
+}
+
+impl Rank {
+    pub fn seat(&self) -> Seat {
+        Seat { job: self.job, rank: WorldRank(self.number) }
+    }
+
+    /// Of the time between initialisation and finalisation.
+    pub fn mpi_share(&self) -> Option<f64> {
+        let times = self.mpi().filter(|times| times.measured > 0)?;
+        Some(times.inside as f64 / times.measured as f64)
+    }
+
+    pub fn mpi(&self) -> Option<&MpiTimes> {
+        self.run.as_ref()?.mpi.as_ref()
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        self.run.as_ref()?.usage
+    }
+
+    /// How old the data of a running rank is, by this host's clock against its own.
+    pub fn age(&self) -> Option<u64> {
+        let run = self.run.as_ref().filter(|_| self.state == State::Running)?;
+        Some(
+            (std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos() as u64)
+                .saturating_sub(run.started.saturating_add(run.elapsed)),
+        )
+    }
+
+    /// The threads with at least a quarter of the samples of the busiest, and at least 1.
+    pub fn busy_threads(&self) -> u32 {
+        let weights = itertools::Itertools::into_grouping_map(
+            self.samples.iter().map(|sample| (sample.thread, sample.weight)),
+        )
+        .sum();
+        let busiest = weights.values().copied().max().unwrap_or(0);
+        weights.values().filter(|&&weight| weight >= busiest / 4).count().max(1) as u32
+    }
+
+    pub fn bytes_sent(&self) -> Option<u64> {
+        Some(self.messages.as_ref()?.iter().map(|messages| messages.bytes).sum())
+    }
+}
+
+impl MpiTimes {
+    pub fn useful(&self) -> u64 {
+        self.measured.saturating_sub(self.inside + self.other)
+    }
+}
+
+impl Run {
+    pub fn cpu(&self) -> Option<u64> {
+        self.usage.map(|usage| usage.user + usage.system)
+    }
+}
+
+impl Profile {
+    /// More may yet be written to it.
+    pub fn is_live(&self) -> bool {
+        self.ranks().any(|rank| rank.state == State::Running)
+            || self.launch.is_some() && self.commands_ended == 0 && self.jobs.is_empty()
+    }
+
+    pub fn job(&self, job: JobId) -> &Job {
+        &self.jobs[job.index()]
+    }
+
+    pub fn rank(&self, seat: Seat) -> &Rank {
+        &self.job(seat.job).ranks[seat.rank.0 as usize]
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = &Rank> {
+        self.jobs.iter().flat_map(|job| &job.ranks)
+    }
+}

@@ -1,0 +1,282 @@
+//! What happened when, in one job. Times count from its start, on one clock for all hosts.
+//!
+//! - `steps`: what each call depends on. `sweep`: goes through the calls in an order that respects that.
+
+pub(crate) mod steps;
+pub(crate) mod sweep;
+
+use std::sync::Arc;
+
+use rankscope_format::events::SHORTEST_BURST;
+
+use super::{Code, Place, StackId};
+
+/// Times have 50 bits, which is 13 days.
+pub const LATEST: u64 = (1 << 50) - 1;
+
+/// An MPI call, or a stretch that is neither that nor computation. It takes 16 bytes.
+#[derive(Clone, Copy)]
+pub struct Call([u64; 2]);
+
+impl Call {
+    pub fn new(begin: u64, end: u64, site: StackId) -> Call {
+        let site = site.index() as u64;
+        Call([begin.min(LATEST) | site << 50, end.max(begin).min(LATEST) | site >> 14 << 50])
+    }
+
+    #[inline]
+    pub fn begin(self) -> u64 {
+        self.0[0] & LATEST
+    }
+
+    #[inline]
+    pub fn end(self) -> u64 {
+        self.0[1] & LATEST
+    }
+
+    pub fn duration(self) -> u64 {
+        self.end() - self.begin()
+    }
+
+    #[inline]
+    pub fn site(self) -> StackId {
+        StackId::at((self.0[0] >> 50 | self.0[1] >> 50 << 14) as usize)
+    }
+}
+
+/// What a call's routine means for waiting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// It ends no burst.
+    Local,
+    /// It sends, receives, probes, or completes requests. For a send whose mode decides whether it waits for the
+    /// receive, whether it does.
+    Transfer(Option<bool>),
+    /// Collectives. In the first two every rank needs every other: always, or if there are bytes.
+    Barrier,
+    Everyone,
+    /// A rank needs some of the others, as in a scan.
+    Partial,
+    FromRoot,
+    ToRoot,
+    /// It takes as long on any network.
+    Other,
+    /// Tracing was off.
+    Gap,
+}
+
+impl Kind {
+    pub fn of(code: &Code, site: StackId) -> Kind {
+        let name = match code.places(site).next() {
+            Some(Place::Routine(name)) => code.text(name).to_lowercase(),
+            Some(Place::Mark(_)) => return Kind::Gap,
+            _ => return Kind::Other,
+        };
+        let name = name.trim_start_matches("mpi_");
+        let is = |starts: &[&str]| {
+            starts.iter().any(|start| {
+                name.starts_with(start) || name.strip_prefix('i').is_some_and(|rest| rest.starts_with(start))
+            })
+        };
+        match name {
+            "comm_rank" | "comm_size" => Kind::Local,
+            _ if name.ends_with("_init") => Kind::Other,
+            _ if is(&["ssend"]) => Kind::Transfer(Some(true)),
+            _ if is(&["bsend"]) => Kind::Transfer(Some(false)),
+            _ if is(&["send", "rsend", "recv", "mrecv", "probe", "mprobe", "wait", "test", "start"]) => {
+                Kind::Transfer(None)
+            }
+            _ if is(&["barrier"]) => Kind::Barrier,
+            _ if is(&["scan", "exscan", "alltoallv", "alltoallw", "allgatherv"]) => Kind::Partial,
+            "init" | "init_thread" | "finalize" | "cart_create" | "cart_sub" | "graph_create"
+            | "intercomm_merge" => Kind::Partial,
+            _ if is(&["comm_dup", "comm_split", "comm_create", "comm_free", "dist_graph_create"]) => {
+                Kind::Partial
+            }
+            _ if is(&["all", "reduce_scatter"]) => Kind::Everyone,
+            _ if is(&["bcast", "scatter"]) => Kind::FromRoot,
+            _ if is(&["reduce", "gather"]) => Kind::ToRoot,
+            _ => Kind::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Burst {
+    pub begin: u64,
+    pub end: u64,
+    /// The calls before and after it.
+    pub sites: (StackId, StackId),
+    /// How many bursts it stands for, where some were left out.
+    pub weight: f32,
+    /// Some were left out just before it.
+    pub after_gap: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct TimedSample {
+    pub at: u64,
+    pub stack: StackId,
+    pub weight: u64,
+}
+
+pub struct Span {
+    pub begin: u64,
+    pub end: u64,
+    pub region: Arc<str>,
+}
+
+/// One thread. Each list is in the order of time.
+#[derive(Default)]
+pub struct Lane {
+    pub rank: u32,
+    pub thread: u32,
+    /// It is the thread that initialised MPI, or the main thread of a program with none.
+    pub is_main: bool,
+    /// The measured part.
+    pub start: u64,
+    pub end: u64,
+    /// The id of its first call. Ids run on through a job's lanes.
+    pub first: u32,
+    pub calls: Vec<Call>,
+    /// What stands for a call at `start` and at `end`, where computation in a trace is known to reach them.
+    pub edges: [Option<StackId>; 2],
+    /// Those recorded as such, with no trace.
+    pub bursts: Vec<Burst>,
+    /// When bursts with counts ended, and a row of counts for each.
+    pub counted: Vec<u64>,
+    pub counts: Vec<u64>,
+    pub samples: Vec<TimedSample>,
+    pub regions: Vec<Span>,
+    /// When measuring began again after each pause.
+    pub resumed: Vec<u64>,
+    /// How many polls failed, and the time in them.
+    pub failed_polls: (u64, u64),
+}
+
+/// Stands for a call that is not in the trace.
+pub const NO_CALL: u32 = u32::MAX;
+
+/// The calls that began and completed each end of a message.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Message {
+    pub send: u32,
+    pub sent: u32,
+    pub post: u32,
+    pub received: u32,
+    pub bytes: u64,
+    pub tag: i32,
+}
+
+/// One rank's part in a collective.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub call: u32,
+    pub done: u32,
+    pub is_root: bool,
+    pub bytes: u64,
+    pub collective: u32,
+}
+
+pub struct Collective {
+    pub kind: Kind,
+    pub communicator: u32,
+    pub parts: std::ops::Range<u32>,
+}
+
+#[derive(Default)]
+pub struct Timeline {
+    /// By rank and thread.
+    pub lanes: Vec<Lane>,
+    /// Some rank has every call recorded.
+    pub traced: bool,
+    /// Those with both ends in the trace.
+    pub messages: Vec<Message>,
+    /// Probes, each with the message that it found.
+    pub peeks: Vec<(u32, u32)>,
+    /// Those with every member in the trace.
+    pub collectives: Vec<Collective>,
+    pub parts: Vec<Part>,
+    /// Sends, receives and parts of collectives whose other ends are not in the trace.
+    pub unmatched: u64,
+    /// The names of the columns in a lane's counts.
+    pub events: Vec<String>,
+    /// By a call site's stack.
+    pub kinds: Vec<Kind>,
+}
+
+impl Lane {
+    pub fn samples_in(&self, begin: u64, end: u64) -> &[TimedSample] {
+        let rest = &self.samples[self.samples.partition_point(|sample| sample.at < begin)..];
+        &rest[..rest.partition_point(|sample| sample.at < end)]
+    }
+
+    /// The counts of the burst that ends then.
+    pub fn counts_at(&self, end: u64) -> Option<&[u64]> {
+        let row = self.counted.binary_search(&end).ok()?;
+        let width = self.counts.len() / self.counted.len();
+        Some(&self.counts[row * width..][..width])
+    }
+
+    /// Time outside calls.
+    pub fn useful(&self) -> u64 {
+        (self.end - self.start).saturating_sub(self.calls.iter().map(|call| call.duration()).sum())
+    }
+}
+
+impl Timeline {
+    /// The index of the lane that holds a call.
+    #[inline]
+    pub fn lane_of(&self, call: u32) -> usize {
+        self.lanes.partition_point(|lane| lane.first <= call) - 1
+    }
+
+    #[inline]
+    pub fn call(&self, call: u32) -> Call {
+        let lane = &self.lanes[self.lane_of(call)];
+        lane.calls[(call - lane.first) as usize]
+    }
+
+    #[inline]
+    pub fn kind(&self, call: Call) -> Kind {
+        self.kinds[call.site().index()]
+    }
+
+    pub fn call_count(&self) -> usize {
+        self.lanes.last().map_or(0, |lane| lane.first as usize + lane.calls.len())
+    }
+
+    pub fn parts_of(&self, collective: &Collective) -> &[Part] {
+        &self.parts[collective.parts.start as usize..collective.parts.end as usize]
+    }
+
+    /// Whether MPI cannot have let this part end before every other began.
+    pub fn binds(&self, part: &Part) -> bool {
+        matches!((self.kind(self.call(part.call)), part.bytes), (Kind::Barrier, _) | (Kind::Everyone, 1..))
+    }
+
+    /// From the earliest start to the latest end.
+    pub fn span(&self) -> (u64, u64) {
+        let main = || self.lanes.iter().filter(|lane| lane.is_main);
+        (main().map(|lane| lane.start).min().unwrap_or(0), main().map(|lane| lane.end).max().unwrap_or(0))
+    }
+
+    /// The computation between a lane's calls, where that is not very short.
+    pub fn bursts<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = Burst> + 'a {
+        let calls = lane.calls.iter().copied().filter(|&call| self.kind(call) != Kind::Local);
+        let edge = |site: Option<StackId>, at| site.map(|site| Call::new(at, at, site));
+        let bounds =
+            edge(lane.edges[0], lane.start).into_iter().chain(calls).chain(edge(lane.edges[1], lane.end));
+        let between = itertools::Itertools::tuple_windows(bounds)
+            .filter(|(before, after): &(Call, Call)| after.begin() >= before.end() + SHORTEST_BURST);
+        let traced = between.map(|(before, after)| Burst {
+            begin: before.end(),
+            end: after.begin(),
+            sites: (before.site(), after.site()),
+            weight: 1.0,
+            after_gap: false,
+        });
+        traced.chain(lane.bursts.iter().copied())
+    }
+}

@@ -1,0 +1,190 @@
+//! Gives every call new times, each after the calls that it depends on.
+//!
+//! Aligning clocks and replaying a trace both need this, and differ only in their [`Model`] of how long things take.
+//! Sorting the calls by their recorded times would not do, since those are the very times that are wrong or changed.
+//! So each lane runs until it needs a call that has not begun, sleeps, and is woken when that call begins.
+//!
+//! Take a message that costs 1 s, and a model that doubles the speed of computation:
+//!
+//! ```text
+//!            recorded                             swept
+//! rank 0     compute 0–8, send at 8               send at 4
+//! rank 1     compute 0–2, receive 2–9             receive 1–5
+//! ```
+//!
+//! Rank 1 runs first, begins its receive at 1, and sleeps because the send has no time yet. Rank 0 then begins its
+//! send at 4 and wakes rank 1, whose receive ends at 4 + 1.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::steps::{Step, Steps};
+use crate::model::timeline::{Call, Collective, Kind, Message, Part, Timeline};
+
+const UNKNOWN: u64 = u64::MAX;
+
+pub trait Model {
+    /// When a lane begins a call, having ended the one before at `ready`. That one was recorded as ending at `recorded`.
+    fn begin(&self, lane: usize, ready: u64, recorded: u64, call: Call) -> u64;
+    /// When the call would end if it had nothing to wait for.
+    fn end(&self, begin: u64, call: Call) -> u64;
+    fn is_rendezvous(&self, message: &Message) -> bool;
+    fn transfer(&self, bytes: u64) -> u64;
+    /// The time that a part takes after all whom it waits for have entered; `None` if it waits for nobody.
+    fn collective(&self, collective: &Collective, part: &Part) -> Option<u64>;
+    fn ended(&mut self, _call: u32, _end: u64) {}
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The next call to end, and its next step.
+    call: usize,
+    step: usize,
+    /// When the call before ended, or the earliest that this one can.
+    time: u64,
+    /// The lanes that wait for a call of this one.
+    sleepers: BinaryHeap<Reverse<(u32, usize)>>,
+}
+
+#[derive(Clone, Default)]
+struct Gathering {
+    entered: u32,
+    latest: u64,
+    sleepers: Vec<usize>,
+}
+
+struct Sweep<'a, M> {
+    timeline: &'a Timeline,
+    steps: &'a Steps<'a>,
+    model: &'a mut M,
+    begins: Vec<u64>,
+    lanes: Vec<Progress>,
+    gatherings: Vec<Gathering>,
+    awake: Vec<usize>,
+}
+
+/// Returns when each call began, and when each lane ended its last.
+pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model) -> (Vec<u64>, Vec<u64>) {
+    let lanes = timeline.lanes.iter().map(|lane| Progress {
+        step: steps.place_of(lane.first),
+        time: lane.start,
+        ..Progress::default()
+    });
+    let mut sweep = Sweep {
+        timeline,
+        steps,
+        model,
+        begins: vec![UNKNOWN; timeline.call_count()],
+        lanes: lanes.collect(),
+        gatherings: vec![Gathering::default(); timeline.collectives.len()],
+        awake: (0..timeline.lanes.len()).collect(),
+    };
+    loop {
+        while let Some(lane) = sweep.awake.pop() {
+            sweep.run(lane, false);
+        }
+        // The real MPI buffered what the model does not. The call that really ended first goes on.
+        let stuck = timeline
+            .lanes
+            .iter()
+            .zip(&sweep.lanes)
+            .enumerate()
+            .filter_map(|(index, (lane, progress))| Some((lane.calls.get(progress.call)?.end(), index)));
+        match stuck.min() {
+            Some((_, lane)) => sweep.run(lane, true),
+            None => return (sweep.begins, sweep.lanes.iter().map(|lane| lane.time).collect()),
+        }
+    }
+}
+
+impl<M: Model> Sweep<'_, M> {
+    /// With `force`, the first thing that the lane lacks is done without.
+    fn run(&mut self, index: usize, mut force: bool) {
+        let lane = &self.timeline.lanes[index];
+        while let Some(&call) = lane.calls.get(self.lanes[index].call) {
+            let progress = &mut self.lanes[index];
+            let id = lane.first + progress.call as u32;
+            if self.begins[id as usize] == UNKNOWN {
+                let recorded =
+                    progress.call.checked_sub(1).map_or(lane.start, |before| lane.calls[before].end());
+                self.begins[id as usize] = self.model.begin(index, progress.time, recorded, call);
+                progress.time = self.model.end(self.begins[id as usize], call);
+                while let Some(&Reverse((_, sleeper))) =
+                    progress.sleepers.peek().filter(|sleeper| sleeper.0.0 <= id)
+                {
+                    progress.sleepers.pop();
+                    self.awake.push(sleeper);
+                }
+            }
+            while let Some(step) = self.steps.at(self.lanes[index].step, id) {
+                match self.take(step, index) {
+                    Some(time) => self.lanes[index].time = self.lanes[index].time.max(time),
+                    None if std::mem::take(&mut force) => {}
+                    None => return,
+                }
+                self.lanes[index].step += 1;
+            }
+            self.model.ended(id, self.lanes[index].time);
+            self.lanes[index].call += 1;
+        }
+    }
+
+    fn begin_of(&mut self, call: u32, sleeper: usize) -> Option<u64> {
+        let begin = Some(self.begins[call as usize]).filter(|&begin| begin != UNKNOWN);
+        if begin.is_none() {
+            self.lanes[self.timeline.lane_of(call)].sleepers.push(Reverse((call, sleeper)));
+        }
+        begin
+    }
+
+    /// The earliest that a step lets its call end. `None` puts the lane to sleep.
+    fn take(&mut self, step: Step, lane: usize) -> Option<u64> {
+        let timeline = self.timeline;
+        match step {
+            Step::Peek(message) => Some(
+                self.begin_of(timeline.messages[message as usize].send, lane)?
+                    .saturating_add(self.model.transfer(0)),
+            ),
+            Step::Receive(message) | Step::Sent(message) => {
+                let message = &timeline.messages[message as usize];
+                let posted = match (self.model.is_rendezvous(message), step) {
+                    (true, _) => self.begin_of(message.post, lane)?,
+                    (false, Step::Sent(_)) => return Some(0),
+                    (false, _) => 0,
+                };
+                Some(
+                    self.begin_of(message.send, lane)?
+                        .max(posted)
+                        .saturating_add(self.model.transfer(message.bytes)),
+                )
+            }
+            Step::Enter(part) => {
+                let part = &timeline.parts[part as usize];
+                let gathering = &mut self.gatherings[part.collective as usize];
+                gathering.entered += 1;
+                gathering.latest = gathering.latest.max(self.begins[part.call as usize]);
+                if gathering.entered as usize == timeline.collectives[part.collective as usize].parts.len() {
+                    self.awake.extend(std::mem::take(&mut gathering.sleepers));
+                }
+                Some(0)
+            }
+            Step::Leave(part) => {
+                let part = &timeline.parts[part as usize];
+                let collective = &timeline.collectives[part.collective as usize];
+                let gathering = &mut self.gatherings[part.collective as usize];
+                let Some(cost) = self
+                    .model
+                    .collective(collective, part)
+                    .filter(|_| collective.kind != Kind::ToRoot || part.is_root)
+                else {
+                    return Some(0);
+                };
+                if (gathering.entered as usize) < collective.parts.len() {
+                    gathering.sleepers.push(lane);
+                    return None;
+                }
+                Some(gathering.latest.saturating_add(cost))
+            }
+        }
+    }
+}

@@ -1,0 +1,383 @@
+//! A Paraver trace of the measured part of one job.
+
+use std::io::{self, Write};
+
+use indexmap::IndexSet;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::{Scope, trace};
+use crate::base::error::refuse;
+use crate::base::{Result, text};
+use crate::load::paraver::codes::*;
+use crate::model::timeline::{Kind, Lane, NO_CALL, Part, Timeline};
+use crate::model::{Job, Source, StackId};
+
+/// Paraver's ready-made views know routines by these values. Others get values after them.
+const ROUTINES: [&str; 32] = [
+    "Send",
+    "Recv",
+    "Isend",
+    "Irecv",
+    "Wait",
+    "Waitall",
+    "Bcast",
+    "Barrier",
+    "Reduce",
+    "Allreduce",
+    "Alltoall",
+    "Alltoallv",
+    "Gather",
+    "Gatherv",
+    "Scatter",
+    "Scatterv",
+    "Allgather",
+    "Allgatherv",
+    "Comm_rank",
+    "Comm_size",
+    "Comm_create",
+    "Comm_dup",
+    "Comm_split",
+    "Comm_group",
+    "Comm_free",
+    "Comm_remote_group",
+    "Comm_remote_size",
+    "Comm_test_inter",
+    "Comm_compare",
+    "Scan",
+    "Init",
+    "Finalize",
+];
+const OTHER_ROUTINES: usize = 1000;
+const STATES: [(u64, &str); 6] = [
+    (RUNNING, "Running"),
+    (2, "Not created"),
+    (13, "Group Communication"),
+    (NOT_TRACED, "Tracing Disabled"),
+    (15, "Others"),
+    (16, "Send Receive"),
+];
+
+pub struct Paraver<'a> {
+    scope: &'a Scope<'a>,
+    job: &'a Job,
+    timeline: &'a Timeline,
+    start: u64,
+    end: u64,
+    /// The trace lacks nothing of the measured part.
+    is_whole: bool,
+    hosts: IndexSet<&'a str>,
+    /// For each lane, `cpu:application:task:thread`.
+    objects: Vec<String>,
+    sites: IndexSet<StackId>,
+    routines: IndexSet<&'a str>,
+    callers: IndexSet<Source>,
+    regions: IndexSet<&'a str>,
+    parts: FxHashMap<u32, &'a Part>,
+}
+
+/// A time, and the line that it sorts.
+type Record = (u64, String);
+
+impl<'a> Paraver<'a> {
+    pub fn new(scope: &'a Scope<'a>) -> Result<Paraver<'a>> {
+        let timeline = trace::only_trace(scope, "this format")?;
+        let job = scope.only_job()?.1;
+        let code = scope.code();
+        if scope.ranks.len() < job.ranks.len() {
+            refuse!("a Paraver trace holds a whole job, so --ranks does not apply");
+        }
+        let threads = timeline.lanes.chunk_by(|a, b| a.rank == b.rank).flat_map(|lanes| {
+            let mut others = 2..;
+            lanes.iter().map(move |lane| {
+                format!("0:1:{}:{}", lane.rank + 1, if lane.is_main { 1 } else { others.next().unwrap_or(0) })
+            })
+        });
+        let sites: IndexSet<StackId> =
+            timeline.lanes.iter().flat_map(|lane| &lane.calls).map(|call| call.site()).collect();
+        let (start, end) = timeline.span();
+        Ok(Paraver {
+            start,
+            end,
+            is_whole: trace::omission(job).is_none(),
+            hosts: job.ranks.iter().map(|rank| rank.host.as_deref().unwrap_or("unknown")).collect(),
+            objects: threads.collect(),
+            routines: sites.iter().map(|&site| code.innermost(site)).collect(),
+            callers: sites.iter().filter_map(|&site| code.caller(site)).collect(),
+            regions: timeline.lanes.iter().flat_map(|lane| &lane.regions).map(|span| &*span.region).collect(),
+            parts: timeline
+                .parts
+                .iter()
+                .filter(|part| part.call == part.done)
+                .map(|part| (part.call, part))
+                .collect(),
+            scope,
+            job,
+            timeline,
+            sites,
+        })
+    }
+
+    fn time(&self, time: u64) -> u64 {
+        time.min(self.end).saturating_sub(self.start)
+    }
+
+    /// A site's state, and the type and value of its event.
+    fn coding(&self, site: StackId) -> (u64, Option<(u64, usize)>) {
+        let name = self.scope.code().innermost(site);
+        let known =
+            ROUTINES.iter().position(|known| name.strip_prefix("MPI_") == Some(known)).map(|index| index + 1);
+        let value = known
+            .or((name == "MPI_Sendrecv").then_some(41))
+            .unwrap_or(OTHER_ROUTINES + self.routines.get_index_of(name).unwrap_or(0));
+        let (state, family) = match self.timeline.kinds[site.index()] {
+            Kind::Gap => return (NOT_TRACED, None),
+            _ if !name.starts_with("MPI_") => return (15, None),
+            Kind::Transfer(_) => (16, 0),
+            Kind::Local | Kind::Other => (15, 2),
+            _ => (13, 1),
+        };
+        (state, Some((MPI_CALLS.start() + family, value)))
+    }
+
+    fn counter_type(&self, column: usize) -> u64 {
+        KNOWN_COUNTERS
+            .iter()
+            .find(|known| known.1 == self.timeline.events[column])
+            .map_or(COUNTERS.start() + 2000 + column as u64, |known| known.0)
+    }
+
+    fn lane_records(&self, lane: &'a Lane, object: &'a str, end: u64) -> impl Iterator<Item = Record> {
+        let time = move |time: u64| time.saturating_sub(self.start).min(end);
+        let state = move |from: u64, to: u64, state: u64| {
+            (time(from) < time(to) || state > 2)
+                .then(|| (time(from), format!("1:{object}:{}:{}:{state}", time(from), time(to))))
+        };
+        let codings: FxHashMap<StackId, _> =
+            self.sites.iter().map(|&site| (site, self.coding(site))).collect();
+        let calls = (lane.first..).zip(&lane.calls).enumerate().flat_map(move |(at, (id, call))| {
+            let (busy, event) = codings[&call.site()];
+            let mut entry = event.map(|(kind, value)| format!(":{kind}:{value}")).unwrap_or_default();
+            if let Some(part) = self.parts.get(&id) {
+                let communicator = self.timeline.collectives[part.collective as usize].communicator + 1;
+                let sends = self.timeline.collectives[part.collective as usize].kind != Kind::FromRoot
+                    || part.is_root;
+                entry += &format!(
+                    ":{}:{}:{COMMUNICATOR}:{communicator}",
+                    if sends { BYTES_SENT } else { BYTES_RECEIVED },
+                    part.bytes
+                );
+                entry.extend(part.is_root.then(|| format!(":{IS_ROOT}:1")));
+            }
+            let caller =
+                self.scope.code().caller(call.site()).and_then(|caller| self.callers.get_index_of(&caller));
+            entry.extend(
+                caller.map(|index| format!(":{}:{2}:{}:{2}", CALLER + 1, CALLER_LINE + 1, index + 1)),
+            );
+            let counts = lane
+                .counts_at(call.begin())
+                .into_iter()
+                .flatten()
+                .take(self.timeline.events.len())
+                .enumerate();
+            entry.extend(
+                counts
+                    .filter(|(_, count)| **count > 0)
+                    .map(|(column, count)| format!(":{}:{count}", self.counter_type(column))),
+            );
+            let record = |at: u64, events: String| {
+                (!events.is_empty()).then(|| (time(at), format!("2:{object}:{}{events}", time(at))))
+            };
+            let before = at.checked_sub(1).map_or(lane.start, |before| lane.calls[before].end());
+            let exit = event.map(|(kind, _)| format!(":{kind}:0")).unwrap_or_default();
+            [
+                state(before, call.begin(), RUNNING),
+                state(call.begin(), call.end(), busy),
+                record(call.begin(), entry),
+                record(call.end(), exit),
+            ]
+        });
+        let last = lane.calls.last().map_or(lane.start, |call| call.end());
+        // Around a part of a run, and for a rank that was left out, tracing was off.
+        let is_whole = !lane.is_main || self.is_whole;
+        let is_traced = !lane.calls.is_empty();
+        let states = [state(self.start, lane.start, if is_whole { 2 } else { NOT_TRACED })]
+            .into_iter()
+            .chain(calls)
+            .chain([state(last, lane.end, if is_traced || !lane.is_main { RUNNING } else { NOT_TRACED })])
+            .chain([state(lane.end, self.start + end, NOT_TRACED).filter(|_| !is_whole)])
+            .flatten();
+        let edges = lane.regions.iter().flat_map(|span| {
+            [
+                (span.begin, self.regions.get_index_of(&*span.region).map_or(0, |index| index + 1)),
+                (span.end, 0),
+            ]
+        });
+        let regions = edges
+            .sorted_by_key(|edge| edge.0)
+            .map(move |(at, value)| (time(at), format!("2:{object}:{}:{USER_FUNCTION}:{value}", time(at))));
+        states.merge_by(regions, |a, b| a.0 <= b.0)
+    }
+
+    fn threads(&self, rank: u32) -> usize {
+        let lanes = &self.timeline.lanes;
+        1 + lanes[lanes.partition_point(|lane| lane.rank < rank)..]
+            .iter()
+            .take_while(|lane| lane.rank == rank)
+            .filter(|lane| !lane.is_main)
+            .count()
+    }
+
+    fn node(&self, rank: &crate::model::Rank) -> usize {
+        self.hosts.get_index_of(rank.host.as_deref().unwrap_or("unknown")).unwrap_or(0)
+    }
+
+    /// The `.prv` file.
+    pub fn records(&self, out: &mut dyn Write) -> io::Result<()> {
+        let timeline = self.timeline;
+        let ranks = &self.job.ranks;
+        let end = self.time(u64::MAX);
+        let communicators =
+            timeline.collectives.iter().unique_by(|collective| collective.communicator).collect_vec();
+        let cpus =
+            ranks.iter().map(|rank| (self.node(rank), self.threads(rank.number))).into_grouping_map().sum();
+        let tasks = ranks.iter().map(|rank| format!("{}:{}", self.threads(rank.number), self.node(rank) + 1));
+        let nodes = (0..self.hosts.len()).map(|node| cpus[&node]).join(",");
+        writeln!(
+            out,
+            "#Paraver (01/01/1970 at 00:00):{end}_ns:{}({nodes}):1:{}({}),{}",
+            self.hosts.len(),
+            ranks.len(),
+            tasks.format(","),
+            communicators.len()
+        )?;
+        for collective in communicators {
+            let members = timeline
+                .parts_of(collective)
+                .iter()
+                .map(|part| timeline.lanes[timeline.lane_of(part.call)].rank + 1);
+            writeln!(
+                out,
+                "c:1:{}:{}:{}",
+                collective.communicator + 1,
+                collective.parts.len(),
+                members.format(":")
+            )?;
+        }
+        let time = |time: u64| time.saturating_sub(self.start).min(end);
+        let messages =
+            timeline.messages.iter().sorted_by_key(|message| timeline.call(message.send).begin()).map(
+                |message| {
+                    let send = timeline.call(message.send);
+                    let object = |call| &self.objects[timeline.lane_of(call)];
+                    let left = if message.sent == NO_CALL { send } else { timeline.call(message.sent) }.end();
+                    let [sent, left, posted, arrived] = [
+                        send.begin(),
+                        left,
+                        timeline.call(message.post).begin(),
+                        timeline.call(message.received).end(),
+                    ]
+                    .map(time);
+                    (
+                        sent,
+                        format!(
+                            "3:{}:{sent}:{left}:{}:{posted}:{arrived}:{}:{}",
+                            object(message.send),
+                            object(message.received),
+                            { message.bytes },
+                            { message.tag }
+                        ),
+                    )
+                },
+            );
+        let lanes = timeline
+            .lanes
+            .iter()
+            .zip(&self.objects)
+            .map(|(lane, object)| self.lane_records(lane, object, end));
+        lanes
+            .kmerge_by(|a, b| a.0 < b.0)
+            .merge_by(messages, |a, b| a.0 <= b.0)
+            .try_for_each(|(_, line)| writeln!(out, "{line}"))
+    }
+
+    /// The `.pcf` file.
+    pub fn names(&self, out: &mut dyn Write) -> io::Result<()> {
+        let code = self.scope.code();
+        writeln!(
+            out,
+            "DEFAULT_OPTIONS\n\nLEVEL THREAD\nUNITS NANOSEC\n\nDEFAULT_SEMANTIC\n\nTHREAD_FUNC State As Is\n\nSTATES"
+        )?;
+        STATES.iter().try_for_each(|(state, name)| writeln!(out, "{state} {name}"))?;
+        let mut event = |kind: u64, name: &str, values: Vec<(usize, String)>| {
+            writeln!(
+                out,
+                "\nEVENT_TYPE\n0 {kind} {name}{}",
+                if values.is_empty() { "" } else { "\nVALUES\n0 End" }
+            )?;
+            values.iter().try_for_each(|(value, name)| writeln!(out, "{value} {}", text::plain(name)))
+        };
+        for (kind, family) in MPI_CALLS.zip(["MPI Point-to-point", "MPI Collective Comm", "MPI Other"]) {
+            let routines = self.sites.iter().filter_map(|&site| {
+                Some((self.coding(site).1.filter(|event| event.0 == kind)?.1, code.innermost(site).into()))
+            });
+            event(kind, family, routines.sorted().dedup().collect())?;
+        }
+        let collectives = [
+            (BYTES_SENT, "Send Size"),
+            (BYTES_RECEIVED, "Recv Size"),
+            (IS_ROOT, "Root"),
+            (COMMUNICATOR, "Communicator"),
+        ];
+        collectives
+            .iter()
+            .try_for_each(|(kind, name)| event(*kind, &format!("{name} in MPI Global OP"), Vec::new()))?;
+        for (column, name) in self.timeline.events.iter().enumerate() {
+            event(
+                self.counter_type(column),
+                KNOWN_COUNTERS
+                    .iter()
+                    .find(|known| known.1 == name)
+                    .map_or(&text::plain(name), |known| known.2),
+                Vec::new(),
+            )?;
+        }
+        let line = |caller: &Source| {
+            format!(
+                "{} ({})",
+                caller.line.unwrap_or(0),
+                caller.file.map_or("unknown", |file| code.text(file))
+            )
+        };
+        event(
+            CALLER + 1,
+            "Caller at level 1",
+            (1..).zip(self.callers.iter().map(|caller| code.name(caller.function).into())).collect(),
+        )?;
+        event(CALLER_LINE + 1, "Caller line at level 1", (1..).zip(self.callers.iter().map(line)).collect())?;
+        event(
+            USER_FUNCTION,
+            "User function",
+            (1..).zip(self.regions.iter().map(|&region| region.into())).collect(),
+        )
+    }
+
+    /// The `.row` file.
+    pub fn rows(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "LEVEL NODE SIZE {}\n{}",
+            self.hosts.len(),
+            self.hosts.iter().map(|host| text::plain(host)).format("\n")
+        )?;
+        let threads = self
+            .job
+            .ranks
+            .iter()
+            .flat_map(|rank| {
+                (1..=self.threads(rank.number)).map(|thread| format!("THREAD 1.{}.{thread}", rank.number + 1))
+            })
+            .collect_vec();
+        writeln!(out, "\nLEVEL THREAD SIZE {}\n{}", threads.len(), threads.join("\n"))
+    }
+}

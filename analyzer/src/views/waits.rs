@@ -1,0 +1,81 @@
+//! Who waited for whom, and the chain of work with no waiting on it.
+
+use super::cell::{Term, share, time};
+use super::table::Subject;
+use super::{Screen, Tab, Table, View};
+use crate::analysis::Scope;
+use crate::analysis::trace::{critical_path, waits};
+use crate::base::Result;
+use crate::model::Source;
+
+pub const NO_TRACE: &str = "This needs a trace; make one with \"rankscope run --trace -- COMMAND\".";
+
+pub static WAITS: View = View {
+    id: "waits",
+    title: "Waits",
+    when_empty: "The trace holds no wait of one rank for another.",
+    table: Some(waits),
+    per_rank: Some(waits),
+    is_main: true,
+    screen: Screen::Page(Tab::Mpi, "Waits"),
+    ..View::DEFAULT
+};
+
+pub static CRITICAL_PATH: View = View {
+    id: "critical-path",
+    title: "Critical path",
+    when_empty: NO_TRACE,
+    table: Some(critical_path),
+    is_main: true,
+    screen: Screen::Page(Tab::Mpi, "Critical path"),
+    ..View::DEFAULT
+};
+
+fn waits<'a>(scope: &Scope<'a>) -> Result<Table<'a>> {
+    let code = scope.code();
+    let table = Table::of(waits::waits(scope)?)
+        .column("kind", |wait| Term(wait.kind.name()))
+        .seat(|wait| Some(wait.rank))
+        .column("routine", |wait| code.innermost(wait.site))
+        .column("function", |wait| code.caller(wait.site).map(|caller| code.name(caller.function)))
+        .column("time_s", |wait| time(wait.time))
+        .column("cause_rank", |wait| wait.cause_rank)
+        .column("cause_function", |wait| wait.cause.map(|cause| code.name(cause.function)))
+        .column("calls", |wait| wait.count)
+        .column("file", |wait| code.file(code.caller(wait.site)?))
+        .column("line", |wait| code.caller(wait.site)?.line)
+        .column("cause_estimated", |wait| wait.cause_guessed)
+        .show("time_s", "time")
+        .show("calls", "calls")
+        .show("kind", "kind")
+        .show_seat(scope)
+        .show("routine", "routine")
+        .show("function", "called in")
+        .show_position("at")
+        .show("cause_rank", "for rank")
+        .show("cause_function", "which was in")
+        .show("cause_estimated", "guess")
+        .about(|wait| Subject { seat: Some(wait.rank.seat()), place: code.caller(wait.site) });
+    Ok(table.build())
+}
+
+fn critical_path<'a>(scope: &Scope<'a>) -> Result<Table<'a>> {
+    let code = scope.code();
+    let path = critical_path::critical_path(scope)?;
+    let length = path.iter().map(|part| part.time).sum();
+    let table = Table::of(path)
+        .column("function", |part| part.function.map(|function| code.name(function)))
+        .column("time_s", |part| time(part.time))
+        .column("job", |part| part.job)
+        .column("rank", |part| part.rank)
+        .column("estimate", |part| part.guessed)
+        .column("share", move |part| share(part.time, length))
+        .show("share", "share")
+        .show("time_s", "time")
+        .show_job(scope)
+        .show("rank", "mostly on rank")
+        .show("function", "function")
+        .show("estimate", "guess")
+        .at_place(|part| part.function.map(Source::of));
+    Ok(table.build())
+}
