@@ -4,12 +4,12 @@ use std::env;
 
 use crate::machine::{self, Stat};
 
-/// The variables that hold a rank and the job's size, the innermost launcher's first.
-const RANK_VARIABLES: [(&str, &str); 4] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
-    ("PALS_RANKID", "PALS_WORLD_SIZE"),
+/// The variable that holds a rank, and the one for the job's size, the innermost launcher's first.
+const RANK_VARIABLES: [(&str, Option<&str>); 4] = [
+    ("OMPI_COMM_WORLD_RANK", Some("OMPI_COMM_WORLD_SIZE")),
+    ("PMI_RANK", Some("PMI_SIZE")),
+    ("PALS_RANKID", None),
+    ("PMIX_RANK", Some("SLURM_STEP_NUM_TASKS")),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,19 +20,41 @@ pub struct Seat {
 
 /// `None` unless a launcher started this process.
 pub fn seat() -> Option<Seat> {
+    if is_under_terminal_shell() {
+        return None;
+    }
     let number = |name: &str| env::var(name).ok()?.parse().ok();
     // A batch script has SLURM_PROCID too, but is no step.
-    let slurm = env::var_os("SLURM_STEP_ID").map(|_| ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
+    let slurm = env::var_os("SLURM_STEP_ID").map(|_| ("SLURM_PROCID", Some("SLURM_STEP_NUM_TASKS")));
     let mut variables = RANK_VARIABLES.into_iter().chain(slurm);
-    variables.find_map(|(rank, size)| Some(Seat { rank: number(rank)?, size: number(size) }))
+    variables.find_map(|(rank, size)| Some(Seat { rank: number(rank)?, size: size.and_then(number) }))
+}
+
+/// The shell of `srun --pty` is task 0 of a step, and what is typed there inherits its variables. So do the tasks of
+/// a later `srun`, but they have no terminal.
+fn is_under_terminal_shell() -> bool {
+    let is_set = |name| env::var_os(name).is_some();
+    if !is_set("SLURM_PTY_PORT") || is_set("OMPI_COMM_WORLD_RANK") || is_set("MPI_LOCALRANKID") {
+        return false;
+    }
+    let has_terminal =
+        machine::stat_field(machine::read, "self", Stat::Terminal).is_some_and(|device| device != 0);
+    let parent = machine::read(&format!("/proc/{}/comm", std::os::unix::process::parent_id()));
+    has_terminal && !parent.is_some_and(|name| name.starts_with(b"slurmstepd"))
 }
 
 /// A key that all ranks of this launch share, on every host, and other launches do not.
 pub fn job_key() -> Option<String> {
-    hydra_key()
-        .or_else(pmix_key)
-        .or_else(slurm_key)
-        .or_else(|| Some(format!("pals {}", env::var("PALS_APID").ok()?)))
+    intel_key().or_else(hydra_key).or_else(pals_key).or_else(pmix_key).or_else(slurm_key)
+}
+
+fn intel_key() -> Option<String> {
+    let launch = env::var("I_MPI_HYDRA_UUID").ok()?;
+    Some(format!("intel {launch} {}", env::var("HYDRA_BSTRAP_PGID").unwrap_or_default()))
+}
+
+fn pals_key() -> Option<String> {
+    Some(format!("pals {}", env::var("PALS_APID").ok()?))
 }
 
 fn pmix_key() -> Option<String> {

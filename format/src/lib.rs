@@ -17,6 +17,7 @@ pub mod hashing;
 pub mod launcher;
 pub mod loading;
 pub mod machine;
+pub mod plt;
 pub mod records;
 pub mod secrets;
 pub mod settings;

@@ -48,10 +48,32 @@ pub fn cpu_model(read: Read) -> String {
     x86().or_else(arm).unwrap_or_default()
 }
 
+pub const PID_NAMESPACE: &str = "/proc/self/ns/pid";
+
+/// From the inode of [`PID_NAMESPACE`]. `None` for the machine's first namespace.
+pub fn pid_namespace(inode: u64) -> Option<u64> {
+    const FIRST: u64 = 0xEFFF_FFFC;
+    (inode != FIRST).then_some(inode)
+}
+
+pub fn own_pid_namespace() -> Option<u64> {
+    pid_namespace(std::os::unix::fs::MetadataExt::ino(&std::fs::metadata(PID_NAMESPACE).ok()?))
+}
+
+/// Whether a kernel of this release sends a CPU timer's signal only on the way back to user mode. Older ones send it
+/// from the tick, when the thread may be about to sleep in `poll`, which then fails with `EINTR`.
+pub fn has_safe_cpu_timers(release: &str) -> bool {
+    const FIRST_SAFE: [u32; 2] = if cfg!(target_arch = "x86_64") { [5, 9] } else { [5, 16] };
+    let numbers = release.split(|c: char| !c.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    numbers.take(2).ge(FIRST_SAFE)
+}
+
 /// The fields of `/proc/PID/stat`, numbered as proc(5) does.
 #[derive(Clone, Copy)]
 pub enum Stat {
     Parent = 4,
+    /// 0 if it has none.
+    Terminal = 7,
     /// In the kernel's ticks since boot.
     Birth = 22,
     AddressSpace = 23,

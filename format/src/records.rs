@@ -79,6 +79,10 @@ kinds! {
     (19, 1) Files(Vec<FileTally>),
     /// Where a signal that ends the process has found it. It holds only if the last status ends by that signal.
     (20, 1) Crash(Crash),
+    /// The writer's pids are those of this namespace, which is not the machine's first.
+    (21, 1) PidNamespace(u64),
+    /// Files that were mapped into memory since the last checkpoint.
+    (22, 1) Mappings(Vec<Mapping>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -453,6 +457,14 @@ pub struct FileTally {
     pub other_time: u64,
 }
 
+/// What is read or written through memory is in no tally.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mapping {
+    /// As in a [`FileTally`].
+    pub path: Vec<u8>,
+    pub to_write: bool,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub elapsed: u64,
@@ -564,6 +576,8 @@ problems! {
     ChildOlderGlibc,
     ChildOtherLibc,
     ChildOutOfReach,
+    StackInferred,
+    NoSafeTimer,
 }
 
 #[cfg(test)]

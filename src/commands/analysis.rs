@@ -58,6 +58,9 @@ pub struct Analysis {
     /// Place ranks as this CSV file says, in its columns rank and node
     #[arg(long, value_name = "FILE")]
     placement: Option<PathBuf>,
+    /// Only `map` takes these.
+    #[arg(skip)]
+    pub hosts: Option<Vec<String>>,
 }
 
 impl Analysis {
@@ -75,6 +78,7 @@ impl Analysis {
                     .map_err(|problem| anyhow!("--topology: {problem}"))?,
                 placement: self.placement.clone(),
                 ranks_per_node: self.ranks_per_node,
+                hosts: self.hosts.clone(),
             },
             filter: Filter {
                 threads: self.threads.clone(),

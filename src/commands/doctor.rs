@@ -36,17 +36,14 @@ fn check(verdict: Verdict, what: &str, detail: impl Into<String>) -> Check {
     Check { verdict, what: what.into(), detail: detail.into() }
 }
 
-/// The perf events of a choice, each with the `errno` that refuses it.
-fn try_events(choice: Choice) -> Result<Vec<(PerfEvent, Option<i32>)>> {
-    let events = choice.resolve()?.groups.into_iter().flatten().unique_by(|event| event.name.clone());
-    Ok(events
-        .map(|event| (outside::open(&event).err(), event))
-        .map(|(errno, event)| (event, errno))
-        .collect())
+/// Each event once, with the `errno` that refuses it.
+fn try_events(groups: Vec<Vec<PerfEvent>>) -> Vec<(PerfEvent, Option<i32>)> {
+    let events = groups.into_iter().flatten().unique_by(|event| event.name.clone());
+    events.map(|event| (event.clone(), outside::open(&event).err())).collect()
 }
 
 fn refusal_of(event: &str) -> Result<Option<i32>> {
-    Ok(try_events(Choice { events: vec![event.into()], ..Choice::default() })?[0].1)
+    Ok(try_events(Choice { events: vec![event.into()], ..Choice::default() }.resolve()?.groups)[0].1)
 }
 
 fn cause_and_remedy(errno: i32, paranoid: Option<i32>) -> String {
@@ -64,10 +61,20 @@ fn sets(cpu: &str, paranoid: Option<i32>) -> Vec<Check> {
     let names = Catalogue::shipped(cpu).sets.into_keys().chain(["flops".into()]).unique();
     let one = |name: String| {
         let what = format!("-s {name}");
-        let events = match try_events(Choice { sets: vec![name], ..Choice::default() }) {
-            Ok(events) => events,
+        let groups = match (Choice { sets: vec![name], ..Choice::default() }).resolve() {
+            Ok(events) => events.groups,
             Err(error) => return check(Verdict::No, &what, error.to_string()),
         };
+        for group in &groups {
+            let accepted = group.iter().filter(|event| outside::open(event).is_ok()).collect_vec();
+            if !outside::runs_together(&accepted) {
+                let names = accepted.iter().map(|event| &event.name).join(", ");
+                let detail =
+                    format!("{names} need more counters together than are free; count fewer with -e");
+                return check(Verdict::No, &what, detail);
+            }
+        }
+        let events = try_events(groups);
         let refused = events.iter().filter_map(|(event, errno)| Some((&event.name, (*errno)?))).collect_vec();
         let Some(&(_, errno)) = refused.first() else { return check(Verdict::Yes, &what, "") };
         let verdict = if refused.len() < events.len() { Verdict::Partly } else { Verdict::No };
@@ -109,9 +116,12 @@ fn checks(cpu: &str) -> Result<Vec<Check>> {
         Err(error) => check(Verdict::No, "MPI, stacks, regions", format!("{error:#}")),
     }];
     checks.push(check(Verdict::Yes, "software counters", "CPU time, page faults and context switches"));
+    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
+    let needs_perf =
+        if machine::has_safe_cpu_timers(&release) { "high sampling rates" } else { "any sampling" };
     checks.push(match refusal_of("cpu-clock")? {
-        None => check(Verdict::Yes, "high sampling rates", ""),
-        Some(errno) => check(Verdict::No, "high sampling rates", cause_and_remedy(errno, paranoid)),
+        None => check(Verdict::Yes, needs_perf, ""),
+        Some(errno) => check(Verdict::No, needs_perf, cause_and_remedy(errno, paranoid)),
     });
     if let Some(errno) = refusal_of("cycles")? {
         checks.push(check(Verdict::No, "hardware counters", cause_and_remedy(errno, paranoid)));

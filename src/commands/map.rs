@@ -46,14 +46,17 @@ enum Format {
 }
 
 impl Map {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
         let given =
             self.hosts.as_deref().map(network::expand_hosts).transpose().map_err(anyhow::Error::msg)?;
+        self.analysis.hosts = given.clone();
         let profile = self.analysis.open(self.profile.as_slice())?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let mapping = with_progress("searching", || mapping::map(&scope))?;
         let network = &mapping.network;
+        // Where the topology names its hosts, the nodes are those hosts already.
+        let given = given.filter(|_| network.allocation.is_none());
         let needed = network.nodes.iter().flatten().map(|node| node.0 as usize + 1).max().unwrap_or(0);
         if let Some(given) = given.as_ref().filter(|given| given.len() < needed) {
             bail!("--hosts names {}, and the placement needs {needed}", text::count(given.len(), "host"));

@@ -95,15 +95,20 @@ impl Run {
     }
 }
 
-/// `None` stands for CPU time. Ranks cannot agree to fall back on that, so only one command does.
+/// `None` stands for CPU time. Ranks cannot agree on what their kernels refuse, so only one command falls back then.
 fn sampled_event(name: &str, form: &Form) -> Result<Option<PerfEvent>> {
     let Some(event) = events::to_sample_on(name)? else { return Ok(None) };
-    if let (Form::Whole, Err(errno)) = (form, outside::open(&event)) {
-        let cause = health::refusal(errno, false, machine::perf_event_paranoid(machine::read));
+    let cause = if event.kernel {
+        "it counts in the kernel, where a sample would interrupt the program's system calls".into()
+    } else if let (Form::Whole, Err(errno)) = (form, outside::open(&event)) {
+        health::refusal(errno, false, machine::perf_event_paranoid(machine::read)).to_string()
+    } else {
+        return Ok(Some(event));
+    };
+    if form.rank().is_none_or(|rank| rank == 0) {
         crate::say(format_args!("cannot sample on {} ({cause}), so samples are of CPU time", event.name));
-        return Ok(None);
     }
-    Ok(Some(event))
+    Ok(None)
 }
 
 fn summarise(profile: &Profile, directory: &Path) -> Result<()> {

@@ -128,12 +128,6 @@ pub fn to_sample_on(name: &str) -> Result<Option<PerfEvent>> {
         kernel: false,
     };
     let event = resolver.perf_event(name.trim())?;
-    if event.kernel {
-        bail!(
-            "{} counts in the kernel, where a sample would interrupt the program's system calls",
-            event.name
-        );
-    }
     Ok(Some(event).filter(|event| !event.name.ends_with("-clock")))
 }
 

@@ -138,7 +138,9 @@ impl Resolver<'_> {
         // These happen only in the kernel, so a user-only count would be a false 0.
         let in_kernel =
             event.codes.iter().any(|code| code.kind == SOFTWARE && matches!(code.config[0], 3 | 4));
-        Ok(PerfEvent { kernel: kernel || in_kernel, ..event })
+        // A model-specific register cannot tell the modes apart, and refuses to be asked.
+        let in_all_modes = event.name.starts_with("msr/");
+        Ok(PerfEvent { kernel: kernel || in_kernel || in_all_modes, ..event })
     }
 
     fn encode(&self, written: &str) -> Result<PerfEvent> {

@@ -13,11 +13,14 @@ use rankscope_format::records::Formula;
 macro_rules! shipped {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../sets/", $name, ".toml")))),*] };
 }
-pub const SHIPPED: [(&str, &str); 9] = shipped!(
+pub const SHIPPED: [(&str, &str); 12] = shipped!(
     "generic",
+    "intel-all",
     "intel",
+    "intel-broadwell",
     "intel-icelake",
     "amd-zen",
+    "amd-zen2",
     "amd-zen4",
     "amd-zen5",
     "arm-neoverse",

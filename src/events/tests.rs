@@ -7,7 +7,7 @@ use rankscope_format::settings::EventCode;
 use super::*;
 
 /// One model for each shipped file, and one that only the generic file suits.
-const CPUS: [&str; 10] = [
+const CPUS: [&str; 11] = [
     "unknown",
     "GenuineIntel-6-55",
     "GenuineIntel-6-8F",
@@ -18,6 +18,7 @@ const CPUS: [&str; 10] = [
     "0x41-0xd0c",
     "0x41-0xd4f",
     "0x41-0xd40",
+    "GenuineIntel-6-4F",
 ];
 
 fn machine(files: &[(&str, &str)]) -> (tempfile::TempDir, Pmus) {
@@ -186,4 +187,55 @@ fn an_unknown_name_gets_the_nearest() {
     let message = |events, sets| choose(events, sets, "unknown", &pmus).err().unwrap().to_string();
     assert!(message("instrutions", "").ends_with("the nearest is \"instructions\""));
     assert!(message("", "cahce").ends_with("the nearest is \"cache\""));
+}
+
+#[test]
+fn no_shipped_group_needs_more_counters_than_are_free_with_smt_and_the_watchdog() {
+    // The general counters that a thread has, less one where the watchdog takes it. On Intel and Arm it takes the
+    // fixed one for cycles.
+    let general = [4, 4, 8, 5, 5, 5, 5, 6, 6, 6, 4];
+    let (_root, pmus) = machine(&[]);
+    for (cpu, general) in CPUS.into_iter().zip(general) {
+        let needs = |event: &PerfEvent| match event.name.as_str() {
+            "instructions" if cpu.starts_with("GenuineIntel") || cpu == "unknown" => 0,
+            "fp-ops" | "fp-mac-ops" => 2,
+            _ => 1,
+        };
+        for set in Catalogue::shipped(cpu).sets.keys() {
+            for group in choose("", set, cpu, &pmus).unwrap().groups {
+                assert!(group.iter().map(needs).sum::<u32>() <= general, "{set} on {cpu}: {group:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn each_cpu_says_which_event_misses_its_last_cache() {
+    let (_root, pmus) = machine(&[]);
+    let code = |cpu| {
+        let events = choose("", "default", cpu, &pmus).unwrap();
+        let name = rankscope_analyzer::model::last_level_event(&events.formulas)?;
+        Some(events.groups.iter().flatten().find(|event| event.name == name)?.codes[0].config[0])
+    };
+    let cpus = ["GenuineIntel-6-97", "AuthenticAMD-23-31", "AuthenticAMD-25-1", "0x41-0xd0c", "unknown"];
+    assert_eq!(cpus.map(code), [Some(3), Some(0x4843), Some(0x4844), Some(0x37), None]);
+}
+
+#[test]
+fn models_that_differ_from_their_families_get_their_own_events() {
+    let event = |cpu, name: &str| Catalogue::shipped(cpu).events[name].clone();
+    assert_eq!(event("GenuineIntel-6-4F", "recovery-cycles"), "r100030d");
+    assert_eq!(event("GenuineIntel-6-55", "recovery-cycles"), "r010d");
+    assert_eq!(event("0x41-0xd0c", "branches"), "r21");
+    for (model, is_zen_4) in
+        [(0x01, false), (0x11, true), (0x21, false), (0x30, false), (0x50, false), (0x61, true), (0xA0, true)]
+    {
+        assert_eq!(
+            Catalogue::shipped(&format!("AuthenticAMD-25-{model:X}")).files.contains(&"amd-zen4"),
+            is_zen_4
+        );
+    }
+    let (_root, pmus) =
+        machine(&[("msr/type", "9"), ("msr/format/event", "config:0-63"), ("msr/events/tsc", "event=0x00")]);
+    assert!(choose("msr/tsc/", "", "unknown", &pmus).unwrap().groups[0][0].kernel);
 }

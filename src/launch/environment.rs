@@ -33,17 +33,12 @@ pub fn variables(library: &Path, settings: &Settings) -> Vec<(&'static str, OsSt
 /// library itself sees to Open MPI 4.
 fn forwarding() -> impl Iterator<Item = (&'static str, OsString)> {
     const OPEN_MPI_5: &str = "PMIX_MCA_pmdl_ompi_include_envars";
-    const SLURM: &str = "SLURM_EXPORT_ENV";
-    let restricted = env::var(SLURM).ok().filter(|list| !list.to_uppercase().starts_with("ALL"));
-    let slurm = restricted.map(|list| {
-        (
-            SLURM,
-            list.split(',')
-                .filter(|name| !name.eq_ignore_ascii_case("NONE"))
-                .chain(FORWARDED)
-                .join(",")
-                .into(),
-        )
+    // The first overrides the second.
+    const SLURM: [&str; 2] = ["SRUN_EXPORT_ENV", "SLURM_EXPORT_ENV"];
+    let slurm = SLURM.into_iter().filter_map(|variable| {
+        let list = env::var(variable).ok().filter(|list| !list.to_uppercase().starts_with("ALL"))?;
+        let theirs = list.split(',').filter(|name| !name.eq_ignore_ascii_case("NONE"));
+        Some((variable, theirs.chain(FORWARDED).join(",").into()))
     });
     let open_mpi_5 = env::var(OPEN_MPI_5).unwrap_or("OMPI_*,OPAL_*".into()) + "," + &FORWARDED.join(",");
     std::iter::once((OPEN_MPI_5, open_mpi_5.into())).chain(slurm)

@@ -1,6 +1,9 @@
 //! Counts a program that cannot load the collector, with events that it inherits.
 
-use perf_event::{Builder, Counter};
+use std::io;
+use std::time::{Duration, Instant};
+
+use perf_event::{Builder, Counter, Group};
 use rankscope_format::records::{self, End, EventState, Exit, GroupCount, Launch, Outcome, Record, Status};
 use rankscope_format::settings::{Accounted, EventCode, PerfEvent, Settings};
 use rankscope_format::{launcher, machine};
@@ -11,19 +14,51 @@ pub struct Outside {
     events: Vec<(String, Result<Vec<Counter>, i32>)>,
 }
 
+fn builder<'a>(event: &PerfEvent, code: &EventCode) -> Builder<'a> {
+    let mut builder = Builder::new();
+    builder.exclude_kernel(!event.kernel).exclude_hv(!event.kernel);
+    let attributes = builder.attrs_mut();
+    attributes.type_ = code.kind;
+    attributes.config = code.config[0];
+    attributes.__bindgen_anon_3.config1 = code.config[1];
+    attributes.__bindgen_anon_4.config2 = code.config[2];
+    builder
+}
+
 /// An event that starts counting in a child when that calls `exec`. The error is an `errno`.
 pub fn open(event: &PerfEvent) -> Result<Vec<Counter>, i32> {
     let open = |code: &EventCode| {
-        let mut builder = Builder::new();
-        builder.inherit(true).enable_on_exec(true).exclude_kernel(!event.kernel);
-        let attributes = builder.attrs_mut();
-        attributes.type_ = code.kind;
-        attributes.config = code.config[0];
-        attributes.__bindgen_anon_3.config1 = code.config[1];
-        attributes.__bindgen_anon_4.config2 = code.config[2];
+        let mut builder = builder(event, code);
+        builder.inherit(true).enable_on_exec(true);
         builder.build().map_err(|error| error.raw_os_error().unwrap_or(libc::EINVAL))
     };
     event.codes.iter().map(open).collect()
+}
+
+/// Whether these events get onto the counters together. A group that is too large may open and never run.
+pub fn runs_together(events: &[&PerfEvent]) -> bool {
+    const TRIAL: Duration = Duration::from_millis(20);
+    let runs_on = |kind_of_core: usize| -> io::Result<bool> {
+        let mut group = Group::new()?;
+        let mut members = Vec::new();
+        for event in events {
+            members.push(
+                builder(event, &event.codes[kind_of_core.min(event.codes.len() - 1)])
+                    .group(&mut group)
+                    .build()?,
+            );
+        }
+        group.enable()?;
+        let start = Instant::now();
+        while start.elapsed() < TRIAL {
+            if group.read()?.time_running() > 0 {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    let kinds_of_core = events.iter().map(|event| event.codes.len()).max().unwrap_or(0);
+    events.is_empty() || (0..kinds_of_core).any(|kind| runs_on(kind).unwrap_or(false))
 }
 
 impl Outside {

@@ -99,10 +99,14 @@ impl Recording {
         };
         let path = directory::host_file(&self.claim.absolute, &self.host);
         let formulas = (!path.exists()).then_some(Record::Formulas(formulas));
+        let namespace = || machine::own_pid_namespace().map(Record::PidNamespace);
         let mut writer = new_writer();
         let start = || -> Result<_> {
             let file = HostFile::open(path.clone())?;
-            file.append(&mut writer, [Record::Launch(launch.clone())].into_iter().chain(formulas))?;
+            file.append(
+                &mut writer,
+                [Record::Launch(launch.clone())].into_iter().chain(namespace()).chain(formulas),
+            )?;
             if self.rank.is_some() {
                 let _ = file.file.lock_shared();
             }
@@ -118,7 +122,10 @@ impl Recording {
         };
         let stand_in = outside.filter(|_| !has_children()).map(|outside| outside.records(&launch, &outcome));
         let exit = outcome.exit;
-        let stored = file.append(&mut new_writer(), stand_in.into_iter().flatten());
+        let stored = file.append(
+            &mut new_writer(),
+            stand_in.into_iter().flat_map(|records| records.into_iter().chain(namespace())),
+        );
         if let Err(error) = stored.and_then(|()| file.append(&mut writer, [Record::Outcome(outcome)])) {
             self.mark_incomplete(error);
         }

@@ -1,7 +1,7 @@
 //! Each kind of finding on a real run, and `compare`. A busy machine really does unbalance a healthy run, so the
 //! healthy twins are tested on made-up profiles, in the analyzer.
 
-use rankscope_format::records::{GroupCount, Record};
+use rankscope_format::records::{Formula, GroupCount, Record};
 
 use crate::generator::{generate, rewrite};
 use crate::harness::{Scratch, Table, assert_near};
@@ -69,12 +69,24 @@ fn low_ipc_a_slow_host_and_a_poor_placement_are_found_in_changed_profiles() {
     let scratch = built();
     let kinds = |arguments: &str| scratch.table(&format!("{arguments} findings")).lines("kind");
     findings(&scratch, "", "./program any");
-    for (cycles, expected) in [(4_000_000, true), (500_000, false)] {
+    for (cycles, is_named, expected) in
+        [(4_000_000, true, true), (500_000, true, false), (4_000_000, false, false)]
+    {
         rewrite(&scratch.path("p"), &scratch.path("counted"), |_, record| match record {
             Record::Process(process) => {
                 for event in process.events.iter_mut().flatten() {
                     event.refused = None;
                 }
+                process.events[1][2].name = "far-reads".into();
+            }
+            Record::Formulas(formulas) => {
+                formulas.retain(|formula| formula.name != "last_level_misses");
+                let formula = "{far-reads}".into();
+                formulas.extend(is_named.then(|| Formula {
+                    name: "last_level_misses".into(),
+                    formula,
+                    ..formulas[0].clone()
+                }));
             }
             Record::Status(status) => status.mpi.iter_mut().for_each(|mpi| {
                 mpi.compute[1] =

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::harness::Scratch;
+use crate::harness::{ROOT, Scratch, skip, skip_outside_ci};
 
 #[derive(Debug, Clone)]
 pub struct Mpi {
@@ -25,6 +25,20 @@ pub fn all() -> Vec<Mpi> {
         mpis.push(mpi);
     }
     mpis
+}
+
+/// Where `make test` has installed Intel's MPI and MKL.
+pub fn intel_prefix() -> Option<String> {
+    let prefix = format!("{ROOT}/target/intel");
+    if !cfg!(target_arch = "x86_64") {
+        skip("Intel's libraries are for x86-64");
+        return None;
+    }
+    if !Path::new(&prefix).join("bin/mpiexec").exists() {
+        skip_outside_ci("Intel's MPI and MKL are not in target/intel");
+        return None;
+    }
+    Some(prefix)
 }
 
 impl Mpi {

@@ -59,7 +59,7 @@ fn lammps_shows_its_steps_and_its_neighbour_lists() {
         let building = phases.one("after", "LAMMPS_NS::CommBrick::borders");
         assert!((24.0..=26.0).contains(&building.number("bursts")), "{report}");
         // It computes forces too, and with a sample to a burst either function may come first.
-        let line = report.lines().find(|line| line.starts_with("  B ")).unwrap();
+        let line = report.lines().find(|line| line.starts_with("      2 ")).unwrap();
         assert!(line.contains("NPairHalfBinAtomonlyNewton::build"), "{report}");
     }
 }

@@ -105,6 +105,6 @@ fn the_samples_give_their_known_answers() {
     assert_eq!(regions.lines("rank region calls work_unit"), ["0 search 2 GCU", "1 search 2 GCU"]);
     assert_near(regions.sum("work"), 0.256, 1e-9);
     let longest = regions.0.iter().map(|row| row.number("wall_s")).fold(0.0, f64::max);
-    let gcups = format!("{} GCU/s", rankscope_analyzer::base::text::real(0.256 / longest));
+    let gcups = format!("{}  GCU", rankscope_analyzer::base::text::real(0.256 / longest));
     assert!(scratch.run("rankscope report p regions").out.contains(&gcups));
 }

@@ -21,6 +21,13 @@ pub struct Count<'a> {
 }
 
 impl Count<'_> {
+    /// One rank's count before it was scaled up.
+    pub fn raw(&self) -> Option<u64> {
+        let value = self.value?;
+        let fraction = self.running_fraction?;
+        Some(if fraction == 1.0 { value } else { (value as f64 * fraction).round() as u64 })
+    }
+
     pub fn is_scaled(&self) -> bool {
         self.running_fraction.is_some_and(|fraction| fraction < 0.999)
     }

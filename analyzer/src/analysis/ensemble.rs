@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rankscope_format::records::Exit;
-use rustc_hash::FxHashSet;
 
 use crate::analysis::Scope;
 use crate::base::{NumberSet, text};
@@ -57,8 +56,7 @@ pub fn processes<'a>(scope: &Scope<'a>) -> Vec<&'a Process> {
 
 /// Those with no children. A parent that waits is long for its children's sake.
 fn leaves<'a>(processes: &[&'a Process]) -> impl Iterator<Item = &'a Process> {
-    let parents: FxHashSet<_> = processes.iter().map(|process| (&*process.host, process.parent)).collect();
-    processes.iter().copied().filter(move |process| !parents.contains(&(&*process.host, process.pid)))
+    processes.iter().copied().filter(|process| !process.has_children)
 }
 
 /// The CPU time of the steps of a script that belong to none of its MPI jobs, unless it is slight.
@@ -124,7 +122,7 @@ pub struct Ensemble<'a> {
 pub fn ensemble<'a>(scope: &Scope<'a>) -> Option<Ensemble<'a>> {
     const LAUNCHER_AND_SHELL: usize = 8;
     let processes = processes(scope);
-    let mpi_jobs = scope.jobs().filter(|(_, job)| job.mpi.is_some()).count();
+    let mpi_jobs = scope.jobs().filter(|(_, job)| job.is_parallel()).count();
     let hosts =
         processes.iter().map(|process| (&*process.host, process.cpus.as_str())).unique().into_group_map();
     let loose = processes.iter().filter(|process| mpi_jobs == 0 || process.seat.is_none()).count();

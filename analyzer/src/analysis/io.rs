@@ -15,6 +15,8 @@ pub struct File<'a> {
     pub path: Cow<'a, str>,
     pub through_mpi: bool,
     pub ranks: u64,
+    /// `Some` if it was mapped into memory: whether it could be written that way.
+    pub mapped: Option<bool>,
     pub sums: FileTally,
 }
 
@@ -27,9 +29,17 @@ pub fn time(tally: &FileTally) -> u64 {
 }
 
 impl File<'_> {
+    pub fn bytes_read(&self) -> Option<u64> {
+        self.mapped.is_none().then_some(self.sums.reads.bytes)
+    }
+
+    pub fn bytes_written(&self) -> Option<u64> {
+        (self.mapped != Some(true)).then_some(self.sums.writes.bytes)
+    }
+
     /// Bytes a second, on the mean rank, over all the time that the file took.
     pub fn bandwidth(&self) -> Option<f64> {
-        crate::analysis::spread::ratio(self.sums.reads.bytes + self.sums.writes.bytes, time(&self.sums))
+        crate::analysis::spread::ratio(self.bytes_read()? + self.bytes_written()?, time(&self.sums))
             .map(|rate| rate * 1e9)
     }
 }
@@ -43,12 +53,18 @@ pub fn files<'a>(ranks: &[&'a Rank]) -> Vec<File<'a>> {
         let (name, through_mpi) =
             tally.name.as_ref().map_or((&b"(lost)"[..], false), |(name, through_mpi)| (name, *through_mpi));
         let path = if name.is_empty() { OTHERS.into() } else { String::from_utf8_lossy(name) };
-        let (file, last) = files
-            .entry(name)
-            .or_insert((File { path, through_mpi, ranks: 0, sums: FileTally::default() }, usize::MAX));
+        let (file, last) = files.entry(name).or_insert((
+            File { path, through_mpi, ranks: 0, mapped: None, sums: FileTally::default() },
+            usize::MAX,
+        ));
         file.ranks += u64::from(std::mem::replace(last, index) != index);
         file.through_mpi |= through_mpi;
         sums::add_file(&mut file.sums, tally);
+    }
+    for mapping in ranks.iter().flat_map(|rank| &rank.mappings) {
+        if let Some((file, _)) = files.get_mut(&mapping.path[..]) {
+            file.mapped = file.mapped.max(Some(mapping.to_write));
+        }
     }
     files.into_values().map(|(file, _)| file).sorted_by_key(|file| Reverse(time(&file.sums))).collect()
 }

@@ -56,7 +56,7 @@ fn over_runs<'a>(scope: &Scope<'a>, value: impl Fn(&Run) -> u64) -> Option<Sprea
 
 fn shape(scope: &Scope) -> String {
     let library = scope.jobs().find_map(|(_, job)| job.mpi.as_ref());
-    let noun = if library.is_some() { "rank" } else { "process" };
+    let noun = if scope.jobs().any(|(_, job)| job.is_parallel()) { "rank" } else { "process" };
     let all = scope.profile.ranks().count();
     let mut shape = match scope.ranks.len() {
         chosen if chosen < all => format!("{} of {}", text::integer(chosen as u64), text::count(all, noun)),
@@ -128,13 +128,32 @@ fn memory(scope: &Scope) -> Option<String> {
     let peak = Spread::over(&scope.ranks, |rank| Some(rank.usage()?.max_rss_bytes))?;
     Some(match peak.highest.filter(|_| peak.ranks > 1) {
         Some(rank) => format!(
-            "{} peak on rank {}; {} in all",
+            "{} peak on rank {}; at most {} in all",
             text::bytes(peak.max),
             scope.label(rank),
-            text::bytes(peak.sum)
+            text::bytes(memory_at_once(scope))
         ),
         None => format!("{} peak", text::bytes(peak.max)),
     })
+}
+
+/// The largest sum of the peaks of ranks that were alive together. Those of one parallel job all were.
+fn memory_at_once(scope: &Scope) -> u64 {
+    let mut lives = Vec::new();
+    for ranks in
+        scope.ranks.chunk_by(|one, other| one.job == other.job && scope.profile.job(one.job).is_parallel())
+    {
+        let runs = || ranks.iter().filter_map(|rank| rank.run.as_deref());
+        let start = runs().map(|run| run.started).min();
+        let end = runs().map(|run| run.started.saturating_add(run.elapsed.max(1))).max();
+        let bytes: u64 = runs().filter_map(|run| run.usage).map(|usage| usage.max_rss_bytes).sum();
+        lives.extend(start.zip(end).map(|(start, end)| [(start, bytes as i64), (end, -(bytes as i64))]));
+    }
+    let in_use = lives.into_iter().flatten().sorted().scan(0, |in_use, (_, change)| {
+        *in_use += change;
+        Some(*in_use)
+    });
+    in_use.max().unwrap_or(0) as u64
 }
 
 fn mpi_time(scope: &Scope) -> Option<String> {

@@ -22,7 +22,7 @@ impl<'a> Spread<'a> {
         (spread.ranks > 0).then_some(spread)
     }
 
-    /// At most once for each rank.
+    /// Once for each rank, or for each of its threads.
     pub fn add(&mut self, rank: &'a Rank, value: u64) {
         self.min = if self.ranks == 0 { value } else { self.min.min(value) };
         if self.ranks == 0 || value > self.max {

@@ -45,7 +45,9 @@ fn wanted_threads() -> usize {
 /// A thread that becomes the worker that it is sent, or ends if the sender is dropped.
 fn start_idle_thread() -> io::Result<Sender<ThreadBuilder>> {
     let (sender, receiver) = mpsc::channel::<ThreadBuilder>();
-    thread::Builder::new().spawn(move || {
+    // Demangling a deep template needs more than the usual stack.
+    const STACK_BYTES: usize = 8 << 20;
+    thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         if let Ok(worker) = receiver.recv() {
             worker.run();
         }

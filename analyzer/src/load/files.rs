@@ -43,6 +43,7 @@ pub struct Writer {
     pub launch: Option<Box<Launch>>,
     pub outcome: Option<Box<Outcome>>,
     pub process: Option<records::Process>,
+    pub pid_namespace: Option<u64>,
     pub events: Arc<Vec<Vec<EventState>>>,
     pub world: Option<World>,
     pub status: Option<Box<Status>>,
@@ -53,6 +54,7 @@ pub struct Writer {
     pub recorded: Option<Box<Recorded>>,
     pub constructs: IndexMap<(StackId, [u32; 4]), ConstructTally>,
     pub files: IndexMap<u32, FileTally>,
+    pub mappings: Vec<records::Mapping>,
     pub crash: Option<Crash>,
     pub deaths: Vec<(u32, i32)>,
     pub lost_chunks: u64,
@@ -156,6 +158,8 @@ impl Writer {
             Record::Crash(crash) => {
                 self.crash = Some(Crash { signal: crash.signal, stack: self.stack(crash.stack, code) });
             }
+            Record::PidNamespace(namespace) => self.pid_namespace = Some(namespace),
+            Record::Mappings(mappings) => self.mappings.extend(mappings),
             Record::Deaths(deaths) => self.deaths.extend(deaths),
             Record::Process(mut process) => {
                 if let Some(event) = process.sample_on.take() {

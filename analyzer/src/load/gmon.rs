@@ -75,19 +75,13 @@ pub fn load(files: &[PathBuf], executable: Option<&Path>, profile: &mut Profile)
         .map_err(|reason| Error::input(executable, format!("cannot be used: {reason}")))?;
     profile.origin = Origin::Gmon;
     let module = profile.code.add_module(binary.as_module());
-    let text_end = binary
-        .elf()
-        .section_headers
-        .iter()
-        .filter(|section| section.is_executable())
-        .map(|section| section.sh_addr.saturating_add(section.sh_size))
-        .max();
+    let text_ends = text_ends(&binary);
     let read = |file: &PathBuf| {
         let contents = parse(&std::fs::read(file).map_err(Error::reading(file))?).ok_or_else(|| {
             Error::input(file, "is cut short or damaged, or is not from a 64-bit glibc program")
         })?;
         // The file has no build id, but its histogram ends where the program's code does.
-        if text_end.is_none_or(|end| end.abs_diff(contents.end) > 16) {
+        if text_ends.iter().all(|end| end.abs_diff(contents.end) > 16) {
             return Err(Error::input(
                 file,
                 format!("was not written by this build of {}", executable.display()),
@@ -112,6 +106,15 @@ pub fn load(files: &[PathBuf], executable: Option<&Path>, profile: &mut Profile)
     };
     profile.jobs.push(Job { mpi: None, ranks: (0..).zip(&files).map(rank).collect(), ..Job::default() });
     Ok(())
+}
+
+/// GNU ld and lld end the code with its last section, and gold with the segment that holds the constants too.
+fn text_ends(binary: &Binary) -> Vec<u64> {
+    let elf = binary.elf();
+    let sections = elf.section_headers.iter().filter(|section| section.is_executable());
+    let segments = elf.program_headers.iter().filter(|segment| segment.is_executable());
+    let last_section = sections.map(|section| section.sh_addr.saturating_add(section.sh_size)).max();
+    segments.map(|segment| segment.p_vaddr.saturating_add(segment.p_memsz)).chain(last_section).collect()
 }
 
 fn function(code: &Code, place: Place) -> FunctionId {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use itertools::Itertools;
 use rankscope_format::machine::{self, Stat};
 use rankscope_format::records::{self, Counts, End, Exit, World};
 use rankscope_format::settings::Accounted;
@@ -11,33 +10,51 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Recorded;
 use super::files::{Writer, Writers};
+use super::seats;
 use crate::base::{Error, Result};
 use crate::model::sums::add_counts;
-use crate::model::{Job, MAX_RANKS, MpiLibrary, MpiTimes, Process, Profile, Rank, Run, State};
-use crate::model::{JobId, Seat, WorldRank};
+use crate::model::{MpiTimes, Process, Profile, Rank, Run, State};
+use crate::model::{Seat, WorldRank};
 
 /// A process on another host counts as running if its file was written to this recently.
 const FRESH: Duration = Duration::from_secs(15);
 
 /// One process, through all the programs that it ran.
-struct Joined {
-    identity: records::Process,
-    world: Option<World>,
-    rank: Rank,
+pub(super) struct Joined {
+    pub identity: records::Process,
+    pid_namespace: Option<u64>,
+    pub world: Option<World>,
+    pub rank: Rank,
     /// Its children that a signal ended.
     deaths: Vec<(u32, i32)>,
     recorded: Option<Box<Recorded>>,
 }
 
+/// A pid means a process only on its host and in its namespace.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Pid {
+    host: Option<Arc<str>>,
+    namespace: Option<u64>,
+    number: u32,
+}
+
+impl Joined {
+    /// What that number means to this process.
+    pub fn neighbour(&self, number: u32) -> Pid {
+        Pid { host: self.rank.host.clone(), namespace: self.pid_namespace, number }
+    }
+}
+
 pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     let (commands, programs): (Vec<Writer>, Vec<Writer>) =
         writers.into_values().partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
-    let exits: FxHashMap<(&str, u32), Exit> = commands
+    let exits: FxHashMap<Pid, Exit> = commands
         .iter()
         .filter_map(|command| {
             let launch = command.launch.as_ref()?;
             let outcome = command.outcome.as_ref()?;
-            Some(((launch.host.as_str(), outcome.pid), outcome.exit))
+            let host = Some(launch.host.as_str().into());
+            Some((Pid { host, namespace: command.pid_namespace, number: outcome.pid }, outcome.exit))
         })
         .collect();
     profile.commands_ended = commands.iter().filter(|command| command.outcome.is_some()).count() as u32;
@@ -73,11 +90,10 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
                 .map_or(*count, |accounted| accounted.of(&outcome.usage));
         }
     }
-    let seats = match processes.iter().any(|process| process.world.is_some()) {
-        true => seat_in_mpi_jobs(&processes, profile)?,
-        false => seat_in_start_order(&processes, profile),
-    };
-    let owners = owning_ranks(&processes, &seats);
+    let parents = seats::parents(&processes);
+    let seats = seats::seat(&processes, &parents, profile)?;
+    let owners = seats::owners(&seats, &parents);
+    let with_children: FxHashSet<usize> = parents.into_iter().flatten().collect();
     let is_alone = processes.len() == 1 && profile.outcome.is_some();
     let began = profile
         .launch
@@ -85,12 +101,13 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         .map(|launch| launch.started)
         .chain(processes.iter().map(|p| p.identity.started).filter(|&at| at > 0))
         .min();
-    for (process, &seat) in processes.iter_mut().zip(&owners) {
+    for (index, (process, &seat)) in processes.iter_mut().zip(&owners).enumerate() {
         let identity = &mut process.identity;
         let run = process.rank.run.as_ref();
         profile.processes.extend(process.rank.host.clone().map(|host| Process {
             pid: identity.pid,
             parent: identity.parent,
+            has_children: with_children.contains(&index),
             host,
             command: std::mem::take(&mut identity.command),
             seat,
@@ -125,40 +142,39 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
 }
 
 /// Returns the processes in start order.
-fn join_programs(
-    programs: Vec<Writer>,
-    exits: &FxHashMap<(&str, u32), Exit>,
-    run_ended: bool,
-) -> Vec<Joined> {
+fn join_programs(programs: Vec<Writer>, exits: &FxHashMap<Pid, Exit>, run_ended: bool) -> Vec<Joined> {
     let mut processes: Vec<Joined> = Vec::new();
-    let mut by_identity: FxHashMap<(Arc<str>, u32, u64), usize> = FxHashMap::default();
+    let mut by_identity: FxHashMap<(Pid, u64), usize> = FxHashMap::default();
     let mut hosts: FxHashSet<Arc<str>> = FxHashSet::default();
-    let this_host = machine::host_name();
+    let here = (machine::host_name(), machine::own_pid_namespace());
     // A program that comes later in a file came later in its process.
     for writer in programs.into_iter().filter(|writer| writer.process.is_some() || writer.world.is_some()) {
         let host = writer.process.as_ref().map(|process| {
             hosts.get(process.host.as_str()).cloned().unwrap_or_else(|| process.host.as_str().into())
         });
         hosts.extend(host.clone());
-        let exit = writer
-            .process
-            .as_ref()
-            .and_then(|process| exits.get(&(process.host.as_str(), process.pid)))
-            .copied();
-        let running = || !run_ended && exit.is_none() && is_running(&writer, &this_host);
+        let namespace = writer.pid_namespace;
+        let pid =
+            writer.process.as_ref().map(|process| Pid { host: host.clone(), namespace, number: process.pid });
+        let exit = pid.as_ref().and_then(|pid| exits.get(pid)).copied();
+        let running = || !run_ended && exit.is_none() && is_running(&writer, &here);
         let state = state(&writer, running);
-        let mut joined = one_program(writer, host.clone(), state);
+        let mut joined = one_program(writer, host, state);
         if let Some(exit) = exit {
             learn_exit(&mut joined.rank, exit);
         }
-        let key = host.map(|host| (host, joined.identity.pid, joined.identity.birth));
+        let key = pid.map(|pid| (pid, joined.identity.birth));
         match key.map(|key| *by_identity.entry(key).or_insert(processes.len())) {
             Some(earlier) if earlier < processes.len() => follow_exec(&mut processes[earlier], joined),
             _ => processes.push(joined),
         }
     }
+    let outermost = processes.first().and_then(|first| first.pid_namespace);
     // Start times are estimates within the kernel's tick, where the pid tells the order better.
-    processes.sort_by_key(|process| (process.identity.birth, process.identity.pid));
+    // The first of a namespace has pid 1, and comes after its parent.
+    processes.sort_by_key(|process| {
+        (process.identity.birth, process.pid_namespace != outermost, process.identity.pid)
+    });
     let mut latest: FxHashMap<Option<Arc<str>>, u64> = FxHashMap::default();
     for process in &mut processes {
         let latest = latest.entry(process.rank.host.clone()).or_default();
@@ -171,7 +187,7 @@ fn join_programs(
 
 /// Only to a process that has not said that it exited, since pids are reused.
 fn apply_deaths(processes: &mut [Joined]) {
-    let key = |process: &Joined, parent, pid| (process.rank.host.clone(), parent, pid);
+    let key = |process: &Joined, parent, pid| (process.neighbour(parent), pid);
     let deaths = processes.iter().flat_map(|parent| {
         parent.deaths.iter().map(move |&(pid, signal)| (key(parent, parent.identity.pid, pid), signal))
     });
@@ -200,9 +216,10 @@ fn learn_exit(rank: &mut Rank, exit: Exit) {
     }
 }
 
-fn is_running(writer: &Writer, this_host: &str) -> bool {
+/// `here` is this host, and this process's pid namespace.
+fn is_running(writer: &Writer, here: &(String, Option<u64>)) -> bool {
     match &writer.process {
-        Some(process) if process.host == this_host => {
+        Some(process) if process.host == here.0 && writer.pid_namespace == here.1 => {
             // A zombie keeps its start time but has no memory.
             machine::stat_field(machine::read, process.pid, Stat::Birth) == Some(process.birth)
                 && machine::stat_field(machine::read, process.pid, Stat::AddressSpace) != Some(0)
@@ -233,7 +250,12 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         Some(End::Abort(code)) => Some(Exit::Code(code & 0xFF)),
         _ => None,
     };
+    let beside_main = writer.samples.iter().filter(|sample| sample.thread != 0);
+    let sampled_beside_main: u64 = beside_main.map(|sample| sample.weight).sum();
     let run = writer.status.map(|status| Run {
+        unsampled_beside_main: (status.usage.user + status.usage.system)
+            .saturating_sub(status.main_cpu)
+            .saturating_sub(sampled_beside_main),
         pid: identity.pid,
         started: identity.started,
         elapsed: status.elapsed,
@@ -249,6 +271,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
             finalize: mpi.finalize,
             inside: mpi.inside,
             other: 0,
+            useful_by_thread: Vec::new(),
             peer: mpi.peer,
             last_call: writer.last_call,
             in_call: mpi.in_call,
@@ -271,6 +294,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         calls: writer.calls,
         constructs: writer.constructs.into_iter().map(|(key, tally)| (key.0, tally)).collect(),
         files: writer.files.into_values().collect(),
+        mappings: writer.mappings,
         exit,
         crash: writer.crash.filter(|crash| end == Some(End::Signal(crash.signal))),
         regions: writer.regions.into_items().collect(),
@@ -278,7 +302,14 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         lost_chunks: writer.lost_chunks,
         ..Rank::default()
     };
-    Joined { identity, world: writer.world, rank, deaths: writer.deaths, recorded: writer.recorded }
+    Joined {
+        identity,
+        pid_namespace: writer.pid_namespace,
+        world: writer.world,
+        rank,
+        deaths: writer.deaths,
+        recorded: writer.recorded,
+    }
 }
 
 /// The kernel's accounting runs on across `exec`, while the collector's starts again.
@@ -289,6 +320,7 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
     next.rank.regions.extend(earlier.regions);
     next.rank.constructs.extend(earlier.constructs);
     next.rank.files.extend(earlier.files);
+    next.rank.mappings.extend(earlier.mappings);
     next.rank.messages = next.rank.messages.or(earlier.messages);
     next.rank.lost_chunks += earlier.lost_chunks;
     match (&mut next.rank.run, earlier.run) {
@@ -319,6 +351,7 @@ fn add_child(rank: &mut Rank, child: Rank) {
     rank.samples.extend(child.samples.into_iter().map(renumbered));
     rank.regions.extend(child.regions);
     rank.files.extend(child.files);
+    rank.mappings.extend(child.mappings);
     rank.lost_chunks += child.lost_chunks;
     if let (Some(run), Some(child)) = (&mut rank.run, child.run) {
         run.usage = run.usage.zip(child.usage).map(|(own, child)| records::Usage {
@@ -329,83 +362,6 @@ fn add_child(rank: &mut Rank, child: Rank) {
             add_counts(&mut run.counts, &child.counts);
         }
         run.problems.extend(child.problems);
+        run.unsampled_beside_main += child.unsampled_beside_main;
     }
-}
-
-type Seats = Vec<Option<Seat>>;
-
-fn empty_job(job: usize, size: u32, mpi: Option<MpiLibrary>) -> Job {
-    Job {
-        mpi,
-        ranks: (0..size).map(|number| Rank { job: JobId(job as u32), number, ..Rank::default() }).collect(),
-        ..Job::default()
-    }
-}
-
-fn seat_in_start_order(processes: &[Joined], profile: &mut Profile) -> Seats {
-    let per_rank = profile.launch.as_ref().is_some_and(|launch| launch.rank.is_some());
-    let order = (0..processes.len())
-        .sorted_by_key(|&index| processes[index].identity.launcher_rank.filter(|_| per_rank));
-    let mut seats = vec![None; processes.len()];
-    for (index, number) in order.zip(0..) {
-        seats[index] = Some(Seat { job: JobId(0), rank: WorldRank(number) });
-    }
-    profile.jobs.extend((!processes.is_empty()).then(|| empty_job(0, processes.len() as u32, None)));
-    seats
-}
-
-/// Launchers reuse their keys, so a rank that its key's latest job already has starts a new job.
-fn seat_in_mpi_jobs(processes: &[Joined], profile: &mut Profile) -> Result<Seats> {
-    let mut latest: FxHashMap<(Option<&str>, u32), usize> = FxHashMap::default();
-    let mut taken: FxHashSet<(usize, u32)> = FxHashSet::default();
-    let mut all_ranks = 0u64;
-    let mut seat = |world| {
-        let &World { ref job, rank, size, ref abi, ref library } = world;
-        let number = rank.unwrap_or(0);
-        let key = (job.as_deref(), size.unwrap_or(0));
-        let job = latest
-            .get(&key)
-            .copied()
-            .filter(|&job| !taken.contains(&(job, number)))
-            .unwrap_or(profile.jobs.len());
-        if job == profile.jobs.len() {
-            profile.jobs.push(Job {
-                mpi: Some(MpiLibrary {
-                    version: Some(library.clone()).filter(|name| !name.is_empty()),
-                    has_known_abi: abi.is_some(),
-                }),
-                ..Job::default()
-            });
-        }
-        let ranks = &mut profile.jobs[job].ranks;
-        let size = size.unwrap_or(0).max(number.saturating_add(1));
-        all_ranks += u64::from(size).saturating_sub(ranks.len() as u64);
-        if all_ranks > MAX_RANKS.into() {
-            return Err(Error::input(
-                &profile.path,
-                format!("has more than the {MAX_RANKS} ranks that can be read"),
-            ));
-        }
-        ranks.extend((ranks.len() as u32..size).map(|number| Rank {
-            job: JobId(job as u32),
-            number,
-            ..Rank::default()
-        }));
-        latest.insert(key, job);
-        taken.insert((job, number));
-        Ok(Seat { job: JobId(job as u32), rank: WorldRank(number) })
-    };
-    processes.iter().map(|process| process.world.as_ref().map(&mut seat).transpose()).collect()
-}
-
-/// Each process's own seat, or else that of its nearest ancestor with one.
-fn owning_ranks<'a>(processes: &'a [Joined], seats: &Seats) -> Seats {
-    let mut by_pid: FxHashMap<(&str, u32), Option<Seat>> = FxHashMap::default();
-    let owner = |(process, seat): (&'a Joined, &Option<Seat>)| {
-        let identity = &process.identity;
-        let owner = seat.or_else(|| *by_pid.get(&(identity.host.as_str(), identity.parent))?);
-        by_pid.insert((identity.host.as_str(), identity.pid), owner);
-        owner
-    };
-    processes.iter().zip(seats).map(owner).collect()
 }

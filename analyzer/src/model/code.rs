@@ -107,6 +107,9 @@ pub fn offset_name(module: &str, address: u64) -> String {
 /// The kernel's own code in each process, which is in no file.
 pub const VDSO: &str = "[vdso]";
 
+/// Ends the name of a stub through which one binary calls another.
+pub const PLT: &str = "(PLT)";
+
 fn intern<T: Hash + Eq>(set: &mut Set<T>, item: T) -> u32 {
     set.insert_full(item).0 as u32
 }
@@ -166,11 +169,21 @@ impl Code {
         }
     }
 
-    /// The addresses in stacks that have no name yet, by binary.
-    pub fn unnamed_addresses(&self) -> Vec<(ModuleId, Vec<u64>)> {
+    /// Whether it has no name, or one that [`offset_name`] made.
+    pub fn shows_as_offset(&self, place: Place) -> bool {
+        self.sources(place).first().is_none_or(|source| {
+            let rest = self.name(source.function).strip_prefix(self.module_name(source.function));
+            rest.is_some_and(|rest| rest.starts_with("+0x"))
+        })
+    }
+
+    /// The addresses in stacks, by binary.
+    pub fn addresses(&self, is_wanted: impl Fn(Place) -> bool) -> Vec<(ModuleId, Vec<u64>)> {
         let mut addresses = vec![std::collections::BTreeSet::new(); self.modules.len()];
         for &(_, place) in &self.stacks {
-            if let (Place::Code(module, address), false) = (place, self.sources.contains_key(&place)) {
+            if let Place::Code(module, address) = place
+                && is_wanted(place)
+            {
                 addresses[module.index()].insert(address);
             }
         }
@@ -246,16 +259,8 @@ impl Code {
 
     /// If a stack ends inside an OpenMP runtime, or in what that spins and sleeps with: how many frames lie below the runtime's.
     pub fn below_openmp(&self, innermost_first: impl Iterator<Item = Source>) -> Option<usize> {
-        const WAITING: [&str; 8] = [
-            "syscall",
-            "sched_yield",
-            "futex",
-            "pthread_",
-            "[vdso]",
-            "clock_gettime",
-            "(rankscope)",
-            "(PLT)",
-        ];
+        const WAITING: [&str; 8] =
+            ["syscall", "sched_yield", "futex", "pthread_", "[vdso]", "clock_gettime", "(rankscope)", PLT];
         let is_waiting = |frame: &Source| WAITING.iter().any(|name| self.name(frame.function).contains(name));
         innermost_first
             .enumerate()
@@ -330,7 +335,8 @@ impl Code {
             let module = self.module_name(frame.function);
             !module.is_empty()
                 && !SYSTEM.iter().any(|system| module.starts_with(system))
-                && !["std::", "core::", "__gnu_cxx::", "(PLT)"].iter().any(|start| name.starts_with(start))
+                && !["std::", "core::", "__gnu_cxx::"].iter().any(|start| name.starts_with(start))
+                && !name.ends_with(PLT)
         };
         self.frames(stack).find(is_own).or_else(|| self.frames(stack).next())
     }

@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use code::{
-    Code, Function, FunctionId, ModuleId, Place, Renumbering, Source, StackId, TextId, VDSO, module_name,
-    offset_name,
+    Code, Function, FunctionId, ModuleId, PLT, Place, Renumbering, Source, StackId, TextId, VDSO,
+    module_name, offset_name,
 };
 pub use measure::{Measure, Sample};
 use rankscope_format::records::{
-    ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Messages, Outcome, Peer, Problem,
-    RegionTotals, Usage,
+    ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages, Outcome, Peer,
+    Problem, RegionTotals, Usage,
 };
 pub use rankscope_format::units::{Bytes, JobId, Nanoseconds, WorldRank};
 
@@ -44,6 +44,16 @@ pub struct Profile {
     pub damage: Vec<(PathBuf, u64)>,
     /// Binaries whose addresses have no names, and why.
     pub unnamed: Vec<(ModuleId, String)>,
+    /// Those of another tool's trace that are left out, as some of their readings cannot be true.
+    pub impossible_counters: Vec<String>,
+}
+
+/// The metric by which a CPU's file says which event counts the misses of its last cache.
+pub const LAST_LEVEL_MISSES: &str = "last_level_misses";
+
+pub fn last_level_event(formulas: &[Formula]) -> Option<String> {
+    let formula = &formulas.iter().find(|formula| formula.name == LAST_LEVEL_MISSES)?.formula;
+    Some(formula.trim().strip_prefix('{')?.strip_suffix('}')?.to_owned())
 }
 
 /// The kind of input that a profile was read from.
@@ -76,9 +86,18 @@ pub struct Seat {
 pub struct Job {
     /// `None` for processes that use no MPI.
     pub mpi: Option<MpiLibrary>,
+    /// No MPI call was seen, and the ranks have their numbers from the launcher.
+    pub is_by_launcher: bool,
     /// Indexed by rank.
     pub ranks: Vec<Rank>,
     pub timeline: timeline::Timeline,
+}
+
+impl Job {
+    /// Its ranks were started together.
+    pub fn is_parallel(&self) -> bool {
+        self.mpi.is_some() || self.is_by_launcher
+    }
 }
 
 #[derive(Clone)]
@@ -135,6 +154,7 @@ pub struct Rank {
     pub constructs: Vec<(StackId, ConstructTally)>,
     /// Each has its name.
     pub files: Vec<FileTally>,
+    pub mappings: Vec<Mapping>,
     /// Sorted by destination. `None` if peers were not measured.
     pub messages: Option<Vec<Messages>>,
     /// How many of its chunks are known to be lost.
@@ -160,6 +180,8 @@ pub struct Run {
     pub cut_short: bool,
     /// The main thread's wall time less its CPU time.
     pub off_cpu: Option<u64>,
+    /// The CPU time of threads other than the main one that is in no sample.
+    pub unsampled_beside_main: u64,
     pub cpus: String,
     pub sample_rate: u32,
     pub mpi: Option<MpiTimes>,
@@ -185,6 +207,8 @@ pub struct MpiTimes {
     pub inside: u64,
     /// Time that an imported trace gives to neither MPI nor computation.
     pub other: u64,
+    /// Each thread's computation, which only an imported trace gives.
+    pub useful_by_thread: Vec<u64>,
     /// Whom the call in progress sends to or receives from.
     pub peer: Option<Peer>,
     pub last_call: Option<StackId>,
@@ -226,6 +250,7 @@ pub struct Region {
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
+    pub has_children: bool,
     pub host: Arc<str>,
     pub command: Vec<String>,
     /// Its job and rank, or those of the rank that started it.

@@ -26,6 +26,8 @@ pub struct Options {
     pub ranks_per_node: Option<std::num::NonZeroU32>,
     /// A CSV file with the columns `rank` and `node`.
     pub placement: Option<PathBuf>,
+    /// The hosts that the job has, in order. They matter where the topology names its hosts.
+    pub hosts: Option<Vec<String>>,
 }
 
 #[derive(Clone)]
@@ -39,6 +41,8 @@ pub struct Network {
     pub hosts: Option<IndexSet<String>>,
     /// How many ranks any node may hold. `None` if the job has only the places that it ran in.
     pub capacity: Option<u32>,
+    /// The only nodes that the job may use, if the user has named them.
+    pub allocation: Option<Vec<Node>>,
 }
 
 /// With or without its domain, in any case.
@@ -59,22 +63,46 @@ impl Network {
             .ranks_per_node
             .map(u32::from)
             .or((options.topology.is_some() && ran_on.len() <= 1).then_some(1));
-        let hosts = topology.hosts().cloned().or(capacity.is_none().then_some(ran_on));
-        let mut network =
-            Network { topology, assumed: options.topology.is_none(), nodes: Vec::new(), hosts, capacity };
+        let hosts = topology.hosts().cloned().or(capacity.is_none().then(|| ran_on.clone()));
+        let mut network = Network {
+            topology,
+            assumed: options.topology.is_none(),
+            nodes: Vec::new(),
+            hosts,
+            capacity,
+            allocation: None,
+        };
+        if let Some(given) = options.hosts.as_ref().filter(|_| network.topology.hosts().is_some()) {
+            let nodes: Vec<Node> = given.iter().map(|host| network.node_named(host)).try_collect()?;
+            network.allocation = Some(nodes.into_iter().unique().collect());
+        }
         network.nodes = match (&options.placement, capacity) {
             (Some(path), _) => network.read_placement(path, job.ranks.len(), options)?,
-            (None, Some(capacity)) => {
-                job.ranks.iter().map(|rank| Some(Node(rank.number / capacity))).collect()
-            }
-            (None, None) => job
+            (None, Some(capacity)) => job
                 .ranks
                 .iter()
-                .map(|rank| rank.host.as_deref().map(|host| network.node_named(host)).transpose())
-                .collect::<Result<_>>()?,
+                .map(|rank| network.nth_node(rank.number / capacity).map(Some))
+                .try_collect()?,
+            (None, None) => {
+                let node = |host: &str| match network.allocation {
+                    Some(_) => network.nth_node(ran_on.get_index_of(host).unwrap_or(0) as u32),
+                    None => network.node_named(host),
+                };
+                job.ranks.iter().map(|rank| rank.host.as_deref().map(node).transpose()).try_collect()?
+            }
         };
         network.check()?;
         Ok(network)
+    }
+
+    fn nth_node(&self, index: u32) -> Result<Node> {
+        let Some(allocation) = &self.allocation else { return Ok(Node(index)) };
+        match allocation.get(index as usize) {
+            Some(&node) => Ok(node),
+            None => {
+                refuse!("--hosts names {}, and the job needs more", text::count(allocation.len(), "host"))
+            }
+        }
     }
 
     fn node_named(&self, name: &str) -> Result<Node> {

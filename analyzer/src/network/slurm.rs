@@ -1,4 +1,4 @@
-//! Slurm's `topology.conf` for a tree, and its lists of hosts.
+//! Slurm's `topology.conf` for a tree or for blocks, what `scontrol show topology` prints of either, and its lists of hosts.
 
 use std::path::Path;
 
@@ -60,10 +60,21 @@ struct Switch {
     line: usize,
     nodes: Vec<String>,
     switches: Vec<String>,
+    is_block: bool,
+    /// `scontrol` gives a block's size on its own line.
+    size: Option<usize>,
 }
 
-fn parse_line(line: &str) -> Result<(String, Switch), String> {
+enum Line {
+    /// A block is taken for a switch.
+    Switch(String, Switch),
+    /// The nodes in a block, and in each larger unit.
+    BlockSizes(Vec<usize>),
+}
+
+fn parse_line(line: &str) -> Result<Line, String> {
     let mut name = None;
+    let mut sizes = Vec::new();
     let mut switch = Switch::default();
     // A value runs up to the word before the next `=`.
     let mut parts = line.split('=').map(str::trim).peekable();
@@ -79,19 +90,55 @@ fn parse_line(line: &str) -> Result<(String, Switch), String> {
             "switchname" => name = Some(value.to_owned()).filter(|name| !name.is_empty()),
             "nodes" => switch.nodes = expand_hosts(value)?,
             "switches" => switch.switches = expand_hosts(value)?,
-            "linkspeed" | "level" => {}
-            "blockname" | "blocksizes" => {
-                return Err("blocks say nothing of links; only SwitchName lines are read".into());
+            "blockname" => {
+                name = Some(value.to_owned()).filter(|name| !name.is_empty());
+                switch.is_block = true;
             }
-            _ => return Err(format!("\"{key}\" is not SwitchName, Nodes, Switches or LinkSpeed")),
+            "blocksizes" | "blocksize" => {
+                let numbers = value.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0));
+                sizes =
+                    numbers.collect::<Option<_>>().ok_or(format!("\"{value}\" is not a list of sizes"))?;
+            }
+            "linkspeed" | "level" | "blockindex" | "aggregatedblock" => {}
+            _ => {
+                return Err(format!(
+                    "\"{key}\" is not SwitchName, BlockName, Nodes, Switches, BlockSizes or LinkSpeed"
+                ));
+            }
         }
         key = next;
     }
+    // `scontrol` lists all the nodes below an upper switch, though they are not linked to it.
+    if !switch.switches.is_empty() {
+        switch.nodes.clear();
+    }
+    switch.size = sizes.first().copied();
     match name {
+        None if !sizes.is_empty() => Ok(Line::BlockSizes(sizes)),
+        None => Err("there is no SwitchName= or BlockName=".into()),
         Some(_) if switch.nodes.is_empty() && switch.switches.is_empty() => {
             Err("the switch has no Nodes and no Switches".into())
         }
-        name => Ok((name.ok_or("there is no SwitchName=")?, switch)),
+        Some(name) => Ok(Line::Switch(name, switch)),
+    }
+}
+
+/// Puts a level of switches above the blocks for each larger size, and one switch above all.
+fn join_blocks(switches: &mut IndexMap<String, Switch>, sizes: Vec<usize>) {
+    let mut level =
+        switches.iter().filter(|(_, switch)| switch.is_block).map(|(name, _)| name.clone()).collect_vec();
+    let sizes = sizes.into_iter().sorted().dedup();
+    let widths = sizes.tuple_windows().map(|(smaller, larger)| larger / smaller).filter(|&width| width > 1);
+    for (height, width) in (1..).zip(widths.chain([usize::MAX])) {
+        if level.len() < 2 {
+            return;
+        }
+        let groups = std::mem::take(&mut level);
+        for (number, members) in groups.chunks(width).enumerate() {
+            let name = format!("(level {height}, group {number})");
+            switches.insert(name.clone(), Switch { switches: members.to_vec(), ..Switch::default() });
+            level.push(name);
+        }
     }
 }
 
@@ -100,14 +147,23 @@ pub fn read(path: &Path) -> Result<Fabric> {
     let mut switches = IndexMap::<String, Switch>::new();
     let mut pending = String::new();
     let mut names = 0;
+    let mut block_sizes = Vec::new();
     for (number, line) in (1..).zip(text.lines()) {
         let line = line.split('#').next().unwrap_or_default().trim();
         pending += line.trim_end_matches('\\');
         if line.ends_with('\\') || pending.is_empty() {
             continue;
         }
-        let (name, switch) = parse_line(&std::mem::take(&mut pending))
+        let parsed = parse_line(&std::mem::take(&mut pending))
             .map_err(|problem| Error::line(path, number, problem))?;
+        let (name, switch) = match parsed {
+            Line::Switch(name, switch) => (name, switch),
+            Line::BlockSizes(sizes) => {
+                block_sizes.extend(sizes);
+                continue;
+            }
+        };
+        block_sizes.extend(switch.size);
         names += switch.nodes.len() + switch.switches.len();
         if switches.len() == MAX_SWITCHES || names > MAX_HOSTS {
             return Err(Error::line(
@@ -124,6 +180,7 @@ pub fn read(path: &Path) -> Result<Fabric> {
             ));
         }
     }
+    join_blocks(&mut switches, block_sizes);
     let mut nodes = IndexMap::<String, Vec<u32>>::new();
     let mut below = Vec::new();
     for (index, switch) in (0..).zip(switches.values()) {

@@ -74,6 +74,7 @@ pub struct Paraver<'a> {
     callers: IndexSet<Source>,
     regions: IndexSet<&'a str>,
     parts: FxHashMap<u32, &'a Part>,
+    last_level: Option<String>,
 }
 
 /// A time, and the line that it sorts.
@@ -97,6 +98,7 @@ impl<'a> Paraver<'a> {
             timeline.lanes.iter().flat_map(|lane| &lane.calls).map(|call| call.site()).collect();
         let (start, end) = timeline.span();
         Ok(Paraver {
+            last_level: crate::model::last_level_event(&scope.profile.formulas),
             start,
             end,
             is_whole: trace::omission(job).is_none(),
@@ -140,11 +142,15 @@ impl<'a> Paraver<'a> {
         (state, Some((MPI_CALLS.start() + family, value)))
     }
 
-    fn counter_type(&self, column: usize) -> u64 {
-        KNOWN_COUNTERS
-            .iter()
-            .find(|known| known.1 == self.timeline.events[column])
-            .map_or(COUNTERS.start() + 2000 + column as u64, |known| known.0)
+    /// Its type and name. Only the event that the CPU's file names is called a miss of the last cache.
+    fn counter(&self, column: usize) -> (u64, &'a str) {
+        let event = self.timeline.events[column].as_str();
+        let is_last_level = self.last_level.as_deref() == Some(event);
+        let known = KNOWN_COUNTERS.iter().find(|known| match known.1 {
+            LAST_LEVEL_COUNTER => is_last_level,
+            name => name == event,
+        });
+        known.map_or((COUNTERS.start() + 2000 + column as u64, event), |known| (known.0, known.2))
     }
 
     fn lane_records(&self, lane: &'a Lane, object: &'a str, end: u64) -> impl Iterator<Item = Record> {
@@ -183,7 +189,7 @@ impl<'a> Paraver<'a> {
             entry.extend(
                 counts
                     .filter(|(_, count)| **count > 0)
-                    .map(|(column, count)| format!(":{}:{count}", self.counter_type(column))),
+                    .map(|(column, count)| format!(":{}:{count}", self.counter(column).0)),
             );
             let record = |at: u64, events: String| {
                 (!events.is_empty()).then(|| (time(at), format!("2:{object}:{}{events}", time(at))))
@@ -332,15 +338,8 @@ impl<'a> Paraver<'a> {
         collectives
             .iter()
             .try_for_each(|(kind, name)| event(*kind, &format!("{name} in MPI Global OP"), Vec::new()))?;
-        for (column, name) in self.timeline.events.iter().enumerate() {
-            event(
-                self.counter_type(column),
-                KNOWN_COUNTERS
-                    .iter()
-                    .find(|known| known.1 == name)
-                    .map_or(&text::plain(name), |known| known.2),
-                Vec::new(),
-            )?;
+        for (kind, name) in (0..self.timeline.events.len()).map(|column| self.counter(column)) {
+            event(kind, &text::plain(name), Vec::new())?;
         }
         let line = |caller: &Source| {
             format!(

@@ -1,12 +1,14 @@
 //! An ELF file on disk: whether it is the one that ran, its sections, and its debug files.
 
 use std::borrow::Cow;
+use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use goblin::elf::compression_header::ELFCOMPRESS_ZLIB;
 use goblin::elf::note::NT_GNU_BUILD_ID;
@@ -106,12 +108,12 @@ impl Binary {
             .map(|(_, header)| header)
     }
 
-    /// The name of the section that holds an address.
-    pub fn section_at(&self, address: u64) -> Option<&str> {
+    /// The section of code that holds an address, and its name.
+    pub fn section_at(&self, address: u64) -> Option<&(String, SectionHeader)> {
         let holds = |header: &SectionHeader| {
             header.is_executable() && address.wrapping_sub(header.sh_addr) < header.sh_size
         };
-        self.sections.iter().find(|(_, header)| holds(header)).map(|(name, _)| name.as_str())
+        self.sections.iter().find(|(_, header)| holds(header))
     }
 
     /// A section's contents, decompressed.
@@ -135,12 +137,12 @@ impl Binary {
         Some(plain.into())
     }
 
-    /// The separate file with this binary's debug information, by build id or by `.gnu_debuglink`.
+    /// The separate file with this binary's debug information, by build id, by `.gnu_debuglink` or from a server.
     pub fn debug_file(&self) -> Option<Binary> {
         if self.header(".debug_info").is_some() {
             return None;
         }
-        by_build_id(&self.build_id).or_else(|| {
+        let linked = || {
             let (name, rest) = self.link(".gnu_debuglink")?;
             let checksum = u32::from_le_bytes(*rest.last_chunk()?);
             let directory = self.directory()?;
@@ -149,7 +151,9 @@ impl Binary {
             candidates
                 .filter_map(|directory| Binary::open(&directory.join(&name)).ok())
                 .find(|file| crc32fast::hash(&file.bytes) == checksum)
-        })
+        };
+        let served = || if self.header(".symtab").is_none() { from_server(&self.build_id) } else { None };
+        by_build_id(&self.build_id).or_else(linked).or_else(served)
     }
 
     /// The file of debug information that `dwz` has made this one share with others.
@@ -159,7 +163,7 @@ impl Binary {
         named.or_else(|| by_build_id(&build_id))
     }
 
-    fn directory(&self) -> Option<PathBuf> {
+    pub fn directory(&self) -> Option<PathBuf> {
         Some(self.path.canonicalize().ok()?.parent()?.to_owned())
     }
 
@@ -175,4 +179,18 @@ fn by_build_id(id: &[u8]) -> Option<Binary> {
     let (first, rest) = id.split_first()?;
     let path = format!("{DEBUG_ROOT}/.build-id/{first:02x}/{}.debug", hex::encode(rest));
     Binary::open(Path::new(&path)).ok().filter(|file| file.build_id == id)
+}
+
+/// elfutils' client asks the servers in `DEBUGINFOD_URLS`, and keeps their answers.
+fn from_server(id: &[u8]) -> Option<Binary> {
+    // The client's own limit, of 90 seconds, would hold up a job on a node with no way out.
+    const SECONDS_TO_ANSWER: &str = "5";
+    if id.is_empty() || env::var_os("DEBUGINFOD_URLS").is_none_or(|servers| servers.is_empty()) {
+        return None;
+    }
+    let mut client = Command::new("debuginfod-find");
+    client.args(["debuginfo", &hex::encode(id)]);
+    client.env("DEBUGINFOD_TIMEOUT", env::var_os("DEBUGINFOD_TIMEOUT").unwrap_or(SECONDS_TO_ANSWER.into()));
+    let path = client.output().ok()?.stdout;
+    Binary::open(Path::new(OsStr::from_bytes(path.trim_ascii_end()))).ok().filter(|file| file.build_id == id)
 }

@@ -1,8 +1,10 @@
 //! Turns a linker's name into the one in the source.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 pub const FORTRAN_MAIN: &str = "MAIN__";
+/// Each level of a template takes about five of these.
+const DEEPEST: u32 = 640;
 
 pub fn readable(symbol: &str) -> String {
     if let Ok(rust) = rustc_demangle::try_demangle(symbol).map(|name| format!("{name:#}"))
@@ -11,7 +13,9 @@ pub fn readable(symbol: &str) -> String {
         return rust;
     }
     let (base, suffix) = split_suffix(symbol);
-    let name = cpp(base).or_else(|| fortran_module(base)).unwrap_or_else(|| base.to_owned());
+    let name = cpp(base, DemangleOptions::new().no_params())
+        .or_else(|| fortran_module(base))
+        .unwrap_or_else(|| base.to_owned());
     // An OpenMP region stays apart from its function, while the optimiser's copies (`.cold`, `.isra.0`) do not.
     match suffix.split_once("_omp_fn.") {
         Some((_, rest)) => format!("{name}._omp_fn.{}", rest.split('.').next().unwrap_or_default()),
@@ -19,24 +23,43 @@ pub fn readable(symbol: &str) -> String {
     }
 }
 
+/// The symbol that the optimiser made this one from, or else itself.
+pub fn original(symbol: &str) -> &str {
+    const COPIES: [&str; 7] =
+        [".cold", ".part.", ".isra.", ".constprop.", ".llvm.", ".localalias", ".specialized."];
+    &symbol[..COPIES.iter().filter_map(|mark| symbol.find(mark)).min().unwrap_or(symbol.len())]
+}
+
+/// A name that overloads do not share.
+pub fn signature(symbol: &str) -> String {
+    cpp(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.into())
+}
+
+/// A Fortran submodule has a dot in its own name.
 fn split_suffix(symbol: &str) -> (&str, &str) {
-    symbol.split_once('.').filter(|(base, _)| !base.is_empty()).unwrap_or((symbol, ""))
+    let start = symbol.find("_MOD_").or(symbol.find("_mp_")).unwrap_or(0);
+    match symbol[start..].find('.') {
+        Some(dot) if start + dot > 0 => (&symbol[..start + dot], &symbol[start + dot + 1..]),
+        _ => (symbol, ""),
+    }
 }
 
-fn cpp(symbol: &str) -> Option<String> {
-    let options = DemangleOptions::new().no_params().no_return_type();
-    Symbol::new(Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?)
-        .ok()?
-        .demangle_with_options(&options)
-        .ok()
+fn cpp(symbol: &str, options: DemangleOptions) -> Option<String> {
+    let mangled = Some(symbol).filter(|symbol| symbol.starts_with("_Z"))?;
+    let parsed = Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(DEEPEST)).ok()?;
+    parsed.demangle_with_options(&options.no_return_type().recursion_limit(DEEPEST)).ok()
 }
 
-/// A procedure in a module, as gfortran, Intel's compilers and flang spell it.
+/// A procedure in a module or in one of its submodules, as gfortran, Intel's compilers and flang spell it.
 fn fortran_module(symbol: &str) -> Option<String> {
     let gnu = || symbol.strip_prefix("__")?.split_once("_MOD_");
     let intel = || symbol.strip_suffix('_')?.split_once("_mp_");
     let flang = || symbol.strip_prefix("_QM")?.split_once('P');
-    gnu().or_else(intel).or_else(flang).map(|(module, procedure)| format!("{module}::{procedure}"))
+    let (module, procedure) = gnu().or_else(intel).or_else(flang)?;
+    let module = module.split(['.', 'S']).next()?;
+    // flang puts an `F` before the procedure that contains another.
+    let module = module.replace('F', "::");
+    Some(format!("{module}::{procedure}"))
 }
 
 /// Whether a name is one of glibc's internal ones for a function.
@@ -66,6 +89,9 @@ mod tests {
             ("__physics_MOD_advance", "physics::advance"),
             ("physics_mp_advance_", "physics::advance"),
             ("_QMphysicsPadvance", "physics::advance"),
+            ("__grid.impl_MOD_flux.isra.0", "grid::flux"),
+            ("_QMgridSimplPflux", "grid::flux"),
+            ("_QMgridFeastPstep", "grid::east::step"),
             ("relax.constprop.0.isra.0", "relax"),
             ("relax._omp_fn.2", "relax._omp_fn.2"),
             ("f", "f"),

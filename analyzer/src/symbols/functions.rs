@@ -4,15 +4,31 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
-use goblin::elf::sym::{STB_LOCAL, STT_FUNC, STT_GNU_IFUNC};
+use goblin::elf::sym::{STB_LOCAL, STT_FILE, STT_FUNC, STT_GNU_IFUNC};
+use goblin::elf::{Reloc, SectionHeader};
+use rankscope_format::plt;
 use rankscope_format::records::Module;
+use rustc_hash::FxHashMap;
 
 use super::binary::Binary;
+use super::clashes::Identity;
+use super::demangle;
+use crate::model::PLT;
+
+struct Symbol<'a> {
+    range: Range<u64>,
+    name: &'a str,
+    is_local: bool,
+    /// The source file that the table lists a local symbol under.
+    file: Option<&'a str>,
+}
 
 pub struct Functions<'a> {
     binary: &'a Binary,
     /// Sorted by start, with the best name of each.
-    symbols: Vec<(Range<u64>, &'a str)>,
+    symbols: Vec<Symbol<'a>>,
+    /// By address in the GOT: the function that a stub leads to.
+    slots: OnceCell<FxHashMap<u64, &'a str>>,
     /// Sorted by start. Even stripped code has one for each function.
     unwind_entries: OnceCell<Vec<Range<u64>>>,
 }
@@ -22,32 +38,69 @@ impl<'a> Functions<'a> {
         let mut symbols = Vec::new();
         for elf in std::iter::once(binary).chain(debug).map(Binary::elf) {
             for (table, strings) in [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)] {
-                let functions = table.iter().filter(|symbol| {
-                    matches!(symbol.st_type(), STT_FUNC | STT_GNU_IFUNC) && symbol.st_shndx != 0
-                });
-                symbols.extend(functions.filter_map(|symbol| {
-                    let name =
-                        strings.get_at(symbol.st_name)?.split('@').next().filter(|name| !name.is_empty())?;
-                    Some((
-                        symbol.st_value..symbol.st_value.saturating_add(symbol.st_size),
-                        name,
-                        symbol.st_bind() == STB_LOCAL,
-                    ))
-                }));
+                let mut file = None;
+                for symbol in table.iter() {
+                    let name = strings.get_at(symbol.st_name).and_then(|name| name.split('@').next());
+                    let name = name.filter(|name| !name.is_empty());
+                    match (symbol.st_type(), name) {
+                        (STT_FILE, _) => file = name,
+                        (STT_FUNC | STT_GNU_IFUNC, Some(name)) if symbol.st_shndx != 0 => {
+                            let range = symbol.st_value..symbol.st_value.saturating_add(symbol.st_size);
+                            let is_local = symbol.st_bind() == STB_LOCAL;
+                            symbols.push(Symbol { range, name, is_local, file: file.filter(|_| is_local) });
+                        }
+                        _ => {}
+                    }
+                }
             }
         }
         // Among aliases, `malloc` reads better than `__libc_malloc`, and `MPI_Send` than `PMPI_Send`.
-        symbols.sort_unstable_by_key(|(range, name, local)| {
-            (range.start, range.is_empty(), *local, name.starts_with('_'), name.len(), *name)
+        symbols.sort_unstable_by_key(|Symbol { range, name, is_local, .. }| {
+            (range.start, range.is_empty(), *is_local, name.starts_with('_'), name.len(), *name)
         });
-        symbols.dedup_by_key(|(range, ..)| range.start);
-        let symbols = symbols.into_iter().map(|(range, name, _)| (range, name)).collect();
-        Functions { binary, symbols, unwind_entries: OnceCell::new() }
+        symbols.dedup_by_key(|symbol| symbol.range.start);
+        Functions { binary, symbols, slots: OnceCell::new(), unwind_entries: OnceCell::new() }
+    }
+
+    /// For code with no debug information. The optimiser's copy of a function, such as `f.cold`, is that function.
+    pub fn identity(&self, address: u64) -> Identity {
+        let Some(symbol) = self.symbol(address).and(self.symbol_before(address)) else {
+            return Identity::default();
+        };
+        let original = demangle::original(symbol.name);
+        let is_copy_of_global = original != symbol.name
+            && self.symbols.iter().any(|other| !other.is_local && other.name == original);
+        Identity {
+            file: symbol.file.filter(|_| !is_copy_of_global).map(String::from),
+            signature: Some(demangle::signature(original)),
+            ..Identity::default()
+        }
+    }
+
+    /// The function that a stub in the PLT leads to.
+    fn behind_stub(&self, address: u64, section: &SectionHeader) -> Option<&'a str> {
+        let size = if section.sh_entsize == 8 { 8 } else { plt::STUB_BYTES as u64 };
+        let start = address - (address - section.sh_addr) % size;
+        let bytes =
+            self.binary.bytes.get(section.file_range()?)?.get((start - section.sh_addr) as usize..)?;
+        let slot = plt::x86_64_slot(start, bytes).or_else(|| plt::aarch64_slot(start, bytes))?;
+        let slots = self.slots.get_or_init(|| {
+            let elf = self.binary.elf();
+            let name = |relocation: &Reloc| match relocation.r_sym {
+                // The function is this binary's own, and has a version for each kind of CPU.
+                0 => self.symbol(relocation.r_addend? as u64),
+                symbol => elf.dynstrtab.get_at(elf.dynsyms.get(symbol)?.st_name),
+            };
+            let to_symbols = elf.dynrelas.iter().filter(|relocation| relocation.r_sym != 0);
+            let relocations = elf.pltrelocs.iter().chain(to_symbols);
+            relocations.filter_map(|relocation| Some((relocation.r_offset, name(&relocation)?))).collect()
+        });
+        slots.get(&slot).copied()
     }
 
     /// Never a neighbour's: stripped code lies between the symbols that remain.
     pub fn symbol(&self, address: u64) -> Option<&'a str> {
-        let (range, name) = self.symbol_before(address)?;
+        let Symbol { range, name, .. } = self.symbol_before(address)?;
         // Assembly often gives its symbols no size.
         (range.contains(&address) || range.is_empty() && self.start(address) == Some(range.start))
             .then_some(name)
@@ -58,8 +111,11 @@ impl<'a> Functions<'a> {
         let start = self.start(address);
         if start.is_some() && start == module.main {
             "main".into()
-        } else if self.binary.section_at(address).is_some_and(|section| section.starts_with(".plt")) {
-            "(PLT)".into()
+        } else if let Some((_, section)) =
+            self.binary.section_at(address).filter(|(name, _)| name.starts_with(".plt"))
+        {
+            let target = self.behind_stub(address, section).map(demangle::readable);
+            target.map_or(PLT.into(), |target| format!("{target} {PLT}"))
         } else {
             super::offset_name(&super::module_name(module), start.unwrap_or(address))
         }
@@ -71,12 +127,12 @@ impl<'a> Functions<'a> {
 
     /// The function that holds an address.
     pub fn extent(&self, address: u64) -> Option<Range<u64>> {
-        let symbol = self.symbol_before(address).map(|(range, _)| range.clone());
+        let symbol = self.symbol_before(address).map(|symbol| symbol.range.clone());
         symbol.filter(|range| range.contains(&address)).or_else(|| self.unwind_entry(address))
     }
 
-    fn symbol_before(&self, address: u64) -> Option<&(Range<u64>, &'a str)> {
-        self.symbols[..self.symbols.partition_point(|(range, _)| range.start <= address)].last()
+    fn symbol_before(&self, address: u64) -> Option<&Symbol<'a>> {
+        self.symbols[..self.symbols.partition_point(|symbol| symbol.range.start <= address)].last()
     }
 
     fn unwind_entry(&self, address: u64) -> Option<Range<u64>> {

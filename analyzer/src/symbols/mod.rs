@@ -2,6 +2,7 @@
 
 mod binary;
 mod body;
+mod clashes;
 mod demangle;
 mod dwarf;
 mod functions;
@@ -15,6 +16,7 @@ use rayon::prelude::*;
 use crate::model::{Code, Place, Profile, Source, VDSO, module_name, offset_name};
 pub use binary::Binary;
 pub use body::{Body, with_hottest_body};
+use clashes::Identity;
 pub(crate) use demangle::readable;
 use functions::Functions;
 
@@ -24,6 +26,7 @@ struct Named {
     function: Option<String>,
     file: Option<String>,
     line: Option<u32>,
+    identity: Identity,
 }
 
 /// Names every address in the profile, and returns the names that had to be looked up.
@@ -31,10 +34,15 @@ pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
     let copies =
         if profile.path.is_dir() { &profile.path } else { profile.path.parent().unwrap_or(Path::new(".")) };
     let code = &mut profile.code;
-    let wanted = code
-        .unnamed_addresses()
-        .into_par_iter()
-        .filter(|(module, _)| module_name(code.module(*module)) != VDSO);
+    // Offsets that are stored already are looked up again if the binary's symbols have been installed since.
+    let has_new_names = |module, addresses: &[u64]| {
+        addresses.iter().any(|&address| code.sources(Place::Code(module, address)).is_empty())
+            || Binary::matching(code.module(module)).is_ok_and(|binary| binary.debug_file().is_some())
+    };
+    let wanted =
+        code.addresses(|place| code.shows_as_offset(place)).into_par_iter().filter(|(module, addresses)| {
+            module_name(code.module(*module)) != VDSO && has_new_names(*module, addresses)
+        });
     let results: Vec<_> = wanted
         .map(|(module, addresses)| (module, look_up(code.module(module), &addresses, copies)))
         .collect();
@@ -84,41 +92,46 @@ fn look_up(module: &Module, addresses: &[u64], copies: &Path) -> Result<Symbols,
     let binary = Binary::matching(module).or_else(|reason| Binary::copy_of(module, copies).ok_or(reason))?;
     let debug = binary.debug_file();
     let functions = Functions::of(&binary, debug.as_ref());
-    let lines = dwarf::frames(debug.as_ref().unwrap_or(&binary), addresses);
+    let mut all = dwarf::frames(debug.as_ref().unwrap_or(&binary), addresses);
+    for (&address, frames) in addresses.iter().zip(&mut all) {
+        name_outermost(frames, address, &functions, module);
+    }
+    clashes::tell_apart(all.iter_mut().flatten());
 
     let mut strings = IndexSet::new();
     let mut index = |string: String| strings.insert_full(string).0 as u32;
-    let named = addresses.iter().zip(lines).map(|(&address, mut frames)| {
-        if frames.is_empty() {
-            frames.push(Named::default());
-        }
-        // The symbol has the namespaces that debug information leaves out of a static function's name.
-        let from_debug = frames[0].function.take();
-        frames[0].function = Some(match (functions.symbol(address), from_debug) {
-            (Some(symbol), Some(name)) if demangle::is_fortran_form_of(symbol, &name) => name,
-            (Some(symbol), _) => demangle::readable(symbol),
-            (None, Some(name)) => name,
-            (None, None) => functions.stand_in(address, module),
-        });
-        // glibc inlines `__GI___libc_read` into `read`, which are one function to its users.
-        if let [outer, inner, ..] = &frames[..]
-            && outer
-                .function
-                .as_deref()
-                .zip(inner.function.as_deref())
-                .is_some_and(|(outer, inner)| demangle::is_alias_of(inner, outer))
-        {
-            frames[1].function = frames[0].function.take();
-        }
-        let frames = frames.into_iter().filter_map(|frame| {
-            Some(SourceFrame {
-                function: index(frame.function?),
-                file: frame.file.map(&mut index),
-                line: frame.line,
-            })
-        });
-        (address, frames.collect())
-    });
-    let addresses = named.collect();
+    let mut stored = |frame: Named| {
+        Some(SourceFrame {
+            function: index(frame.function?),
+            file: frame.file.map(&mut index),
+            line: frame.line,
+        })
+    };
+    let named = all.into_iter().map(|frames| frames.into_iter().filter_map(&mut stored).collect());
+    let addresses = addresses.iter().copied().zip(named).collect();
     Ok(Symbols { module: module.clone(), strings: strings.into_iter().collect(), addresses })
+}
+
+/// The symbol has the namespaces that debug information leaves out of a static function's name.
+fn name_outermost(frames: &mut Vec<Named>, address: u64, functions: &Functions, module: &Module) {
+    if frames.is_empty() {
+        frames.push(Named::default());
+    }
+    let from_debug = frames[0].function.take();
+    if from_debug.is_none() {
+        frames[0].identity = functions.identity(address);
+    }
+    let name = match (functions.symbol(address), from_debug) {
+        (Some(symbol), Some(name)) if demangle::is_fortran_form_of(symbol, &name) => name,
+        (Some(symbol), _) => demangle::readable(symbol),
+        (None, Some(name)) => name,
+        (None, None) => functions.stand_in(address, module),
+    };
+    // glibc inlines `__GI___libc_read` into `read`, which are one function to its users.
+    let has_alias =
+        |inner: &Named| inner.function.as_ref().is_some_and(|inner| demangle::is_alias_of(inner, &name));
+    if frames.get(1).is_some_and(has_alias) {
+        frames[0].identity = frames.remove(0).identity;
+    }
+    frames[0].function = Some(name);
 }

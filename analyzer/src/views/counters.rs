@@ -261,6 +261,7 @@ fn counts_per_rank<'a>(scope: &Scope<'a>) -> Table<'a> {
         region: &'a str,
         figure: Figure<'a>,
         own: Option<u64>,
+        raw: Option<u64>,
     }
     let of_rank = |rank: &'a Rank| {
         let marked = regions::of_rank(rank);
@@ -270,7 +271,12 @@ fn counts_per_rank<'a>(scope: &Scope<'a>) -> Table<'a> {
         for (region, reading) in counters::readings(rank) {
             for count in reading.counts() {
                 let own = own.get(region).and_then(|own| own.count(count.event)?.value);
-                rows.push(Counted { region, figure: Figure::of_count(&reading, count), own });
+                rows.push(Counted {
+                    region,
+                    figure: Figure::of_count(&reading, count),
+                    own,
+                    raw: count.raw(),
+                });
             }
         }
         rows
@@ -282,6 +288,7 @@ fn counts_per_rank<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("running_fraction", |(_, row)| row.figure.running_fraction.map(Share))
         .column("estimate", |(_, row)| row.figure.is_estimate())
         .column("self_value", |(_, row)| row.own)
+        .column("raw_value", |(_, row)| row.raw)
         .show("region", "region")
         .show("event", "event")
         .show("value", "count")

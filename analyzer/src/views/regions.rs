@@ -42,8 +42,8 @@ fn totals<'a>(scope: &Scope<'a>, rows: Vec<RegionRow<'a>>) -> Table<'a> {
         .show("total_s", "total")
         .show("self_s", "self")
         .show_spread(scope, "wall_s")
-        .show("work_per_s", "a second")
-        .show("work_unit", "of")
+        .show("work_per_s", "rate")
+        .show("work_unit", "a second")
         // That keeps each shown region's parents.
         .keeping_greatest("total_s")
         .build()
@@ -63,8 +63,8 @@ fn per_rank<'a>(scope: &Scope<'a>) -> Table<'a> {
         .show("calls", "calls")
         .show("total_s", "total")
         .show("self_s", "self")
-        .show("work_per_s", "a second")
-        .show("work_unit", "of")
+        .show("work_per_s", "rate")
+        .show("work_unit", "a second")
         .build()
 }
 

@@ -1,6 +1,7 @@
 //! Call trees, and the call graph.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
@@ -17,6 +18,8 @@ use crate::model::{FunctionId, Source};
 
 /// Branches with less of the time than this are left out.
 const SMALLEST_BRANCH: f64 = 0.01;
+/// Unless the user chooses a share, only the largest so many are shown. Deep recursion makes thousands.
+const MOST_ROWS: usize = 300;
 
 pub static TREE: View = View {
     id: "tree",
@@ -48,15 +51,20 @@ pub static GRAPH: View = View {
     ..View::DEFAULT
 };
 
-fn smallest_branch(scope: &Scope) -> f64 {
-    Some(scope.options.filter.min_share).filter(|&share| share > 0.0).unwrap_or(SMALLEST_BRANCH)
+fn chosen_share(scope: &Scope) -> Option<f64> {
+    Some(scope.options.filter.min_share).filter(|&share| share > 0.0)
 }
 
 fn left_out(scope: &Scope) -> String {
-    format!(
-        "Branches under {} are left out; --min-share changes that.",
-        text::percent(smallest_branch(scope))
-    )
+    match chosen_share(scope) {
+        Some(share) => {
+            format!("Branches under {} are left out; --min-share changes that.", text::percent(share))
+        }
+        None => format!(
+            "Branches under {} are left out, and all but the {MOST_ROWS} largest; --min-share changes that.",
+            text::percent(SMALLEST_BRANCH)
+        ),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -104,9 +112,17 @@ pub fn branches<'a>(
 
 fn large_branches<'a>(scope: &Scope<'a>, direction: Direction) -> Table<'a> {
     let tree = calls::tree(scope, direction);
-    let least = smallest_branch(scope) * tree.sampled as f64;
-    let is_large = |node: usize| tree.sampled > 0 && tree.nodes[node].total.sum as f64 >= least;
-    branches(scope, &tree, tree.walk(is_large).filter(|&(node, _)| is_large(node)))
+    let least = chosen_share(scope).unwrap_or(SMALLEST_BRANCH) * tree.sampled as f64;
+    let total = |node: usize| tree.nodes[node].total.sum;
+    let is_large = |node: usize| tree.sampled > 0 && total(node) as f64 >= least;
+    let mut rows = tree.walk(is_large).filter(|&(node, _)| is_large(node)).collect_vec();
+    if chosen_share(scope).is_none() {
+        // A branch comes after its parent in this order, so none is left without one.
+        let by_size = rows.iter().sorted_by_key(|&&(node, depth)| (Reverse(total(node)), depth));
+        let largest: HashSet<_> = by_size.take(MOST_ROWS).copied().collect();
+        rows.retain(|row| largest.contains(row));
+    }
+    branches(scope, &tree, rows.into_iter())
 }
 
 fn edges<'a>(scope: &Scope<'a>) -> Table<'a> {

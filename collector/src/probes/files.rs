@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 
 use once_cell::race::OnceBox;
-use rankscope_format::records::{FileTally, IO_BINS, Record, Transfers};
+use rankscope_format::records::{FileTally, IO_BINS, Mapping, Record, Transfers};
 
 use super::probe::{Checkpoint, Probe};
 use crate::state::faults::contain;
@@ -50,6 +50,8 @@ struct Sums {
     syncs: AtomicU64,
     /// In opens, seeks, syncs and closes.
     other_ticks: AtomicU64,
+    is_mapped: AtomicBool,
+    is_mapped_to_write: AtomicBool,
     has_changed: AtomicBool,
     is_named: AtomicBool,
 }
@@ -189,6 +191,14 @@ impl File {
         File(&entry.value)
     }
 
+    pub fn note_mapped(self, to_write: bool) {
+        if !mode::is_paused() {
+            self.0.is_mapped_to_write.fetch_or(to_write, Relaxed);
+            self.0.is_mapped.store(true, Release);
+            self.0.has_changed.store(true, Release);
+        }
+    }
+
     #[inline]
     pub fn tally(self, operation: Operation, time: Ticks) {
         if mode::is_paused() {
@@ -233,8 +243,15 @@ pub(crate) struct FilesProbe;
 impl Probe for FilesProbe {
     fn drain(&self, checkpoint: &mut Checkpoint) -> Vec<Record> {
         let mut tallies = Vec::new();
+        let mut mappings = Vec::new();
         for entry in FILES.iter().filter(|entry| entry.value.has_changed.swap(false, AcqRel)) {
             let sums = &entry.value;
+            if sums.is_mapped.swap(false, Acquire) {
+                mappings.push(Mapping {
+                    path: entry.key.path.clone(),
+                    to_write: sums.is_mapped_to_write.load(Relaxed),
+                });
+            }
             let is_new = !sums.is_named.swap(true, Relaxed);
             tallies.push(FileTally {
                 id: sums.id,
@@ -248,7 +265,8 @@ impl Probe for FilesProbe {
             });
         }
         tallies.sort_unstable_by_key(|tally| tally.id);
-        Vec::from_iter(unless_empty(tallies).map(Record::Files))
+        let files = unless_empty(tallies).map(Record::Files);
+        files.into_iter().chain(unless_empty(mappings).map(Record::Mappings)).collect()
     }
 
     fn reset(&self, _: &mut Turn) {

@@ -160,6 +160,9 @@ impl State {
         let bytes = &mut self.output.get_or_insert_default().unwritten;
         if !HAS_ANNOUNCED.swap(true, Relaxed) {
             recorder.chunks.append(&Record::Process(description::describe(process)), bytes);
+            if let Some(namespace) = description::pid_namespace() {
+                recorder.chunks.append(&Record::PidNamespace(namespace), bytes);
+            }
         }
         for record in checkpoint.stacks.take_records(&mut recorder.binaries) {
             recorder.chunks.append(&record, bytes);

@@ -6,13 +6,13 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use once_cell::race::OnceBox;
 use rankscope_format::settings::Settings;
-use rankscope_format::{launcher, records, secrets};
+use rankscope_format::{launcher, machine, records, secrets};
 
 use super::probes::PROBES;
 use crate::state::process::Process;
 use crate::sys::clock::{self, Ticks};
 use crate::sys::file::{self, FileId, Status};
-use crate::sys::{elf, limits};
+use crate::sys::{elf, kernel, limits};
 
 /// What is taken as the program starts, before it can change it. A forked child has its parent's.
 #[derive(Default)]
@@ -29,7 +29,7 @@ static START: OnceBox<Start> = OnceBox::new();
 
 pub fn note_start(settings: &Settings) {
     let _ = START.set(Box::new(Start {
-        host: host_name(),
+        host: kernel::host_name(),
         command: command(settings),
         environment: launcher::kept_environment(),
         launcher_rank: launcher::seat().map(|seat| seat.rank),
@@ -45,15 +45,6 @@ pub fn start() -> &'static Start {
 
 pub fn host() -> &'static str {
     &start().host
-}
-
-fn host_name() -> String {
-    // SAFETY: zeros are a valid `utsname`, which the kernel fills with C strings.
-    unsafe {
-        let mut names: libc::utsname = std::mem::zeroed();
-        let _ = syscall!(SYS_uname, &raw mut names);
-        CStr::from_ptr(names.nodename.as_ptr()).to_string_lossy().into_owned()
-    }
 }
 
 fn command(settings: &Settings) -> Vec<String> {
@@ -105,6 +96,10 @@ pub fn describe(process: &Process) -> records::Process {
         probe.describe(&mut description);
     }
     description
+}
+
+pub fn pid_namespace() -> Option<u64> {
+    machine::pid_namespace(Status::of_path(machine::PID_NAMESPACE.as_bytes()).ok()?.id().inode)
 }
 
 /// As the kernel lists CPUs: `0-3,8`.

@@ -41,12 +41,28 @@ impl Entry {
     }
 }
 
-/// All but the program's own.
+/// All but the program's own, in every namespace that `dlmopen` has made too.
 pub(super) fn libraries() -> impl Iterator<Item = Entry> {
+    let of_namespace = |first: *const Object| {
+        let mut memory = Memory::new();
+        let after = move |entry: &Entry| entry.field(offset_of!(Object, next), &mut memory).map(Entry);
+        std::iter::successors(Some(Entry(first as u64)), after).take_while(|entry| entry.0 != 0)
+    };
+    elf::namespaces().flat_map(of_namespace).skip(1).take(MOST_ENTRIES)
+}
+
+/// Sorted. Each holds the code of one binary, which lies below its dynamic section.
+pub(super) fn code_ranges() -> Vec<Range<u64>> {
+    const LARGEST_LIBRARY: u64 = 4 << 30;
     let mut memory = Memory::new();
-    let after = move |entry: &Entry| entry.field(offset_of!(Object, next), &mut memory).map(Entry);
-    let all = std::iter::successors(Some(Entry(elf::first_object() as u64)), after);
-    all.skip(1).take_while(|entry| entry.0 != 0).take(MOST_ENTRIES)
+    let of_libraries = libraries().filter_map(|entry| {
+        let dynamic = entry.dynamic(&mut memory)?;
+        let bias = entry.bias(&mut memory)?;
+        (dynamic.wrapping_sub(bias) < LARGEST_LIBRARY).then_some(bias..dynamic)
+    });
+    let mut ranges: Vec<_> = of_libraries.chain(Image::program().map(|program| program.span)).collect();
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges
 }
 
 pub struct Image {

@@ -4,6 +4,7 @@
 //! first called in a signal handler, after `vfork` or from inside `malloc`, so it finds what it hides here.
 
 use std::ffi::{CStr, c_char};
+use std::ops::Range;
 
 use libc::{Elf64_Rela, Elf64_Sym};
 
@@ -26,11 +27,18 @@ pub struct Dynamic {
 /// `struct r_debug`.
 #[repr(C)]
 struct Debug {
-    _version: i32,
+    version: i32,
     first: *const Object,
     _breakpoint: usize,
     _state: i32,
     linker_bias: usize,
+}
+
+/// `struct r_debug_extended`, which each of those is from version 2 on. That comes with glibc 2.35.
+#[repr(C)]
+struct Namespace {
+    debug: Debug,
+    next: *const Namespace,
 }
 
 unsafe extern "C" {
@@ -39,11 +47,13 @@ unsafe extern "C" {
 }
 
 const DT_NULL: u64 = 0;
+const DT_PLTRELSZ: u64 = 2;
 const DT_HASH: u64 = 4;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
 const DT_RELA: u64 = 7;
 const DT_RELASZ: u64 = 8;
+const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6FFF_FEF5;
 const DT_VERSYM: u64 = 0x6FFF_FFF0;
 const DT_RELACOUNT: u64 = 0x6FFF_FFF9;
@@ -52,9 +62,21 @@ const STT_GNU_IFUNC: u8 = 10;
 /// Marks an old version of a symbol, which only programs that were linked against it get.
 const VERSION_HIDDEN: u16 = 0x8000;
 
-pub(crate) fn first_object() -> *const Object {
+fn first_object() -> *const Object {
     // SAFETY: the dynamic linker sets this before it runs any code of ours.
     unsafe { _r_debug.first }
+}
+
+/// The first object of each namespace, or null. The program's own comes first.
+pub(crate) fn namespaces() -> impl Iterator<Item = *const Object> {
+    // SAFETY: the dynamic linker never frees these, and fills each before it links it in.
+    let after = |&this: &*const Namespace| unsafe {
+        let next = if (*this).debug.version >= 2 { (*this).next } else { std::ptr::null() };
+        (!next.is_null()).then_some(next)
+    };
+    let all = std::iter::successors(Some((&raw const _r_debug).cast::<Namespace>()), after);
+    // SAFETY: as above.
+    all.map(|namespace| unsafe { (*namespace).debug.first })
 }
 
 /// In the order in which they were loaded, which starts with the global scope. Those loaded at the start stay
@@ -86,12 +108,24 @@ struct Tables {
     relocation_bytes: usize,
     /// So many come first that only add the bias.
     relative_relocations: usize,
+    /// Those of the PLT.
+    calls: usize,
+    call_bytes: usize,
 }
 
-/// A word that holds the address of a symbol which the object can do without.
-pub struct WeakReference {
+/// A word that holds the address of a symbol which the object does not define.
+pub struct Reference {
     pub name: &'static CStr,
     pub slot: *mut usize,
+    /// The object can do without the symbol.
+    pub is_weak: bool,
+}
+
+impl Reference {
+    pub fn value(&self) -> usize {
+        // SAFETY: the dynamic linker has filled the slot.
+        unsafe { self.slot.read_unaligned() }
+    }
 }
 
 impl Object {
@@ -120,6 +154,8 @@ impl Object {
                 DT_HASH => tables.old_hash = address,
                 DT_RELA => tables.relocations = address,
                 DT_RELASZ => tables.relocation_bytes = value,
+                DT_JMPREL => tables.calls = address,
+                DT_PLTRELSZ => tables.call_bytes = value,
                 DT_RELACOUNT => tables.relative_relocations = value,
                 _ => {}
             }
@@ -143,16 +179,30 @@ impl Object {
         }
     }
 
-    pub fn weak_references(&self) -> impl Iterator<Item = WeakReference> {
+    /// Those whose addresses it takes.
+    pub fn addresses_taken(&self) -> impl Iterator<Item = Reference> {
         let tables = self.tables();
-        let all = tables.relative_relocations..tables.relocation_bytes / size_of::<Elf64_Rela>();
+        let skipped = tables.relative_relocations * size_of::<Elf64_Rela>();
+        self.references_in(tables.relocations + skipped..tables.relocations + tables.relocation_bytes)
+    }
+
+    /// Those, and those that it calls.
+    pub fn references(&self) -> impl Iterator<Item = Reference> {
+        let tables = self.tables();
+        self.addresses_taken().chain(self.references_in(tables.calls..tables.calls + tables.call_bytes))
+    }
+
+    fn references_in(&self, relocations: Range<usize>) -> impl Iterator<Item = Reference> {
+        let tables = self.tables();
         // SAFETY: the dynamic linker has just applied these relocations.
-        all.filter_map(move |index| unsafe {
-            let relocation = &*(tables.relocations as *const Elf64_Rela).add(index);
+        relocations.step_by(size_of::<Elf64_Rela>()).filter_map(move |address| unsafe {
+            let relocation = &*(address as *const Elf64_Rela);
             let symbol = tables.symbol((relocation.r_info >> 32) as u32);
-            let slot = self.bias.wrapping_add(relocation.r_offset as usize) as *mut usize;
-            let is_weak = symbol.st_info >> 4 == STB_WEAK && symbol.st_shndx == 0;
-            is_weak.then(|| WeakReference { name: tables.name(symbol), slot })
+            (symbol.st_shndx == 0).then(|| Reference {
+                name: tables.name(symbol),
+                slot: self.bias.wrapping_add(relocation.r_offset as usize) as *mut usize,
+                is_weak: symbol.st_info >> 4 == STB_WEAK,
+            })
         })
     }
 }

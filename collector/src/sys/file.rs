@@ -59,7 +59,7 @@ impl Status {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileId {
     device: u64,
-    inode: u64,
+    pub inode: u64,
 }
 
 /// An open file at the lowest free number, which the program may want at any moment. So it is used at once

@@ -27,6 +27,7 @@ pub mod file;
 pub(crate) mod futex;
 pub mod heap;
 pub(crate) mod injection;
+pub(crate) mod kernel;
 pub mod limits;
 pub(crate) mod mapping;
 pub(crate) mod seccomp;

@@ -7,6 +7,10 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
 use super::elf::{self, Object};
 use super::errno::KeepErrno;
 
+crate::next! {
+    pub DLSYM = c"dlsym" as fn(*mut c_void, *const std::ffi::c_char) -> *mut c_void;
+}
+
 /// `dlsym`, leaving no trace in `errno` or `dlerror`, for libraries whose scope matters. `scope` is a handle or
 /// a pseudo-handle. It is not safe in a signal handler.
 #[expect(clippy::not_unsafe_ptr_arg_deref, reason = "handles are opaque, and never closed while in use")]
@@ -14,7 +18,7 @@ pub fn dlsym(scope: *mut c_void, name: &CStr) -> Option<usize> {
     let _errno = KeepErrno::save();
     // SAFETY: the name is a C string.
     unsafe {
-        let address = libc::dlsym(scope, name.as_ptr()) as usize;
+        let address = DLSYM.get()(scope, name.as_ptr()) as usize;
         libc::dlerror();
         (address != 0).then_some(address)
     }

@@ -12,8 +12,12 @@ const COOKIE: usize = usize::from_be_bytes(*b"rankscop");
 pub struct Timer(i32);
 
 impl Timer {
-    /// One that will send [`INTERRUPT`] to the calling thread, once it is set.
+    /// One that will send [`INTERRUPT`] to the calling thread, once it is set. `None` too on kernels where that
+    /// could interrupt a system call.
     pub fn create() -> Option<Timer> {
+        if !super::kernel::has_safe_cpu_timers() {
+            return None;
+        }
         // SAFETY: zero is valid in every field.
         let mut event: libc::sigevent = unsafe { std::mem::zeroed() };
         event.sigev_notify = libc::SIGEV_THREAD_ID;

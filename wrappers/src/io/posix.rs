@@ -15,7 +15,7 @@ macro_rules! wrap {
             next! { REAL = { c_name!($name) } as fn(usize, usize, usize, usize, usize, usize) -> isize; }
             let Some(real) = REAL.find() else { return crate::system::not_implemented() as isize };
             // SAFETY: the program's own call. Each takes at most six words, and ignores those beyond its own.
-            $how([a, b, c, d], || unsafe { real(a, b, c, d, e, f) })
+            $how([a, b, c, d, e], || unsafe { real(a, b, c, d, e, f) })
         }
     )*)*};
 }
@@ -34,11 +34,12 @@ wrap! {
     makes: dup socket accept accept4 eventfd timerfd_create signalfd;
     makes_two: pipe pipe2;
     makes_pair: socketpair;
+    maps: mmap mmap64;
     closes_stream: pclose;
     closes_directory: closedir;
 }
 
-type Words = [usize; 4];
+type Words = [usize; 5];
 
 /// An `int` fills only the low half of the register.
 fn is_negative(result: isize) -> bool {
@@ -90,12 +91,25 @@ fn copy(from: usize, to: usize, call: impl FnOnce() -> isize) -> isize {
     result
 }
 
-fn copies([from, _, to, _]: Words, call: impl FnOnce() -> isize) -> isize {
+fn copies([from, _, to, ..]: Words, call: impl FnOnce() -> isize) -> isize {
     copy(from, to, call)
 }
 
 fn sends([to, from, ..]: Words, call: impl FnOnce() -> isize) -> isize {
     copy(from, to, call)
+}
+
+fn maps([_, _, protection, flags, descriptor]: Words, call: impl FnOnce() -> isize) -> isize {
+    let result = call();
+    let has = |word: usize, bit: c_int| word as c_int & bit != 0;
+    if !has(flags, libc::MAP_ANONYMOUS)
+        && result != libc::MAP_FAILED as isize
+        && let Some(file) = files::File::known_at(descriptor as c_int)
+        && !crate::mpi::is_mpis_own()
+    {
+        file.note_mapped(has(flags, libc::MAP_SHARED) && has(protection, libc::PROT_WRITE));
+    }
+    result
 }
 
 /// What is no file may get the number of one that a raw system call closed.
@@ -122,8 +136,8 @@ fn makes_two([descriptors, ..]: Words, call: impl Fn() -> isize) -> isize {
     result
 }
 
-fn makes_pair([.., descriptors]: Words, call: impl Fn() -> isize) -> isize {
-    makes_two([descriptors; 4], call)
+fn makes_pair([.., descriptors, _]: Words, call: impl Fn() -> isize) -> isize {
+    makes_two([descriptors; _], call)
 }
 
 fn closes_stream([stream, ..]: Words, call: impl FnOnce() -> isize) -> isize {

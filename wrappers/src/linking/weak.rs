@@ -4,7 +4,6 @@
 
 use std::ffi::CStr;
 
-use rankscope_collector::stacks::image::Image;
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::sys::elf::{self, Object};
 
@@ -17,19 +16,14 @@ fn is_offered(name: &CStr) -> bool {
 
 pub fn clear_references(object: &Object) {
     let Some(ours) = elf::own_object() else { return };
-    for reference in object.weak_references().filter(|reference| !is_offered(reference.name)) {
-        let Some(address) = ours.symbol(reference.name) else { continue };
-        // SAFETY: the dynamic linker has just filled the slot.
-        let is_bound_to_us = unsafe { reference.slot.read_unaligned() } == address;
+    for reference in
+        object.addresses_taken().filter(|reference| reference.is_weak && !is_offered(reference.name))
+    {
+        let is_bound_to_us = ours.symbol(reference.name) == Some(reference.value());
         let has_another =
             || elf::objects().any(|other| !other.is_own() && other.symbol(reference.name).is_some());
-        if is_bound_to_us
-            && !has_another()
-            && let Some(image) = Image::around(reference.slot as usize)
-        {
-            let slot = reference.slot as usize..reference.slot as usize + size_of::<usize>();
-            // SAFETY: the slot is writable meanwhile, and gets what the linker would have put there without us.
-            image.with_writable(slot, || unsafe { reference.slot.write_unaligned(0) });
+        if is_bound_to_us && !has_another() {
+            super::redirect(&reference, 0);
         }
     }
 }
@@ -54,6 +48,7 @@ extern "C" fn binary_is_starting(_: u32, frame: Frame) {
     if let Some(caller) = above.min_by_key(|object| object.dynamic as usize).filter(|caller| !caller.is_own())
     {
         contain(|| clear_references(caller));
+        contain(|| super::bypasses::rebind(caller));
     }
     if let Some(next) = GMON_START.find() {
         // SAFETY: the binary's own call.

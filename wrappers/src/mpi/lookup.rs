@@ -38,6 +38,12 @@ pub fn target(symbol: usize, caller: usize) -> Option<Target> {
     }
 }
 
+/// Whether our stub of that name leads to this definition.
+pub fn forwards_to(name: &std::ffi::CStr, definition: usize) -> bool {
+    let symbol = SYMBOLS.iter().position(|symbol| symbol.name() == name);
+    symbol.and_then(|symbol| target(symbol, 0)).is_some_and(|target| target.address == definition)
+}
+
 #[cold]
 fn search(symbol: usize, caller: usize) -> Option<Target> {
     let found = LOCAL.get_or_find((symbol, caller), || find(symbol, caller))?;

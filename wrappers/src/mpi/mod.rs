@@ -41,7 +41,7 @@ use call::Call;
 use depth::{Inside, depth};
 pub use depth::{is_mpis_own, mark_mpis_thread};
 use library::Loaded;
-pub use lookup::note_scope_at_start;
+pub use lookup::{forwards_to, note_scope_at_start};
 pub use routine::routine_name;
 use routine::{Meaning, Role, SYMBOLS, Symbol};
 

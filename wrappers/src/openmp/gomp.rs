@@ -49,6 +49,7 @@ entry_points! {
     wait_entry Lock: GOMP_critical_start 0, GOMP_critical_name_start 1, GOMP_atomic_start 0, GOMP_ordered_start 0,
         omp_set_lock 1, omp_set_lock_ 1, omp_set_nest_lock 1, omp_set_nest_lock_ 1;
     wait_entry ForTask: GOMP_taskwait_depend 1, __kmpc_omp_wait_deps 6;
+    long_wait_entry ForTask: __kmpc_omp_taskwait_deps_51 7;
     // The first two take an argument for each loop of the nest.
     long_wait_entry ForIteration: GOMP_doacross_wait 14, GOMP_doacross_ull_wait 14, __kmpc_doacross_wait 3;
 }
@@ -120,7 +121,21 @@ extern "C" fn new_task(index: u32, frame: Frame) -> usize {
     if let Some(task) = task {
         substitute(frame, tasks, task);
     }
-    target
+    let is_task = index == Index::GOMP_task as u32 && target != run_alone as *const () as usize;
+    if is_task && may_wait_for_others(frame) { dependent_task as *const () as usize } else { target }
+}
+
+/// A task that is run at once, by its `if` clause or by the runtime's choice, first waits for those it depends on.
+fn may_wait_for_others(frame: Frame) -> bool {
+    const FLAGS: usize = 6;
+    const HAS_DEPENDENCES: usize = 1 << 3;
+    // SAFETY: `GOMP_task` has had that argument from its first release.
+    unsafe { *frame.argument(FLAGS) & HAS_DEPENDENCES != 0 }
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn dependent_task() {
+    jump_with_index!(long_wait_entry, Index::GOMP_task as u32);
 }
 
 /// Goes back to a packed `Doing`, unless that is 0.
@@ -137,7 +152,7 @@ fn begin_wait(index: u32, frame: Frame) -> (usize, u64) {
     let state =
         if matches!(meaning, Meaning::Lock | Meaning::ForIteration) { State::AtLock } else { State::Idle };
     let thread = measured_thread()
-        .filter(|_| target & HAS_OMPT == 0 || matches!(meaning, Meaning::ForTask | Meaning::ForIteration));
+        .filter(|_| target & HAS_OMPT == 0 || !matches!(meaning, Meaning::Barrier | Meaning::Lock));
     (target & !HAS_OMPT, thread.map_or(0, |thread| thread.switch_to(thread.doing().with(state)).pack()))
 }
 

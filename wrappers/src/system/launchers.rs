@@ -54,6 +54,10 @@ pub unsafe fn keep_preloaded(words: &mut [*const c_char]) -> Option<()> {
         return None;
     }
     let ours = elf::own_object()?.path();
+    // Intel's option stands for that setting.
+    if let Some(option) = words.iter_mut().find(|option| word(**option) == b"-ilp64") {
+        *option = CString::new([b"-genv=LD_PRELOAD=", ours, b":libmpi_ilp64.so"].concat()).ok()?.into_raw();
+    }
     for at in 2..words.len() {
         let (key, theirs) = match [words[at - 2], words[at - 1], words[at]].map(word) {
             [_, b"-x" | b"--x" | b"-genv" | b"-env", setting] if setting.starts_with(b"LD_PRELOAD=") => {

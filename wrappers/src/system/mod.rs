@@ -1,12 +1,14 @@
 //! The C library's functions that the collector must know about.
 //!
-//! - `processes`, `exec`, `waits`, `threads`: how processes and threads start and end. `launchers`: MPI's launchers.
+//! - `processes`, `exec`, `waits`, `threads`, `notifications`: how processes and threads start and end.
+//! - `launchers`: MPI's launchers.
 //! - `signals`, `descriptors`: what the program and the collector both use. `confinement`: giving up rights.
 
 mod confinement;
 mod descriptors;
 mod exec;
 mod launchers;
+mod notifications;
 mod processes;
 mod signals;
 mod threads;
@@ -34,6 +36,7 @@ extern "C" fn on_load() {
         if let Some(program) = elf::objects().next() {
             linking::weak::clear_references(program);
         }
+        linking::bypasses::note_start();
         exec::look_up();
         crate::mpi::note_scope_at_start();
         crate::openmp::note_scope_at_start();

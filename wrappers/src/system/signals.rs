@@ -12,7 +12,6 @@ next! {
     SIGACTION = c"sigaction" as fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
     SIGALTSTACK = c"sigaltstack" as fn(*const stack_t, *mut stack_t) -> c_int;
     PTHREAD_CANCEL = c"pthread_cancel" as fn(libc::pthread_t) -> c_int;
-    TIMER_CREATE = c"timer_create" as fn(libc::clockid_t, *mut libc::sigevent, usize) -> c_int;
 }
 
 #[unsafe(no_mangle)]
@@ -64,21 +63,11 @@ unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_in
     }
 }
 
-// These two may have glibc set its own handler for the signal that samples use.
-
+/// It may have glibc set its own handler for the signal that samples use.
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn pthread_cancel(thread: libc::pthread_t) -> c_int {
     // SAFETY: the program's own call.
     let result = unsafe { PTHREAD_CANCEL.get()(thread) };
-    interrupts::reclaim_signal();
-    result
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn timer_create(clock: libc::clockid_t, event: *mut libc::sigevent, timer: usize) -> c_int {
-    let Some(real) = TIMER_CREATE.find() else { return super::not_implemented() };
-    // SAFETY: the program's own call.
-    let result = unsafe { real(clock, event, timer) };
     interrupts::reclaim_signal();
     result
 }

@@ -6,9 +6,9 @@ use super::{Case, Finding, Kind};
 use crate::analysis::blame::Blame;
 use crate::analysis::counters::{self, Reading};
 use crate::base::{NumberSet, text};
-use crate::model::{Measure, Rank};
+use crate::model::{Measure, Rank, last_level_event};
 
-/// Below this IPC, with more cache misses than this in 1,000 instructions, memory is the limit.
+/// Below this IPC, with more misses of the last cache than this in 1,000 instructions, memory is the limit.
 const LOW_IPC: f64 = 0.7;
 const MANY_MISSES: f64 = 3.0;
 
@@ -22,7 +22,7 @@ pub fn shared_cores<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
         |((host, cpus), ranks)| {
             let cores = cpus.parse::<NumberSet>().ok()?.len() as f64;
             // The processes of a script may run one after another.
-            let ranks = if case.job.mpi.is_some() {
+            let ranks = if case.job.is_parallel() {
                 ranks
             } else {
                 vec![ranks.into_iter().max_by_key(|rank| rank.run.as_ref().and_then(|run| run.cpu()))?]
@@ -56,9 +56,9 @@ pub fn memory_bound<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
     let runs = case.scope.ranks.iter().filter_map(|rank| rank.run.as_deref());
     let reading =
         Reading::sum(runs.map(|run| counters::compute(run).unwrap_or_else(|| counters::whole_run(run))))?;
-    let count = |event| Some(reading.count(event)?.value? as f64);
+    let count = |event: &str| Some(reading.count(event)?.value? as f64);
     let ipc = count("instructions")? / count("cycles")?;
-    let misses = 1000.0 * count("cache-misses")? / count("instructions")?;
+    let misses = 1000.0 * count(&last_level_event(&case.scope.profile.formulas)?)? / count("instructions")?;
     let place = Blame::new(case.scope.code()).hottest(&case.scope.ranks).map(|hottest| hottest.1);
     (ipc < LOW_IPC && misses > MANY_MISSES).then(|| Finding {
         kind: Kind::MemoryBound,
@@ -71,7 +71,7 @@ pub fn memory_bound<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
             text::real(misses),
             place.map(|_| format!("; most time is{}", case.at(place))).unwrap_or_default()
         ),
-        advice: "Walk data in memory order or in blocks; --sample-on cache-misses shows where",
+        advice: "Walk data in memory order or in blocks; --sample-on with the event of those misses shows where",
         view: "counters",
     })
 }

@@ -46,6 +46,12 @@ pub(super) fn explain(problem: Problem) -> &'static str {
         Problem::ChildOutOfReach => {
             "it started a program that cannot reach rankscope's library or the profile, as another user or under another root, which ran unmeasured"
         }
+        Problem::StackInferred => {
+            "some samples were in code with no unwind tables, or wrong ones, so their callers are inferred from the stack's contents"
+        }
+        Problem::NoSafeTimer => {
+            "this kernel's CPU timers can make the program's poll fail, and perf_event_open is refused, so no stacks were sampled; see \"rankscope doctor\""
+        }
         Problem::ConstructUnseen => {
             "the program has over 4,096 OpenMP constructs, and the later ones count as serial"
         }

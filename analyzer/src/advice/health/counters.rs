@@ -43,7 +43,7 @@ pub fn counter_problems(run: &Run, add: &mut impl FnMut(Kind, u64, String)) {
         add(
             Kind::Multiplexed,
             scaled as u64,
-            "there are more events than counters, so they took turns and their counts are scaled estimates"
+            "some events were counted for only part of the time, as when there are more of them than counters, so their counts are scaled estimates"
                 .into(),
         );
     }

@@ -18,6 +18,13 @@ pub enum Kind {
     OutsideJobs,
     OpenmpOverlap,
     CutStacks,
+    #[strum(serialize = "cut_stacks")]
+    ManyCutStacks,
+    Stripped,
+    MpiUnmeasured,
+    NoMpi,
+    ImpossibleReadings,
+    MappedFile,
     LostChunks,
     UnseenExit,
     Running,
@@ -48,7 +55,13 @@ impl Kind {
 
     /// It is too slight for the one-screen summary.
     pub fn is_minor(self) -> bool {
-        matches!(self, Kind::CutStacks | Kind::ComputeEstimated | Kind::Multiplexed)
+        matches!(
+            self,
+            Kind::CutStacks
+                | Kind::ComputeEstimated
+                | Kind::Multiplexed
+                | Kind::Collector(Problem::StackInferred)
+        )
     }
 
     /// Other problems only leave figures out.

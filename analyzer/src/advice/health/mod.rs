@@ -1,10 +1,12 @@
 //! What was not measured, or not exactly, and what to do about it.
 //!
 //! - `run`, `rank`, `counters`: what to look for in the whole profile, in a rank, and in its counts.
+//! - `coverage`: what the samples miss.
 //! - `collector`: the words for what the collector noted itself.
 
 mod collector;
 mod counters;
+mod coverage;
 mod kind;
 mod rank;
 mod run;

@@ -8,10 +8,8 @@ use super::collector::explain;
 use super::counters::counter_problems;
 use crate::analysis::{Scope, crash, regions};
 use crate::base::text;
-use crate::model::{Measure, Rank, Run, State};
+use crate::model::{Rank, Run, State};
 
-/// Fewer nanoseconds than this in no sample are not worth a note.
-const LEAST_UNSAMPLED: u64 = 100_000_000;
 /// Each of these says itself why a program that a process started was not measured.
 const CLOSED_CHILDREN: [Problem; 4] = [
     Problem::ChildOtherArchitecture,
@@ -19,14 +17,12 @@ const CLOSED_CHILDREN: [Problem; 4] = [
     Problem::ChildOtherLibc,
     Problem::ChildOutOfReach,
 ];
-/// Each of these says itself why CPU time is in no sample.
-const NOT_SAMPLED: [Problem; 3] = [Problem::UnderValgrind, Problem::SignalTaken, Problem::NoRoomToSample];
 
 fn ended_unseen(rank: &Rank) -> bool {
     rank.run.as_ref().is_some_and(|run| run.cut_short && !has_problem(run, &[Problem::Sandboxed]))
 }
 
-fn has_problem(run: &Run, problems: &[Problem]) -> bool {
+pub(super) fn has_problem(run: &Run, problems: &[Problem]) -> bool {
     run.problems.iter().any(|(problem, _)| problems.contains(problem))
 }
 
@@ -76,16 +72,6 @@ pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64
     let has_named_cause = has_problem(run, &CLOSED_CHILDREN);
     if run.left_by_exec && rank.state != State::Running && !has_named_cause {
         add(Kind::UnmeasuredExec, 1, "went on to a program that did not load the collector (static, setuid, or LD_PRELOAD cleared); the figures end there".into());
-    }
-    let unsampled =
-        run.cpu().unwrap_or(0).saturating_sub(rank.samples.iter().map(|sample| sample.weight).sum());
-    if run.sample_rate > 0
-        && scope.profile.sampled == Measure::CpuTime
-        && !has_problem(run, &NOT_SAMPLED)
-        && !run.cut_short
-        && unsampled > (run.cpu().unwrap_or(0) / 5).max(LEAST_UNSAMPLED)
-    {
-        add(Kind::Unsampled, 1, "over a fifth of the CPU time is in no sample, so shares are of the rest; short processes and shared cores cause that, and a higher --rate mends it".into());
     }
     if rank.files.iter().any(|tally| tally.name.as_ref().is_some_and(|name| name.0.is_empty())) {
         add(

@@ -1,9 +1,10 @@
 //! What concerns the whole profile.
 
+use itertools::Itertools;
 use rankscope_format::records::Closed;
 
-use super::Kind;
-use crate::analysis::{Scope, calls, trace};
+use super::{Kind, coverage};
+use crate::analysis::{Scope, trace};
 use crate::base::text;
 use crate::model::State;
 
@@ -40,7 +41,9 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
         .outcome
         .as_ref()
         .map_or(0, |outcome| (outcome.usage.user + outcome.usage.system).saturating_sub(seen));
-    let margin = seen / 10 + TEARDOWN_OF_RUN + TEARDOWN_OF_PROCESS * profile.processes.len() as u64;
+    let margin = (seen as f64 * coverage::NOTABLE_SHARE) as u64
+        + TEARDOWN_OF_RUN
+        + TEARDOWN_OF_PROCESS * profile.processes.len() as u64;
     if unseen > margin
         && profile.ranks().all(|rank| rank.state == State::Finished)
         && !profile.processes.is_empty()
@@ -136,17 +139,53 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
                 .into(),
         );
     }
-    let basis = calls::basis(scope);
-    if basis.cut > 0 {
-        let share = text::percent(basis.cut as f64 / basis.samples as f64);
-        add(
-            Kind::CutStacks,
-            basis.cut,
-            format!(
-                "{share} of the stacks end early, in code with no unwind tables; they show under (callers unknown)"
-            ),
-        );
+    if !profile.impossible_counters.is_empty() {
+        let names = profile.impossible_counters.join(", ");
+        let advice =
+            format!("the trace has readings that no CPU could give, so these counters are left out: {names}");
+        add(Kind::ImpossibleReadings, profile.impossible_counters.len() as u64, advice);
     }
+    jobs_without_mpi(scope, &mut add);
+    mapped_files(scope, &mut add);
+    coverage::unsampled_time(scope, &mut add);
+    coverage::cut_stacks(scope, &mut add);
+    coverage::stripped_binaries(scope, &mut add);
+}
+
+fn jobs_without_mpi(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
+    const OF_MPI: [&str; 7] = ["MPI_", "PMPI_", "MPIR_", "MPID", "MPII_", "ompi_", "opal_"];
+    let launched = scope.jobs().filter(|(_, job)| job.is_by_launcher);
+    let Some(copies) = launched.map(|(_, job)| job.ranks.len() as u64).max() else { return };
+    let code = scope.code();
+    let stacks = scope.ranks.iter().flat_map(|rank| &rank.samples).map(|sample| sample.stack).unique();
+    let mut names = stacks.flat_map(|stack| code.frames(stack)).map(|frame| code.name(frame.function));
+    if names.any(|name| OF_MPI.iter().any(|start| name.starts_with(start))) {
+        let advice = "MPI ran unmeasured, as it is linked statically or loaded with dlmopen, so waiting in it shows as computation; link it dynamically";
+        add(Kind::MpiUnmeasured, copies, advice.into());
+    } else {
+        let advice = format!(
+            "the launcher started {copies} copies, and none was seen to call MPI_Init: either each ran on its own, or MPI is linked statically and ran unmeasured"
+        );
+        add(Kind::NoMpi, copies, advice);
+    }
+}
+
+fn mapped_files(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
+    let paths = scope
+        .ranks
+        .iter()
+        .flat_map(|rank| &rank.mappings)
+        .map(|mapping| &mapping.path)
+        .unique()
+        .collect_vec();
+    let Some(first) = paths.first().map(|path| String::from_utf8_lossy(path)) else { return };
+    let which = match paths.len() {
+        1 => format!("{first} was"),
+        count => format!("{}, such as {first}, were", text::count(count, "file")),
+    };
+    let advice =
+        format!("{which} mapped into memory, so the bytes are not known, and the time shows as page faults");
+    add(Kind::MappedFile, paths.len() as u64, advice);
 }
 
 fn lowercase_first(sentence: &str) -> String {

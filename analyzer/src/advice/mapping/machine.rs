@@ -76,8 +76,13 @@ impl<'a> Machine<'a> {
                         )
                     }
                     None => {
-                        let usable = (0..topology.nodes().unwrap_or(needed))
-                            .map(Node)
+                        let all = || (0..topology.nodes().unwrap_or(needed)).map(Node).collect();
+                        let usable = network
+                            .allocation
+                            .clone()
+                            .unwrap_or_else(all)
+                            .into_iter()
+                            .sorted()
                             .filter(|&node| topology.connected(node, present[0]));
                         (usable.map(|node| (node, capacity)).collect(), None)
                     }

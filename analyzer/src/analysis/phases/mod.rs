@@ -221,7 +221,8 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
         cluster::cluster(&mut rows, &mut blamer, SMALLEST * whole);
     }
     let mut sums = FxHashMap::<u32, Sums>::default();
-    let misses = column(&job.timeline, "cache-misses");
+    let misses = crate::model::last_level_event(&scope.profile.formulas)
+        .and_then(|event| column(&job.timeline, &event));
     for (index, row) in rows.iter().enumerate() {
         for piece in &row.pieces {
             let sum = sums.entry(piece.phase).or_default();

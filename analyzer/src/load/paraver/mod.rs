@@ -1,253 +1,112 @@
-//! Paraver traces. All the time that was traced counts as measured, and state 1 is the useful time.
+//! Paraver traces. All the time that was traced counts as measured, state 1 is the useful time, and each application
+//! is a job.
+//!
+//! - `records`, `names`: the files. `codes`: the numbers in them.
+//! - `lanes`, with `counters` and `functions`: one thread. `jobs`: one application.
 
 pub(crate) mod codes;
+mod counters;
+mod functions;
+mod jobs;
+mod lanes;
 mod names;
 mod records;
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use itertools::Itertools;
-use rankscope_format::records::{EventState, Formula, GroupCount, Mark, Messages, Module, size_bin};
+use rankscope_format::records::{Formula, Mark};
 use rustc_hash::FxHashMap;
 
-use super::matching::{Ends, match_collectives};
-use crate::base::{Error, Result};
-use crate::load::paraver::codes::*;
-use crate::model::timeline::{Call, Kind, Lane, Message, Part, Timeline};
-use crate::model::{
-    CallTally, Code, Job, MpiLibrary, MpiTimes, Origin, Place, Profile, Rank, Run, Source, StackId, State,
-};
-use crate::symbols;
+use crate::base::{Error, Result, text};
+use crate::model::timeline::Lane;
+use crate::model::{Code, JobId, LAST_LEVEL_MISSES, Origin, Place, Profile, StackId};
+use codes::*;
+use jobs::{Lanes, Trace};
+use lanes::Built;
 use names::Names;
-use records::{Records, Site, Thread};
+use records::Records;
 
-fn stack_of(site: &Site, names: &Names, code: &mut Code) -> StackId {
-    let module = code.add_module(Module::default());
-    let mut stack = None;
-    for (level, &(function, line)) in
-        (1..).zip(&site.callers).collect_vec().into_iter().rev().filter(|(_, caller)| caller.0 != 0)
-    {
-        let Some(name) =
-            names.whole(CALLER + level, function).filter(|name| !["Unresolved", "_NOT_Found"].contains(name))
-        else {
-            continue;
-        };
-        // A line reads `71 (balance.F90, epoch2d)`.
-        let position =
-            names.whole(CALLER_LINE + level, line).and_then(|text| text.strip_suffix(')')?.split_once(" ("));
-        let (file, binary) = position.map(|(_, place)| place.split_once(", ").unwrap_or((place, ""))).unzip();
-        let line_number = position.and_then(|(number, _)| number.parse().ok()).filter(|&number| number > 0);
-        let source = Source {
-            function: code.add_function(&symbols::readable(name), binary.unwrap_or_default()),
-            file: line_number.and(file).map(|file| code.add_text(file)),
-            line: line_number,
-        };
-        let place = Place::Code(module, function << 32 ^ line);
-        code.name_place(place, [source].into());
-        stack = Some(code.add_stack(stack, place));
+pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
+    let mut records = Records::read(path)?;
+    let names = Names::read(path)?;
+    check_whole(&records).map_err(|problem| Error::input(path, problem))?;
+    let lanes = build_lanes(&mut records, &names, &mut profile.code);
+    profile.code.name_the_rest();
+    let counters = records.counters.iter().map(|&kind| counter_name(kind, &names)).collect_vec();
+    profile.formulas = formulas(&counters);
+    let trace = Trace { code: &profile.code, end: records.end, counters, nodes: &names.nodes };
+    for (number, (application, lanes)) in (0..).zip(records.applications.iter().zip(lanes)) {
+        profile.jobs.push(jobs::job(JobId(number), application, lanes, &trace));
     }
-    let routine =
-        names.values.get(&site.call).cloned().unwrap_or_else(|| format!("MPI call {}", site.call.1));
-    let routine = Place::Routine(code.add_text(&routine));
-    code.add_stack(stack, routine)
+    profile.origin = Origin::Paraver;
+    profile.impossible_counters = records.impossible.iter().map(|&kind| counter_name(kind, &names)).collect();
+    Ok(())
 }
 
-/// A thread's calls, and what they add up to.
-#[derive(Default)]
-struct Built {
-    lane: Lane,
-    /// By call: its collective, and its bytes sent and received. `None` for what is no MPI call.
-    details: Vec<Option<(Option<records::Part>, u64, u64)>>,
-    useful: u64,
-    untraced: u64,
-    /// By counter: its sum over bursts, and the time in those that have it.
-    compute: Vec<(u64, u64)>,
-}
-
-fn build(
-    thread: &mut Thread,
-    sites: &[StackId],
-    width: usize,
-    mut state_site: impl FnMut(u64) -> StackId,
-) -> Built {
-    let mut built = Built { compute: vec![(0, 0); width], ..Built::default() };
-    thread.states.sort_by_key(|state| (state.0, state.1));
-    thread.entries.sort_by_key(|entry| entry.at);
-    let mut entries = thread.entries.iter().peekable();
-    let mut reached = 0;
-    for &(begin, end, state) in &thread.states {
-        let begin = begin.max(reached);
-        let end = end.max(reached);
-        if begin > reached {
-            built.lane.calls.push(Call::new(reached, begin, state_site(0)));
-            built.details.push(None);
-        }
-        reached = end;
-        built.untraced += if state == NOT_TRACED { end - begin } else { 0 };
-        if state != RUNNING {
-            while entries.next_if(|entry| entry.at < begin).is_some() {}
-            let entry = entries.next_if(|entry| entry.at == begin);
-            built.lane.calls.push(Call::new(
-                begin,
-                end,
-                entry.map_or_else(|| state_site(state), |entry| sites[entry.site as usize]),
-            ));
-            let part = entry.map(|entry| entry.collective.map(|index| thread.parts[index as usize]));
-            built.details.push(
-                part.map(|part| {
-                    (part, part.map_or(0, |part| part.sent), part.map_or(0, |part| part.received))
-                }),
-            );
-            continue;
-        }
-        built.useful += end - begin;
-        let reading = thread
-            .readings
-            .binary_search_by_key(&end, |reading| reading.0)
-            .ok()
-            .filter(|_| built.lane.counted.last() != Some(&end));
-        if let Some(at) = reading {
-            let row = built.lane.counts.len();
-            built.lane.counted.push(end);
-            built.lane.counts.resize(row + width, 0);
-            for &(column, count) in &thread.counts[thread.readings[at].1
-                ..thread.readings.get(at + 1).map_or(thread.counts.len(), |next| next.1)]
-            {
-                let (sum, time) = built.compute[usize::from(column)];
-                built.compute[usize::from(column)] = (sum.saturating_add(count), time + (end - begin));
-                built.lane.counts[row + usize::from(column)] = count;
-            }
-        }
+fn check_whole(records: &Records) -> Result<(), String> {
+    let threads = records.applications.iter().flat_map(|application| application.threads.values());
+    let reached = threads.flat_map(|thread| &thread.states).map(|state| state.1).max();
+    let reached = reached.ok_or("has no state records, so its useful time is not known")?;
+    if reached < records.end - records.end / 100 {
+        let [reached, end] = [reached, records.end].map(text::time);
+        return Err(format!("is cut short: its records end at {reached}, and its header at {end}"));
     }
-    built.lane.end = reached;
-    built
+    Ok(())
 }
 
-/// The call that a moment falls in. Where two touch, a start belongs to the later and an end to the earlier.
-fn call_at(lane: &Lane, moment: u64, is_end: bool) -> Option<u32> {
-    let at = if is_end {
-        lane.calls.partition_point(|call| call.end() < moment)
-    } else {
-        lane.calls.partition_point(|call| call.begin() <= moment).checked_sub(1)?
-    };
-    lane.calls.get(at).filter(|call| (call.begin()..=call.end()).contains(&moment)).map(|_| at as u32)
-}
-
-fn run(lanes: &[(&Built, &Thread)], events: &Arc<Vec<Vec<EventState>>>, end: u64) -> Option<Run> {
-    let main = lanes
-        .iter()
-        .map(|lane| lane.0)
-        .find(|built| built.lane.is_main)
-        .filter(|main| main.untraced < end)?;
-    let inside = main
-        .lane
-        .calls
-        .iter()
-        .zip(&main.details)
-        .filter(|(_, details)| details.is_some())
-        .map(|(call, _)| call.duration())
-        .sum::<u64>();
-    let useful = lanes.iter().map(|lane| lane.0.useful).fold(0, u64::saturating_add);
-    let group = |column: usize, whole: bool| {
-        let add =
-            |value: &dyn Fn(&(&Built, &Thread)) -> u64| lanes.iter().map(value).fold(0, u64::saturating_add);
-        let counted = add(&|lane| lane.0.compute[column].1);
-        let value = if whole {
-            add(&|lane| lane.1.totals.get(column).copied().unwrap_or(0))
-        } else {
-            add(&|lane| lane.0.compute[column].0)
-        };
-        // Extrae changes between sets of counters. A last burst with no record is not that.
-        GroupCount {
-            enabled: useful,
-            running: if counted >= useful - useful / 100 { useful } else { counted },
-            values: vec![value],
+/// By application.
+fn build_lanes(records: &mut Records, names: &Names, code: &mut Code) -> Vec<Lanes> {
+    let sites = records.sites.iter().map(|site| functions::call_site(site, names, code)).collect_vec();
+    let sampled =
+        records.sampled.iter().map(|callers| functions::sampled_stack(callers, names, code)).collect_vec();
+    let mut states = FxHashMap::default();
+    let mut all = Vec::new();
+    for application in &mut records.applications {
+        let mut lanes = Lanes::new();
+        let mut first = 0;
+        for (&(rank, number), thread) in
+            application.threads.iter_mut().filter(|(_, thread)| !thread.states.is_empty())
+        {
+            let site_of = |state| *states.entry(state).or_insert_with(|| state_site(state, names, code));
+            let mut built = Built::new(thread, &sites, records.counters.len(), site_of);
+            let (regions, spans) = functions::regions(thread, names, records.end);
+            let samples = functions::samples(thread, &sampled);
+            built.regions = regions;
+            built.lane = Lane {
+                rank,
+                thread: number,
+                is_main: number == 0,
+                first,
+                samples,
+                regions: spans,
+                ..built.lane
+            };
+            first += built.lane.calls.len() as u32;
+            lanes.insert((rank, number), built);
         }
-    };
-    let counts = |whole| {
-        std::iter::once(GroupCount::default())
-            .chain((0..events.len() - 1).map(|column| group(column, whole)))
-            .collect()
-    };
-    let mpi = MpiTimes {
-        measured: end - main.untraced,
-        paused: main.untraced,
-        inside,
-        other: (end - inside - main.useful).saturating_sub(main.untraced),
-        compute: counts(false),
-        ..MpiTimes::default()
-    };
-    Some(Run { elapsed: end, mpi: Some(mpi), events: events.clone(), counts: counts(true), ..Run::default() })
-}
-
-fn tallies(lanes: &[(&Built, &Thread)], code: &Code) -> Vec<CallTally> {
-    let mut tallies: BTreeMap<(StackId, u8, bool), CallTally> = BTreeMap::new();
-    for (call, details) in lanes.iter().flat_map(|(built, _)| built.lane.calls.iter().zip(&built.details)) {
-        let (Some((part, sent, received)), Some(Place::Routine(routine))) =
-            (*details, code.places(call.site()).next())
-        else {
-            continue;
-        };
-        let by_received = sent == 0 && received > 0 && part.is_none();
-        let site = call.site();
-        let bin = size_bin(if by_received { received } else { sent });
-        let tally = tallies.entry((site, bin, by_received)).or_insert(CallTally {
-            site,
-            routine,
-            bin,
-            by_received,
-            calls: 0,
-            sent: 0,
-            received: 0,
-            time: 0,
-        });
-        tally.calls += 1;
-        tally.sent += sent;
-        tally.received += received;
-        tally.time += call.duration();
+        all.push(lanes);
     }
-    tallies.into_values().collect()
+    all
 }
 
-/// Returns the messages and bytes that each task sent to each.
-fn place_messages(
-    records: &[records::Message],
-    built: &mut BTreeMap<(u32, u32), Built>,
-    timeline: &mut Timeline,
-) -> BTreeMap<(u32, u32), (u64, u64)> {
-    let mut matrix: BTreeMap<_, (u64, u64)> = BTreeMap::new();
-    for message in records {
-        let sum = matrix.entry((message.from.0, message.to.0)).or_default();
-        *sum = (sum.0 + 1, sum.1 + message.bytes);
-        let mut side = |object, [began, ended]: [u64; 2], sends: bool| {
-            let built: &mut Built = built.get_mut(&object)?;
-            let began = call_at(&built.lane, began, false);
-            let ended = call_at(&built.lane, ended, true);
-            let began = began.or(ended)?;
-            if let Some((_, sent, received)) = &mut built.details[began as usize] {
-                *if sends { sent } else { received } += message.bytes;
-            }
-            Some((built.lane.first + began, built.lane.first + ended.unwrap_or(began).max(began)))
-        };
-        let [sent, left, posted, arrived] = message.times;
-        match side(message.from, [sent, left], true).zip(side(message.to, [posted, arrived], false)) {
-            Some(((send, sent), (post, received))) => timeline.messages.push(Message {
-                send,
-                sent,
-                post,
-                received,
-                bytes: message.bytes,
-                tag: message.tag,
-            }),
-            None => timeline.unmatched += 1,
-        }
-    }
-    matrix
+/// What stands for a call in a state that is neither MPI nor computation.
+fn state_site(state: u64, names: &Names, code: &mut Code) -> StackId {
+    let name =
+        names.states.get(&state).map_or("(no state)".into(), |name| format!("({})", name.to_lowercase()));
+    let place =
+        if state == NOT_TRACED { Place::Mark(Mark::Paused) } else { Place::Routine(code.add_text(&name)) };
+    code.add_stack(None, place)
 }
 
-fn formulas() -> Vec<Formula> {
+/// The `.pcf` file has `PAPI_L1_DCM [L1D cache misses]`, or `(PAPI_L1_DCM) L1D cache misses`.
+fn counter_name(kind: u64, names: &Names) -> String {
+    let known = KNOWN_COUNTERS.iter().find(|known| known.0 == kind).map(|known| known.1);
+    let named = || Some(names.types.get(&kind)?.split_whitespace().next()?.trim_matches(['(', ')']));
+    known.or_else(named).map_or(kind.to_string(), String::from)
+}
+
+fn formulas(counters: &[String]) -> Vec<Formula> {
     let formula = |name: &str, formula: &str, unit: &str| Formula {
         name: name.into(),
         formula: formula.into(),
@@ -257,121 +116,13 @@ fn formulas() -> Vec<Formula> {
         above: None,
         suggests: String::new(),
     };
-    vec![
+    let mut formulas = vec![
         formula("ipc", "{instructions} / {cycles}", "instructions per cycle"),
         formula("cache_mpki", "1000 * {cache-misses} / {instructions}", "misses per 1,000 instructions"),
         formula("branch_miss_rate", "{branch-misses} / {branches}", "fraction"),
-    ]
-}
-
-pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
-    let mut records = Records::read(path)?;
-    let names = Names::read(path)?;
-    let code = &mut profile.code;
-    if records.threads.values().all(|thread| thread.states.is_empty()) {
-        return Err(Error::input(path, "has no state records, so its useful time is not known"));
+    ];
+    if counters.iter().any(|counter| counter == LAST_LEVEL_COUNTER) {
+        formulas.push(formula(LAST_LEVEL_MISSES, &format!("{{{LAST_LEVEL_COUNTER}}}"), "misses"));
     }
-    let reached =
-        records.threads.values().flat_map(|thread| &thread.states).map(|state| state.1).max().unwrap_or(0);
-    if reached < records.end - records.end / 100 {
-        let [reached, end] = [reached, records.end].map(crate::base::text::time);
-        return Err(Error::input(
-            path,
-            format!("is cut short: its records end at {reached}, and its header at {end}"),
-        ));
-    }
-    let sites = records.sites.iter().map(|site| stack_of(site, &names, code)).collect_vec();
-    let mut states = FxHashMap::default();
-    let mut state_site = |state: u64| {
-        *states.entry(state).or_insert_with(|| {
-            let name = names
-                .states
-                .get(&state)
-                .map_or("(no state)".into(), |name| format!("({})", name.to_lowercase()));
-            let place = if state == NOT_TRACED {
-                Place::Mark(Mark::Paused)
-            } else {
-                Place::Routine(code.add_text(&name))
-            };
-            code.add_stack(None, place)
-        })
-    };
-    let mut built = BTreeMap::new();
-    let mut first = 0;
-    for (&(rank, number), thread) in &mut records.threads {
-        let mut one = build(thread, &sites, records.counters.len(), &mut state_site);
-        one.lane = Lane { rank, thread: number, is_main: number == 0, first, ..one.lane };
-        first += one.lane.calls.len() as u32;
-        built.insert((rank, number), one);
-    }
-    code.name_the_rest();
-    let counter = |kind: &u64| {
-        let named = names.types.get(kind).and_then(|name| name.split_whitespace().next());
-        KNOWN_COUNTERS
-            .iter()
-            .find(|known| known.0 == *kind)
-            .map(|known| known.1)
-            .or(named)
-            .map_or(kind.to_string(), String::from)
-    };
-    let mut timeline = Timeline {
-        traced: true,
-        events: records.counters.iter().map(counter).collect(),
-        kinds: code.stacks().map(|stack| Kind::of(code, stack)).collect(),
-        ..Timeline::default()
-    };
-    let events = Arc::new(
-        std::iter::once(Vec::new())
-            .chain(timeline.events.iter().map(|name| vec![EventState { name: name.clone(), refused: None }]))
-            .collect(),
-    );
-    let matrix = place_messages(&records.messages, &mut built, &mut timeline);
-    let mut ends = Vec::new();
-    let rank = |(number, &node): (u32, &usize)| {
-        let threads = (number, 0)..=(number, u32::MAX);
-        let lanes = built
-            .range(threads.clone())
-            .map(|(object, built)| (built, &records.threads[object]))
-            .collect_vec();
-        let mut own = Ends::default();
-        for (call, details) in lanes.iter().flat_map(|(built, _)| (built.lane.first..).zip(&built.details)) {
-            if let Some((Some(part @ records::Part { communicator: Some(id), .. }), ..)) = *details {
-                let key = (id, records.communicators.get(&id).copied().unwrap_or(0));
-                Ends::push(
-                    &mut own.collectives,
-                    key,
-                    Part {
-                        call,
-                        done: call,
-                        is_root: part.is_root,
-                        bytes: part.sent.max(part.received),
-                        collective: 0,
-                    },
-                );
-            }
-        }
-        ends.push((number, own));
-        let Some(run) = run(&lanes, &events, records.end) else { return Rank { number, ..Rank::default() } };
-        Rank {
-            number,
-            state: State::Finished,
-            host: Some(names.nodes.get(node).cloned().unwrap_or_else(|| format!("node{node}")).into()),
-            run: Some(run.into()),
-            calls: tallies(&lanes, code),
-            messages: Some(
-                matrix
-                    .range(threads)
-                    .map(|(&(_, destination), &(messages, bytes))| Messages { destination, messages, bytes })
-                    .collect(),
-            ),
-            ..Rank::default()
-        }
-    };
-    let ranks = (0..).zip(&records.tasks).map(rank).collect();
-    timeline.lanes = built.into_values().map(|built| built.lane).collect();
-    match_collectives(ends, &mut timeline);
-    profile.origin = Origin::Paraver;
-    profile.formulas = formulas();
-    profile.jobs.push(Job { mpi: Some(MpiLibrary::UNNAMED), ranks, timeline });
-    Ok(())
+    formulas
 }

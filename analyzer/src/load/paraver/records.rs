@@ -15,8 +15,16 @@ use crate::model::timeline::LATEST;
 
 /// Room for the header of the largest job.
 const MAX_LINE: u64 = 1 << 26;
-pub const MAX_CALLERS: usize = 3;
+const MAX_CALLERS: usize = 3;
 const MAX_COUNTERS: usize = 64;
+/// The column of a counter that is left out.
+pub const DROPPED: u8 = u8::MAX;
+/// No core counts as many of anything in a nanosecond. A reading may take in this many nanoseconds beyond its own.
+const IMPOSSIBLE_RATE: u64 = 1000;
+const READING_SLACK: u64 = 1_000_000;
+
+/// Function and line, innermost first.
+pub type Callers = [(u64, u64); MAX_CALLERS];
 
 /// What the events at one moment say, where they concern an MPI call or counters.
 #[derive(Default, Clone, Copy)]
@@ -31,8 +39,7 @@ pub struct Moment {
 pub struct Site {
     /// The type and value of the call that is entered.
     pub call: (u64, u64),
-    /// Function and line, innermost first.
-    pub callers: [(u64, u64); MAX_CALLERS],
+    pub callers: Callers,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -49,14 +56,24 @@ pub struct Thread {
     pub states: Vec<(u64, u64, u64)>,
     pub entries: Vec<Moment>,
     pub parts: Vec<Part>,
-    /// The first record of counters at each moment: its time, and where its counts start.
-    pub readings: Vec<(u64, usize)>,
+    /// The first record of counters at each moment.
+    pub readings: Vec<Reading>,
     /// Column and value.
     pub counts: Vec<(u8, u64)>,
     /// By column, over all records.
     pub totals: Vec<u64>,
+    /// Each has its time, and an index into `sampled`.
+    pub samples: Vec<(u64, u32)>,
+    /// When one was entered, or with 0 left.
+    pub user_functions: Vec<(u64, u64)>,
     /// The event being gathered, which may go on in the next record.
     open: (u64, Site, Option<Part>),
+}
+
+pub struct Reading {
+    pub at: u64,
+    /// An index into `counts`.
+    pub first_count: usize,
 }
 
 pub struct Message {
@@ -70,17 +87,43 @@ pub struct Message {
 }
 
 #[derive(Default)]
-pub struct Records {
-    pub end: u64,
+pub struct Application {
     /// Each task's node.
     pub tasks: Vec<usize>,
+    /// Each with its size.
     pub communicators: FxHashMap<u64, u32>,
     pub threads: BTreeMap<(u32, u32), Thread>,
     pub messages: Vec<Message>,
+    pub messages_to_others: u64,
+}
+
+#[derive(Default)]
+pub struct Records {
+    pub end: u64,
+    pub applications: Vec<Application>,
     pub sites: IndexSet<Site>,
+    pub sampled: IndexSet<Callers>,
     pub counters: IndexSet<u64>,
+    /// Those with a reading that cannot be true. Their other readings are then no better.
+    pub impossible: IndexSet<u64>,
     unit: u64,
     bytes: u64,
+}
+
+/// Notes an event if it is one of a stack's, whose innermost function and line have these types.
+fn note_caller(callers: &mut Callers, types: (u64, u64), kind: u64, value: u64) {
+    if let Some(caller) = callers.get_mut(kind.wrapping_sub(types.0) as usize) {
+        caller.0 = value;
+    }
+    if let Some(caller) = callers.get_mut(kind.wrapping_sub(types.1) as usize) {
+        caller.1 = value;
+    }
+}
+
+/// Keeps the sum of all bytes within what the analyses can add up.
+fn count_bytes(all: &mut u64, bytes: u64) -> Option<u64> {
+    *all = all.checked_add(bytes).filter(|&all| all < 1 << 62)?;
+    Some(bytes)
 }
 
 impl Thread {
@@ -95,7 +138,7 @@ impl Thread {
 }
 
 impl Records {
-    /// `#Paraver (date):END_ns:NODES(…):APPLICATIONS:TASKS(THREADS:NODE,…)`
+    /// `#Paraver (date):END_ns:NODES(…):APPLICATIONS:TASKS(THREADS:NODE,…)`, with the last for each application.
     fn header(&mut self, line: &str) -> Result<(), String> {
         let wrong = || "this is no Paraver header".to_owned();
         let mut fields = line
@@ -104,11 +147,8 @@ impl Records {
             .ok_or_else(wrong)?
             .1
             .splitn(4, ':');
-        let (end, _, applications, tasks) =
+        let (end, _nodes, _count, applications) =
             itertools::Itertools::next_tuple(&mut fields).ok_or_else(wrong)?;
-        if applications.trim() != "1" {
-            return Err("only a trace of one application can be read".into());
-        }
         let (end, unit) = end.split_once('_').unwrap_or((end, "us"));
         self.unit = [("ns", 1), ("us", 1000), ("ms", 1_000_000)]
             .into_iter()
@@ -121,98 +161,138 @@ impl Records {
             .checked_mul(self.unit)
             .filter(|&end| end <= LATEST)
             .ok_or("traces of over 13 days cannot be read")?;
-        let tasks =
-            tasks.split_once('(').and_then(|(_, rest)| rest.split_once(')')).ok_or_else(wrong)?.0.split(',');
-        self.tasks = tasks
-            .map(|task| Some(task.split_once(':')?.1.parse::<usize>().ok()?.saturating_sub(1)))
-            .collect::<Option<_>>()
-            .ok_or_else(wrong)?;
-        (self.tasks.len() <= MAX_RANKS as usize
-            && (self.tasks.len() as u64).checked_mul(self.end).is_some_and(|all| all < 1 << 62))
-        .then_some(())
-        .ok_or("the job is larger than can be read".into())
+        let node_of = |task: &str| Some(task.split_once(':')?.1.parse::<usize>().ok()?.saturating_sub(1));
+        for list in applications.split('(').skip(1) {
+            let tasks = list.split_once(')').and_then(|(tasks, _)| tasks.split(',').map(node_of).collect());
+            self.applications.push(Application { tasks: tasks.ok_or_else(wrong)?, ..Application::default() });
+        }
+        match self.applications.iter().map(|application| application.tasks.len() as u64).sum::<u64>() {
+            0 => Err(wrong()),
+            tasks if tasks > MAX_RANKS.into() || tasks.saturating_mul(self.end) >= 1 << 62 => {
+                Err("the job is larger than can be read".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The application, and in that the task and thread, all from 0.
+    fn object(&self, application: u64, task: u64, thread: u64) -> Option<(usize, (u32, u32))> {
+        let application = application.checked_sub(1)? as usize;
+        let task = task.checked_sub(1)?;
+        self.applications.get(application)?.tasks.get(task as usize)?;
+        Some((application, (task as u32, u32::try_from(thread).ok()?.checked_sub(1)?)))
     }
 
     fn record(&mut self, numbers: &[u64]) -> Option<()> {
+        let &[kind, _cpu, application, task, thread, ref rest @ ..] = numbers else { return None };
+        let (application, object) = self.object(application, task, thread)?;
         let unit = self.unit;
         let end = self.end;
-        let tasks = self.tasks.len() as u64;
         let time = |time: u64| time.saturating_mul(unit).min(end);
-        let object = |task: u64, thread: u64| {
-            Some((
-                (task.checked_sub(1).filter(|&task| task < tasks)?) as u32,
-                u32::try_from(thread).ok()?.checked_sub(1)?,
-            ))
-        };
-        let mut count_bytes = |bytes: u64| {
-            self.bytes.checked_add(bytes).filter(|&all| all < 1 << 62).map(|all| self.bytes = all)
-        };
-        match *numbers {
-            [1, _, _, task, thread, begin, end, state] if begin <= end => self
-                .threads
-                .entry(object(task, thread)?)
-                .or_default()
-                .states
-                .push((time(begin), time(end), state)),
-            [3, _, _, task, thread, sent, left, _, _, to_task, to_thread, posted, arrived, bytes, tag] => {
-                count_bytes(bytes)?;
-                self.messages.push(Message {
-                    from: object(task, thread)?,
-                    to: object(to_task, to_thread)?,
-                    times: [sent, left, posted, arrived].map(time),
-                    bytes,
-                    tag: tag as i32,
-                })
+        match (kind, rest) {
+            (1, &[begin, end, state]) if begin <= end => {
+                let thread = self.applications[application].threads.entry(object).or_default();
+                thread.states.push((time(begin), time(end), state));
             }
-            [2, _, _, task, thread, at, ref pairs @ ..] if pairs.len() % 2 == 0 => {
-                let thread = self.threads.entry(object(task, thread)?).or_default();
-                let at = time(at);
-                if thread.open.0 != at {
-                    thread.close(&mut self.sites);
+            (2, [at, pairs @ ..]) if pairs.len() % 2 == 0 => {
+                self.events(application, object, time(*at), pairs.as_chunks().0)?
+            }
+            (3, &[sent, left, _cpu, to_application, to_task, to_thread, posted, arrived, bytes, tag]) => {
+                let (to_application, to) = self.object(to_application, to_task, to_thread)?;
+                let bytes = count_bytes(&mut self.bytes, bytes)?;
+                let sender = &mut self.applications[application];
+                if to_application == application {
+                    let times = [sent, left, posted, arrived].map(time);
+                    sender.messages.push(Message { from: object, to, times, bytes, tag: tag as i32 });
+                } else {
+                    sender.messages_to_others += 1;
                 }
-                let is_first = thread.readings.last().is_none_or(|last| last.0 < at);
-                let start = thread.counts.len();
-                for &[kind, value] in pairs.as_chunks().0 {
-                    let level = |base: u64| {
-                        Some(kind.wrapping_sub(base + 1) as usize).filter(|&level| level < MAX_CALLERS)
-                    };
-                    if MPI_CALLS.contains(&kind) && thread.open.1.call.1 != 0 {
-                        thread.close(&mut self.sites);
-                    }
-                    let (open_at, site, part) = &mut thread.open;
-                    *open_at = at;
-                    match kind {
-                        _ if MPI_CALLS.contains(&kind) => site.call = (kind, value),
-                        BYTES_SENT => {
-                            part.get_or_insert_default().sent = count_bytes(value).map(|()| value)?
-                        }
-                        BYTES_RECEIVED => {
-                            part.get_or_insert_default().received = count_bytes(value).map(|()| value)?
-                        }
-                        IS_ROOT => part.get_or_insert_default().is_root = value != 0,
-                        COMMUNICATOR => part.get_or_insert_default().communicator = Some(value),
-                        _ if COUNTERS.contains(&kind)
-                            && (self.counters.len() < MAX_COUNTERS || self.counters.contains(&kind)) =>
-                        {
-                            let column = self.counters.insert_full(kind).0;
-                            thread.totals.resize(self.counters.len(), 0);
-                            thread.totals[column] = thread.totals[column].saturating_add(value);
-                            thread.counts.extend(is_first.then_some((column as u8, value)));
-                        }
-                        _ => {
-                            if let Some(level) = level(CALLER) {
-                                site.callers[level].0 = value;
-                            }
-                            if let Some(level) = level(CALLER_LINE) {
-                                site.callers[level].1 = value;
-                            }
-                        }
-                    }
-                }
-                thread.readings.extend((thread.counts.len() > start).then_some((at, start)));
             }
             _ => return None,
         }
+        Some(())
+    }
+
+    /// Each of `events` is a type and a value.
+    fn events(&mut self, application: usize, object: (u32, u32), at: u64, events: &[[u64; 2]]) -> Option<()> {
+        let thread = self.applications[application].threads.entry(object).or_default();
+        if thread.open.0 != at {
+            thread.close(&mut self.sites);
+        }
+        let is_first_reading = thread.readings.last().is_none_or(|last| last.at < at);
+        let earlier = &thread.readings[..thread.readings.partition_point(|reading| reading.at < at)];
+        let read_before = earlier.last().map_or(0, |reading| reading.at);
+        let most = (at - read_before + READING_SLACK).saturating_mul(IMPOSSIBLE_RATE);
+        let first_count = thread.counts.len();
+        let mut has_counters = false;
+        let mut sampled = Callers::default();
+        for &[kind, value] in events {
+            if MPI_CALLS.contains(&kind) && thread.open.1.call.1 != 0 {
+                thread.close(&mut self.sites);
+            }
+            let (open_at, site, part) = &mut thread.open;
+            *open_at = at;
+            match kind {
+                _ if MPI_CALLS.contains(&kind) => site.call = (kind, value),
+                BYTES_SENT => part.get_or_insert_default().sent = count_bytes(&mut self.bytes, value)?,
+                BYTES_RECEIVED => {
+                    part.get_or_insert_default().received = count_bytes(&mut self.bytes, value)?
+                }
+                IS_ROOT => part.get_or_insert_default().is_root = value != 0,
+                COMMUNICATOR => part.get_or_insert_default().communicator = Some(value),
+                USER_FUNCTION => thread.user_functions.push((at, value)),
+                _ if COUNTERS.contains(&kind)
+                    && (self.counters.len() < MAX_COUNTERS || self.counters.contains(&kind)) =>
+                {
+                    has_counters = true;
+                    let column = self.counters.insert_full(kind).0;
+                    if value > most {
+                        self.impossible.insert(kind);
+                        continue;
+                    }
+                    thread.totals.resize(self.counters.len(), 0);
+                    thread.totals[column] = thread.totals[column].saturating_add(value);
+                    if is_first_reading {
+                        thread.counts.push((column as u8, value));
+                    }
+                }
+                _ => {
+                    note_caller(&mut site.callers, (CALLER + 1, CALLER_LINE + 1), kind, value);
+                    note_caller(&mut sampled, (SAMPLED_FUNCTION, SAMPLED_LINE), kind, value);
+                }
+            }
+        }
+        if has_counters && is_first_reading {
+            thread.readings.push(Reading { at, first_count });
+        }
+        if sampled[0].0 != 0 {
+            thread.samples.push((at, self.sampled.insert_full(sampled).0 as u32));
+        }
+        Some(())
+    }
+
+    fn drop_impossible_counters(&mut self) {
+        if self.impossible.is_empty() {
+            return;
+        }
+        let all = self.counters.clone();
+        self.counters.retain(|kind| !self.impossible.contains(kind));
+        let columns: Vec<_> = all.iter().map(|kind| self.counters.get_index_of(kind)).collect();
+        for thread in self.applications.iter_mut().flat_map(|application| application.threads.values_mut()) {
+            let kept = thread.totals.iter().zip(&columns).filter(|(_, column)| column.is_some());
+            thread.totals = kept.map(|(&total, _)| total).collect();
+            for (column, _) in &mut thread.counts {
+                *column = columns[usize::from(*column)].map_or(DROPPED, |column| column as u8);
+            }
+        }
+    }
+
+    fn communicator(&mut self, numbers: &[u64]) -> Option<()> {
+        let &[application, id, size] = numbers.first_chunk()?;
+        self.applications
+            .get_mut(application.checked_sub(1)? as usize)?
+            .communicators
+            .insert(id, size as u32);
         Some(())
     }
 
@@ -256,18 +336,20 @@ impl Records {
                     records.header(text).map(Some).map_err(|problem| Error::line(path, number, problem))?
                 }
                 Some(b'#' | b'i') => Some(()),
-                Some(b'c') => parse(text.get(2..).unwrap_or_default())
-                    .and_then(|()| numbers.first_chunk())
-                    .map(|&[_, id, size]| _ = records.communicators.insert(id, size as u32)),
+                Some(b'c') => {
+                    parse(text.get(2..).unwrap_or_default()).and_then(|()| records.communicator(&numbers))
+                }
                 _ => parse(text).and_then(|()| records.record(&numbers)),
             };
             read.ok_or_else(|| {
                 Error::line(path, number, "this is no state, event or message of the tasks in the header")
             })?;
         }
-        for thread in records.threads.values_mut() {
+        for thread in records.applications.iter_mut().flat_map(|application| application.threads.values_mut())
+        {
             thread.close(&mut records.sites);
         }
+        records.drop_impossible_counters();
         Ok(records)
     }
 }

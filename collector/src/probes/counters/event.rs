@@ -27,7 +27,7 @@ pub fn open(mut attributes: perf_event_attr, kernel: bool, leader: Option<&File>
     const ANY_CPU: i32 = -1;
     attributes.size = size_of::<perf_event_attr>() as u32;
     attributes.set_exclude_kernel((!kernel).into());
-    attributes.set_exclude_hv(1);
+    attributes.set_exclude_hv((!kernel).into());
     let leader = leader.map_or(-1, File::number);
     // SAFETY: the attributes are a valid structure of the stated size.
     let number = unsafe {

@@ -3,16 +3,31 @@
 use rankscope_format::records::Mark;
 
 use crate::probes::{calls, openmp};
-use crate::stacks::unwind::{MOST_FRAMES, Walk};
+use crate::stacks::unwind::{MOST_FRAMES, Walk, infer};
 use crate::stacks::word::Word;
+use crate::state::problems::{self, Problem};
 use crate::sys::arch::Registers;
 
 /// Fills `stack`, outermost frame first. The collector's own frames are left out, and the MPI routine being
 /// called is put where its wrapper was.
 pub fn capture(registers: Registers, stack: &mut Vec<Word>) {
+    let mut is_whole = push_frames(Walk::new(registers), stack);
+    if !is_whole && let Some(bridge) = infer::bridge(registers) {
+        stack.clear();
+        is_whole = push_frames(Walk::new(registers).over(bridge), stack);
+        problems::note(Problem::StackInferred);
+    }
+    if !is_whole {
+        stack.push(Word::mark(Mark::Cut));
+    }
+    stack.extend(openmp::of_this_thread().and_then(|openmp| openmp.opener()));
+    stack.reverse();
+}
+
+/// Innermost first. Returns whether they reach the thread's start.
+fn push_frames(mut walk: Walk, stack: &mut Vec<Word>) -> bool {
     let mut call = calls::of_this_thread().and_then(|calls| calls.open_call());
     let mut below_wrapper = false;
-    let mut walk = Walk::new(registers);
     for frame in walk.by_ref().take(MOST_FRAMES) {
         if let Some(open) = call.take_if(|open| below_wrapper && frame.stack_pointer > open.frame as u64) {
             stack.push(Word::routine(open.caller.routine));
@@ -30,9 +45,5 @@ pub fn capture(registers: Registers, stack: &mut Vec<Word>) {
             stack.push(Word::mark(Mark::Collector));
         }
     }
-    if !walk.complete {
-        stack.push(Word::mark(Mark::Cut));
-    }
-    stack.extend(openmp::of_this_thread().and_then(|openmp| openmp.opener()));
-    stack.reverse();
+    walk.complete
 }

@@ -86,6 +86,9 @@ impl Sampler {
             Source::Timer if self.trigger.basis == Basis::Timer => {}
             Source::Timer => return,
         }
+        if self.trigger.basis == Basis::Nothing {
+            return;
+        }
         let weight = self.weigh();
         let mut stack = self.stack.borrow_mut();
         stack.clear();

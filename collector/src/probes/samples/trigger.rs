@@ -1,5 +1,5 @@
-//! What makes the kernel interrupt a thread as it runs. Nothing here fires while the thread sleeps,
-//! so no system call is interrupted.
+//! What makes the kernel interrupt a thread as it runs. Nothing here fires in a system call, so none is interrupted.
+//! On kernels whose CPU timers would, a perf event that counts only in user mode takes their place.
 
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use rankscope_format::settings::{EventCode, PerfEvent, Settings};
@@ -10,7 +10,7 @@ use crate::sys::clock::{self, Nanoseconds};
 use crate::sys::descriptors::Descriptor;
 use crate::sys::signals::INTERRUPT;
 use crate::sys::timer::Timer;
-use crate::sys::{limits, syscall};
+use crate::sys::{kernel, limits, syscall};
 
 /// A timer that is due as it is set fires at once, in the collector's own code.
 const SOONEST: Nanoseconds = Nanoseconds(50_000);
@@ -26,7 +26,8 @@ const AMPLE_QUEUE: u64 = 1024;
 pub enum Basis {
     /// The thread's CPU time, user and system. The timer expires only on the kernel's tick.
     Timer,
-    /// A user-only perf event on CPU time, for rates above the tick. Each signal stands for one period.
+    /// A user-only perf event on CPU time, for rates above the tick and for older kernels.
+    /// Each signal stands for one period.
     Clock,
     /// The event that the user chose, on each kind of core. A signal stands for its count since the last.
     Event,
@@ -45,31 +46,35 @@ pub struct Trigger {
 impl Trigger {
     /// One for the calling thread, which does nothing until it is started.
     pub fn new(settings: &Settings) -> Trigger {
-        let with_timer = |basis, period, events| Trigger { basis, period, timer: Timer::create(), events };
         let Some(period) = Nanoseconds::SECOND.0.checked_div(settings.sample_rate.into()).map(Nanoseconds)
         else {
-            return with_timer(Basis::Nothing, HEARTBEAT, Vec::new());
+            return Trigger::heartbeat();
         };
         if let Some(event) = &settings.sample_on {
             let Some(events) = open_chosen(event, settings.sample_rate) else {
                 problems::note(Problem::EventNotSampled);
-                return with_timer(Basis::Nothing, HEARTBEAT, Vec::new());
+                return Trigger::heartbeat();
             };
-            return with_timer(Basis::Event, HEARTBEAT, events);
+            return Trigger { basis: Basis::Event, period: HEARTBEAT, timer: Timer::create(), events };
         }
-        if period < clock::kernel_tick() {
-            match open_clock(period) {
-                Some(event) => {
-                    return Trigger { basis: Basis::Clock, period, timer: None, events: vec![event] };
-                }
-                None => problems::note(Problem::RateLimited),
+        let has_timers = kernel::has_safe_cpu_timers();
+        if period < clock::kernel_tick() || !has_timers {
+            if let Some(event) = open_clock(period) {
+                return Trigger { basis: Basis::Clock, period, timer: None, events: vec![event] };
             }
+            problems::note(if has_timers { Problem::RateLimited } else { Problem::NoSafeTimer });
         }
-        let trigger = with_timer(Basis::Timer, period, Vec::new());
-        if trigger.timer.is_none() {
+        let timer = Timer::create();
+        if timer.is_none() && has_timers {
             problems::note(Problem::ThreadNotSampled);
         }
-        trigger
+        Trigger { basis: Basis::Timer, period, timer, events: Vec::new() }
+    }
+
+    fn heartbeat() -> Trigger {
+        let timer = Timer::create();
+        let events = if timer.is_none() { Vec::from_iter(open_clock(HEARTBEAT)) } else { Vec::new() };
+        Trigger { basis: Basis::Nothing, period: HEARTBEAT, timer, events }
     }
 
     /// Starts with `elapsed` of its first period gone. Any thread may call this and `stop`.

@@ -1,6 +1,7 @@
 //! Walks a stack by its `.eh_frame` rules. It checks every read of the stack, so it may run on garbage.
 
 mod cache;
+pub mod infer;
 mod rules;
 
 use rankscope_format::records::Mark;
@@ -24,6 +25,14 @@ pub struct Frame {
     pub was_interrupted: bool,
 }
 
+/// Leads a walk on from a frame at which the tables fail.
+#[derive(Clone, Copy)]
+pub struct Bridge {
+    /// How many frames come before that one.
+    depth: usize,
+    caller: Registers,
+}
+
 /// Yields frames, innermost first.
 pub struct Walk {
     next: Option<Registers>,
@@ -34,12 +43,25 @@ pub struct Walk {
     memory: Memory,
     /// Modules found to be loaded during this walk.
     checked: [*const Module; 8],
+    depth: usize,
+    bridge: Option<Bridge>,
 }
 
 impl Walk {
     pub fn new(registers: Registers) -> Walk {
-        let checked = [std::ptr::null(); 8];
-        Walk { next: Some(registers), interrupted: true, complete: false, memory: Memory::new(), checked }
+        Walk {
+            next: Some(registers),
+            interrupted: true,
+            complete: false,
+            memory: Memory::new(),
+            checked: [std::ptr::null(); 8],
+            depth: 0,
+            bridge: None,
+        }
+    }
+
+    pub fn over(self, bridge: Bridge) -> Walk {
+        Walk { bridge: Some(bridge), ..self }
     }
 
     fn is_loaded(&mut self, module: &Module) -> bool {
@@ -77,6 +99,10 @@ impl Iterator for Walk {
             let interrupted = arch::leave_signal_frame(&registers, |address| self.memory.word(address));
             step = interrupted.map(Step::Interrupted).or(step);
         }
+        if let Some(bridge) = self.bridge.take_if(|bridge| bridge.depth == self.depth) {
+            step = Some(Step::Called(bridge.caller));
+        }
+        self.depth += 1;
         match step {
             Some(Step::Outermost) => self.complete = true,
             Some(Step::Interrupted(caller)) => (self.next, self.interrupted) = (Some(caller), true),

@@ -2,8 +2,8 @@
 
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, Encoding, EndianSlice, Evaluation, EvaluationResult,
-    NativeEndian, Piece, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
-    UnwindTableRow, Value,
+    FrameDescriptionEntry, NativeEndian, Piece, Register, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, UnwindTableRow, Value,
 };
 
 use crate::stacks::modules::Module;
@@ -84,6 +84,35 @@ fn caller(values: [u64; REGISTERS]) -> Registers {
     Registers { pc: arch::plain_address(values[usize::from(RETURN_ADDRESS)]), values }
 }
 
+/// The rules of one function.
+struct Entry {
+    section: EhFrame<Slice>,
+    bases: BaseAddresses,
+    entry: FrameDescriptionEntry<Slice>,
+}
+
+impl Entry {
+    fn around(module: &Module, address: u64) -> Option<Entry> {
+        let index = &module.eh_frame_hdr;
+        let bases = BaseAddresses::default().set_eh_frame_hdr(index.start);
+        let bytes = module.image.bytes_from(index.start)?.get(..(index.end - index.start) as usize)?;
+        let index = EhFrameHdr::new(bytes, NativeEndian).parse(&bases, 8).ok()?;
+        let start = index.eh_frame_ptr().direct().ok()?;
+        let bases = bases.set_eh_frame(start);
+        let mut section = EhFrame::new(module.image.bytes_from(start)?, NativeEndian);
+        section.set_vendor(arch::VENDOR);
+        let entry =
+            index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()?;
+        Some(Entry { section, bases, entry })
+    }
+}
+
+/// `None` where the code has no rule.
+pub fn function_around(module: &Module, address: u64) -> Option<std::ops::Range<u64>> {
+    let entry = Entry::around(module, address)?.entry;
+    Some(entry.initial_address()..entry.end_address())
+}
+
 /// `None` where the code has no rule, or the rule leads to unreadable memory.
 pub fn step(
     module: &Module,
@@ -92,16 +121,7 @@ pub fn step(
     memory: &mut Memory,
     remember: impl FnOnce(Simple),
 ) -> Option<Step> {
-    let index = &module.eh_frame_hdr;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(index.start);
-    let bytes = module.image.bytes_from(index.start)?.get(..(index.end - index.start) as usize)?;
-    let index = EhFrameHdr::new(bytes, NativeEndian).parse(&bases, 8).ok()?;
-    let start = index.eh_frame_ptr().direct().ok()?;
-    let bases = bases.set_eh_frame(start);
-    let mut section = EhFrame::new(module.image.bytes_from(start)?, NativeEndian);
-    section.set_vendor(arch::VENDOR);
-
-    let entry = index.table()?.fde_for_address(&section, &bases, address, EhFrame::cie_from_offset).ok()?;
+    let Entry { section, bases, entry } = Entry::around(module, address)?;
     let mut context = UnwindContext::<usize, Fixed>::new_in();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
     if let Some(simple) = Simple::of(row).filter(|_| !entry.is_signal_trampoline()) {

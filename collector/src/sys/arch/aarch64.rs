@@ -3,10 +3,12 @@ use std::mem::offset_of;
 
 use rankscope_format::machine;
 
-use super::Registers;
+use super::{Call, Registers};
+use crate::sys::checked::Memory;
 
 /// DWARF register numbers.
 pub const REGISTERS: usize = 32;
+pub const FRAME_POINTER: u16 = 29;
 pub const STACK_POINTER: u16 = 31;
 pub const RETURN_ADDRESS: u16 = 30;
 pub const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
@@ -97,6 +99,33 @@ pub fn leave_signal_frame(
         *value = read(saved + 8 * index as u64)?;
     }
     Some(Registers { pc: read(saved + 8 * REGISTERS as u64)?, values })
+}
+
+/// The caller's registers, if a frame ends at `slot` on the stack. Assembly keeps its return address in its register.
+pub fn caller_if_returning(frame: &Registers, slot: u64, _word: u64) -> Registers {
+    let mut values = frame.values;
+    values[STACK_POINTER as usize] = slot.next_multiple_of(16);
+    Registers { pc: plain_address(values[RETURN_ADDRESS as usize]), values }
+}
+
+/// The call that ends at `address`, if there is one.
+pub fn call_before(address: u64, memory: &mut Memory) -> Option<Call> {
+    const BL: u32 = 0b10_0101;
+    /// `blr`, and its forms that check a signed pointer.
+    const BLR: (u32, u32) = (0xFEFF_F000, 0xD63F_0000);
+    let start = address.checked_sub(4)?;
+    let instruction = u32::from_le_bytes(memory.bytes(start, 4)?.try_into().ok()?);
+    if instruction >> 26 == BL {
+        let distance = (instruction << 6) as i32 >> 4;
+        return Some(Call::To(start.wrapping_add_signed(distance.into())));
+    }
+    (instruction & BLR.0 == BLR.1).then_some(Call::Indirect)
+}
+
+/// Where the code at `address` leads, if it is a stub of the PLT.
+pub fn behind_stub(address: u64, memory: &mut Memory) -> Option<u64> {
+    let bytes = memory.bytes(address, rankscope_format::plt::STUB_BYTES)?;
+    memory.word(rankscope_format::plt::aarch64_slot(address, bytes)?)
 }
 
 /// # Safety

@@ -16,6 +16,18 @@ impl Registers {
     pub(crate) fn stack_pointer(&self) -> u64 {
         self.values[STACK_POINTER as usize]
     }
+
+    pub(crate) fn with_frame_pointer(mut self, pointer: u64) -> Registers {
+        self.values[FRAME_POINTER as usize] = pointer;
+        self
+    }
+}
+
+/// A call instruction.
+#[derive(Clone, Copy)]
+pub(crate) enum Call {
+    To(u64),
+    Indirect,
 }
 
 /// Defines `fn $name() -> &'static $type`, a thread-local that starts as zero bytes.

@@ -1,10 +1,12 @@
 use std::arch::x86_64::{__cpuid, _rdtsc};
 use std::arch::{asm, naked_asm};
 
-use super::Registers;
+use super::{Call, Registers};
+use crate::sys::checked::Memory;
 
 /// DWARF register numbers.
 pub const REGISTERS: usize = 17;
+pub const FRAME_POINTER: u16 = 6;
 pub const STACK_POINTER: u16 = 7;
 pub const RETURN_ADDRESS: u16 = 16;
 pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
@@ -68,6 +70,49 @@ pub fn plain_address(address: u64) -> u64 {
 /// glibc's signal trampoline has unwind rules here, so it needs no special case.
 pub fn leave_signal_frame(_: &Registers, _read: impl FnMut(u64) -> Option<u64>) -> Option<Registers> {
     None
+}
+
+/// The caller's registers, if the `word` at `slot` on the stack is a frame's return address.
+pub fn caller_if_returning(frame: &Registers, slot: u64, word: u64) -> Registers {
+    let mut values = frame.values;
+    values[STACK_POINTER as usize] = slot + 8;
+    values[RETURN_ADDRESS as usize] = word;
+    Registers { pc: word, values }
+}
+
+/// The call that ends at `address`, if the bytes before that can be read as one.
+pub fn call_before(address: u64, memory: &mut Memory) -> Option<Call> {
+    const LONGEST: usize = 7;
+    let bytes = memory.bytes(address.checked_sub(LONGEST as u64)?, LONGEST)?;
+    if let [_, _, 0xE8, a, b, c, d] = *bytes {
+        return Some(Call::To(address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())));
+    }
+    let is_call = |start: usize| indirect_call_length(&bytes[start..]) == Some(LONGEST - start);
+    (0..LONGEST).any(is_call).then_some(Call::Indirect)
+}
+
+/// Such a call is 0xFF and a ModRM byte with 2 in its middle field, which says what follows.
+fn indirect_call_length(bytes: &[u8]) -> Option<usize> {
+    let &[0xFF, form, ref rest @ ..] = bytes else { return None };
+    if form >> 3 & 7 != 2 {
+        return None;
+    }
+    let has_index = form & 7 == 4;
+    let base = if has_index { rest.first().map(|index| index & 7) } else { Some(form & 7) };
+    let displacement = match form >> 6 {
+        0 if base == Some(5) => 4,
+        0 => 0,
+        1 => 1,
+        2 => 4,
+        _ => return Some(2),
+    };
+    Some(2 + usize::from(has_index) + displacement)
+}
+
+/// Where the code at `address` leads, if it is a stub of the PLT.
+pub fn behind_stub(address: u64, memory: &mut Memory) -> Option<u64> {
+    let bytes = memory.bytes(address, rankscope_format::plt::STUB_BYTES)?;
+    memory.word(rankscope_format::plt::x86_64_slot(address, bytes)?)
 }
 
 /// # Safety

@@ -1,0 +1,17 @@
+// Spends 0.1 s in a function whose type nests 40 deep, and 0.1 and 0.3 s in two overloads.
+#undef _GNU_SOURCE
+#include "../harm/common.h"
+
+template <class Inner> struct Box {};
+template <int depth> struct Nest { using Type = Box<typename Nest<depth - 1>::Type>; };
+template <> struct Nest<0> { using Type = int; };
+template <class Type> KEEP void evaluate(Type) { SPIN(0.1); }
+
+KEEP void scale(int) { SPIN(0.1); }
+KEEP void scale(double) { SPIN(0.3); }
+
+int main() {
+    evaluate(Nest<40>::Type());
+    scale(1);
+    scale(1.0);
+}
