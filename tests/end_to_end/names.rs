@@ -2,6 +2,8 @@
 
 use std::net::TcpListener;
 
+use itertools::Itertools;
+
 use crate::harness::{Scratch, Table, assert_near};
 use crate::mpis;
 
@@ -28,6 +30,10 @@ fn assembly_with_no_unwind_tables_or_wrong_ones_keeps_its_callers() {
                 "{stacks}"
             );
         }
+        let stacks = scratch
+            .run("rankscope export p --format folded | grep ';roomy ' | sed 's/.*;main;//; s/ .*//'")
+            .out;
+        assert_eq!(stacks.lines().sorted().collect_vec(), ["calls_outer;outer;roomy", "calls_roomy;roomy"]);
         assert!(scratch.table("p health").one("problem", "stack_inferred").number("count") > 50.0);
     }
 }
@@ -117,6 +123,10 @@ fn fortran_and_cpp_read_as_in_the_source() {
         assert_near(functions.total_of(&deep), 0.1, TOLERANCE);
         assert_near(functions.total_of(overloads[0]), 0.1, TOLERANCE);
         assert_near(functions.total_of(overloads[1]), 0.3, TOLERANCE);
+        if flags == "-g" {
+            assert_near(functions.total_of("operator() [templates.cpp:14]"), 0.1, TOLERANCE);
+            assert_near(functions.total_of("operator() [templates.cpp:15]"), 0.2, TOLERANCE);
+        }
     }
 }
 

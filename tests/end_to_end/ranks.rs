@@ -52,7 +52,7 @@ fn ranks_with_no_measured_mpi_get_the_launchers_numbers_and_a_note() {
             0.3,
             0.05,
         );
-        assert!(summary.contains("MPI ran unmeasured"), "{summary}");
+        assert!(summary.contains("MPI ran unmeasured") && !summary.contains("Off CPU"), "{summary}");
     }
     scratch.run(&format!("rm -rf p; rankscope run -o p -- {} ./mapped", OPEN_MPI.launcher(3)));
     assert_eq!(scratch.table("p ranks").0.len(), 3);
@@ -83,6 +83,20 @@ fn shells_that_wait_are_no_ranks_and_memory_is_what_was_in_use_at_one_time() {
     assert_eq!(scratch.table("p processes").0.len(), 5);
     let in_all = summary.split("at most ").nth(1).and_then(|rest| rest.split(" MiB").next()).unwrap();
     assert_near(in_all.parse().unwrap(), 110.0, 20.0);
+}
+
+#[test]
+fn a_parent_that_works_is_a_rank_or_has_a_note() {
+    let scratch = Scratch::new();
+    for work in ["i=0; while ((i < 400000)); do ((i++)); done", "printf %01000000d 1 > file"] {
+        scratch.run(&format!("rm -rf p; rankscope run -o p -- bash -c '{work}; sleep 1; true'"));
+        assert_eq!(scratch.table("p ranks").0.len(), 2, "{work}");
+    }
+    OPEN_MPI.build(&scratch, EXCHANGE, "");
+    let script =
+        format!("i=0; while ((i < 600000)); do ((i++)); done; {} ./program; true", OPEN_MPI.launcher(2));
+    scratch.run(&format!("rm -rf p; rankscope run -o p -- bash -c '{script}'"));
+    assert!(problems(&scratch).contains(&"outside_jobs".into()));
 }
 
 #[test]

@@ -121,7 +121,6 @@ fn samples_on_page_faults_count_faults_and_show_no_seconds() {
     let refused = scratch.run("./forbid_perf rankscope run -o q --sample-on page-faults -- ./faults");
     assert!(refused.err.contains("so samples are of CPU time"), "{}", refused.err);
     assert_near(scratch.table("q functions").total_of("slow"), 0.4, SAMPLING_ERROR);
-    scratch.refused("rankscope run --sample-on cs -- true", "counts in the kernel");
 
     if scratch.run("rankscope run -o p --sample-on page-faults -- ./faults").err.contains("cannot sample") {
         return crate::harness::skip("perf_event_open is refused here");

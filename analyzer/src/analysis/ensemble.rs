@@ -64,8 +64,13 @@ pub fn outside_jobs(scope: &Scope) -> Option<u64> {
     const SLIGHT: u64 = 200_000_000;
     let all =
         scope.profile.processes.iter().any(|process| process.seat.is_none()).then(|| processes(scope))?;
-    let cpu = leaves(&all).filter(|process| process.seat.is_none()).filter_map(|process| process.cpu).sum();
-    (cpu > SLIGHT.max(all.iter().map(|process| process.end()).max()? / 10)).then_some(cpu)
+    let outside = || all.iter().filter(|process| process.seat.is_none());
+    let of_steps: u64 =
+        outside().filter(|process| !process.has_children).filter_map(|process| process.cpu).sum();
+    // A launcher has a parent on every host, and each uses a little. So only the busiest counts.
+    let of_parent = outside().filter(|process| process.has_children).filter_map(|process| process.cpu).max();
+    let cpu = of_steps + of_parent.filter(|&cpu| cpu > SLIGHT).unwrap_or(0);
+    (cpu > SLIGHT.max(all.iter().map(|process| process.end()).max()? / 20)).then_some(cpu)
 }
 
 /// The MPI jobs.

@@ -363,5 +363,7 @@ fn add_child(rank: &mut Rank, child: Rank) {
         }
         run.problems.extend(child.problems);
         run.unsampled_beside_main += child.unsampled_beside_main;
+        // A script that a launcher started is off the CPU just because its children work.
+        run.off_cpu = run.off_cpu.filter(|_| run.mpi.is_some());
     }
 }

@@ -10,7 +10,7 @@ use super::jobs::Joined;
 use crate::base::{Error, Result, text};
 use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Profile, Rank, Seat, WorldRank};
 
-/// These run other programs, and are ranks only if they are busy themselves for this share of their time.
+/// These run other programs, which costs them a little CPU time and I/O.
 const STARTERS: [&str; 22] = [
     "sh",
     "bash",
@@ -35,7 +35,9 @@ const STARTERS: [&str; 22] = [
     "srun",
     "aprun",
 ];
-const BUSY_STARTER: f64 = 0.5;
+/// They only wait if they use less CPU time than their descendants or than these nanoseconds, and write fewer bytes.
+const STARTING_TIME: u64 = 100_000_000;
+const STARTING_BYTES: u64 = 64 << 10;
 /// Any other parent only waits if it uses less than this share of its descendants' CPU time.
 const WAITING_PARENT: f64 = 0.01;
 
@@ -170,16 +172,15 @@ fn in_start_order(processes: &[Joined], parents: &[Option<usize>], profile: &mut
     seats
 }
 
-/// A parent that crashed, or that has files or regions to show, has done more than wait.
 fn only_waits(parent: &Joined, descendants_cpu: u64) -> bool {
     let rank = &parent.rank;
-    let Some(run) = &rank.run else { return false };
-    let cpu = run.cpu().unwrap_or(0) as f64;
+    let Some(cpu) = rank.run.as_ref().and_then(|run| run.cpu()) else { return false };
     let program = parent.identity.command.first().map_or("", |path| text::file_name(path));
     // Debian has `mpirun.mpich` and the like.
     if STARTERS.contains(&program.split('.').next().unwrap_or_default()) {
-        return cpu < BUSY_STARTER * run.elapsed as f64;
+        let written: u64 = rank.files.iter().map(|tally| tally.writes.bytes).sum();
+        return cpu < descendants_cpu.max(STARTING_TIME) && written < STARTING_BYTES;
     }
     let has_more_to_show = rank.crash.is_some() || !rank.files.is_empty() || !rank.regions.is_empty();
-    !has_more_to_show && cpu < WAITING_PARENT * descendants_cpu as f64
+    !has_more_to_show && (cpu as f64) < WAITING_PARENT * descendants_cpu as f64
 }

@@ -116,7 +116,7 @@ fn parse_line(line: &str) -> Result<Line, String> {
     match name {
         None if !sizes.is_empty() => Ok(Line::BlockSizes(sizes)),
         None => Err("there is no SwitchName= or BlockName=".into()),
-        Some(_) if switch.nodes.is_empty() && switch.switches.is_empty() => {
+        Some(_) if !switch.is_block && switch.nodes.is_empty() && switch.switches.is_empty() => {
             Err("the switch has no Nodes and no Switches".into())
         }
         Some(name) => Ok(Line::Switch(name, switch)),

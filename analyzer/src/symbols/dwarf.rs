@@ -151,14 +151,20 @@ fn identity(unit: Unit, mut offset: UnitOffset, is_fortran: bool) -> Option<Iden
             Some(AttributeValue::UnitRef(origin)) => offset = origin,
             Some(_) => return None,
             None => {
-                let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_decl_file)? else {
+                let is_contained = is_fortran && entry.attr_value(gimli::DW_AT_external).is_none();
+                let host = if is_contained { holder(unit, offset, gimli::DW_TAG_subprogram) } else { None };
+                // GCC says where a lambda is written only for its class.
+                let declared = match entry.attr_value(gimli::DW_AT_decl_line) {
+                    Some(_) => entry,
+                    None => unit.entry(holder(unit, offset, gimli::DW_TAG_structure_type)?).ok()?,
+                };
+                let AttributeValue::FileIndex(file) = declared.attr_value(gimli::DW_AT_decl_file)? else {
                     return None;
                 };
-                let is_contained = is_fortran && entry.attr_value(gimli::DW_AT_external).is_none();
                 return Some(Identity {
-                    host: if is_contained { host(unit, offset) } else { None },
+                    host: host.and_then(|host| written_name(unit, host)),
                     file: file_path(unit, file),
-                    line: entry.attr_value(gimli::DW_AT_decl_line)?.udata_value().map(|line| line as u32),
+                    line: declared.attr_value(gimli::DW_AT_decl_line)?.udata_value().map(|line| line as u32),
                     signature: None,
                 });
             }
@@ -185,28 +191,28 @@ fn file_path(unit: Unit, index: u64) -> Option<String> {
     Some(path_clean::clean(path).to_string_lossy().into_owned())
 }
 
-/// The procedure whose entry holds this one.
-fn host(unit: Unit, contained: UnitOffset) -> Option<String> {
+/// The innermost entry of a kind that holds this one.
+fn holder(unit: Unit, inner: UnitOffset, kind: gimli::DwTag) -> Option<UnitOffset> {
     let mut cursor = unit.entries();
     cursor.next_dfs().ok()??;
-    let mut host = None;
+    let mut found = None;
     // Each round goes down a level, into the last entry that starts before the one looked for.
     loop {
         cursor.next_dfs().ok()??;
-        let mut holder = cursor.clone();
-        while cursor.current()?.offset() <= contained {
-            holder = cursor.clone();
+        let mut last = cursor.clone();
+        while cursor.current()?.offset() <= inner {
+            last = cursor.clone();
             if cursor.next_sibling().ok()?.is_none() {
                 break;
             }
         }
-        let entry = holder.current()?;
-        if entry.offset() >= contained {
-            return written_name(unit, host?);
+        let entry = last.current()?;
+        if entry.offset() >= inner {
+            return found;
         }
-        if entry.tag() == gimli::DW_TAG_subprogram {
-            host = Some(entry.offset());
+        if entry.tag() == kind {
+            found = Some(entry.offset());
         }
-        cursor = holder;
+        cursor = last;
     }
 }

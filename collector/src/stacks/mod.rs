@@ -1,9 +1,10 @@
 //! Where the program is: its binaries, its stacks and its call sites. All of it may run in a signal handler.
 //!
 //! - `word`: a frame in one machine word. [`image`]: where a loaded binary lies. `origin`: the file that it came from.
-//! - [`modules`]: the binaries seen so far. `copies`: keeps those whose files are replaced.
+//! - [`modules`]: the binaries seen so far. `copies`: keeps those whose files are replaced. [`closing`]: when one may go.
 //! - `unwind`: walks a stack. [`sites`]: where a call was made. `dictionary`: gives stacks their ids in a profile.
 
+pub mod closing;
 pub(crate) mod copies;
 pub(crate) mod dictionary;
 pub mod image;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use rankscope_collector::runtime::process;
-use rankscope_collector::stacks::modules;
+use rankscope_collector::stacks::{closing, modules};
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::state::process::End;
 
@@ -41,6 +41,7 @@ unsafe extern "C-unwind" fn __libc_start_main(
 
 #[unsafe(no_mangle)]
 unsafe extern "C-unwind" fn dlclose(handle: *mut c_void) -> c_int {
+    let _closing = closing::begin_closing();
     // SAFETY: the program's own call.
     let result = unsafe { DLCLOSE.get()(handle) };
     modules::note_unload();

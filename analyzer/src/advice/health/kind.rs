@@ -58,6 +58,7 @@ impl Kind {
         matches!(
             self,
             Kind::CutStacks
+                | Kind::MappedFile
                 | Kind::ComputeEstimated
                 | Kind::Multiplexed
                 | Kind::Collector(Problem::StackInferred)

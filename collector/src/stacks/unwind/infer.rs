@@ -1,65 +1,105 @@
 //! Finds the callers of code that has no unwind tables, or wrong ones, as hand-written assembly often does.
 //!
-//! Its return address is somewhere above it on the stack, among data and what earlier calls have left. A word is
-//! taken for it if it follows a call that could have led to that code, and if the tables lead from there all the way
-//! to the thread's start.
+//! Its return address is somewhere above it on the stack, among data and the return addresses that earlier calls have
+//! left. The tables must lead from there all the way to the thread's start, but so they may from an old one. So a word
+//! is taken only on one of two grounds, and otherwise the callers stay unknown:
+//!
+//! - It follows a call of that very function.
+//! - It follows a call through a pointer, and lies just above the stack pointer, or just above an address that a
+//!   register holds. A function that realigns its stack keeps the old top in a register.
 
 use std::ops::Range;
 
 use super::{Bridge, MOST_FRAMES, Walk, rules};
-use crate::stacks::{image, modules};
+use crate::stacks::{closing, image, modules};
 use crate::sys::arch::{self, Call, Registers};
 use crate::sys::checked::Memory;
 
 /// BLAS kernels keep buffers of up to half this on the stack.
 const LARGEST_FRAME: u64 = 128 << 10;
-const MOST_TRIALS: usize = 64;
+const LARGEST_FUNCTION: u64 = 1 << 20;
+/// Each of so many frames in a row takes a search of its own.
+const MOST_INFERRED: usize = 4;
+const MOST_TRIALS: usize = 32;
 /// The frames that the C library has above a program's `main`, or above a thread's.
 const STARTING_FRAMES: usize = 3;
-/// A function of at most this many bytes may do nothing but choose another and jump to it.
-const LARGEST_DISPATCHER: u64 = 256;
 /// A function saves its caller's registers within this many words of its return address.
 const SAVED_WORDS: u64 = 16;
+/// A stack is aligned to more than the ABI asks for from so many bytes on.
+const REALIGNED: u64 = 32;
 const WORD: u64 = 8;
 
 /// For a walk from `start` that ends early.
 pub fn bridge(start: Registers) -> Option<Bridge> {
-    let mut search = Search { memory: Memory::new(), code: image::code_ranges() };
-    let (depth, lost) = search.last_sound_frame(start)?;
-    Some(Bridge { depth, caller: search.caller_of(&lost)? })
+    let _no_closing = closing::begin_search()?;
+    let mut search = Search { memory: Memory::new(), code: image::code_ranges(), trials: 0 };
+    let (depth, mut lost) = search.lost_frame(start)?;
+    let mut callers = Vec::new();
+    while callers.len() < MOST_INFERRED {
+        let caller = search.caller_of(&lost)?;
+        callers.push(caller);
+        if search.function_around(caller.pc - 1).is_some() {
+            return Some(Bridge { depth, callers });
+        }
+        lost = caller;
+    }
+    None
 }
 
-/// A function with a large frame keeps the address of its top in a register, since the rest is full of what earlier
-/// calls have left. So the words above the stack pointer come first, then those above such addresses, and then all.
-fn slots_to_try(lost: &Registers) -> impl Iterator<Item = u64> {
-    let words_from = |start: u64, bytes: u64| (start..start.saturating_add(bytes)).step_by(WORD as usize);
+fn words_from(start: u64, bytes: u64) -> impl Iterator<Item = u64> {
+    (start..start.saturating_add(bytes)).step_by(WORD as usize)
+}
+
+fn likely_slots(lost: &Registers) -> impl Iterator<Item = u64> + use<> {
     let bottom = lost.stack_pointer();
     let is_on_stack =
         |address: &u64| address.wrapping_sub(bottom) < LARGEST_FRAME && address.is_multiple_of(WORD);
-    let mut kept: Vec<u64> = lost.values.into_iter().filter(is_on_stack).collect();
-    kept.sort_unstable();
-    kept.dedup();
-    let likely = kept.into_iter().flat_map(move |address| words_from(address, SAVED_WORDS * WORD));
-    likely.chain(words_from(bottom, LARGEST_FRAME))
+    let mut addresses: Vec<u64> = lost.values.into_iter().filter(is_on_stack).collect();
+    addresses.sort_unstable();
+    addresses.dedup();
+    // Just above a realigned stack pointer lies a buffer, with whatever was there before.
+    if bottom.is_multiple_of(REALIGNED) {
+        addresses.rotate_left(1);
+    }
+    addresses.into_iter().flat_map(|address| words_from(address, SAVED_WORDS * WORD))
+}
+
+/// The registers of each frame from `first` on, if they reach the thread's start.
+fn chain_from(first: Registers) -> Option<Vec<Registers>> {
+    let mut walk = Walk { interrupted: false, ..Walk::new(first) };
+    let mut chain = Vec::new();
+    while let Some(registers) = walk.next.filter(|_| chain.len() < MOST_FRAMES) {
+        if !walk.next()?.in_collector {
+            chain.push(registers);
+        }
+    }
+    (walk.complete && chain.len() > STARTING_FRAMES).then_some(chain)
 }
 
 struct Search {
     memory: Memory,
-    /// Sorted. Nothing else is read, as a word may point into a device's memory.
+    /// Sorted. The search follows a word nowhere else, as it may point into a device's memory.
     code: Vec<Range<u64>>,
+    trials: usize,
 }
 
 impl Search {
-    /// Wrong tables lead on to garbage for a frame or two.
-    fn last_sound_frame(&mut self, start: Registers) -> Option<(usize, Registers)> {
+    /// The frame whose caller the tables miss, and its depth. `None` if the stack is what it seems, and ends in
+    /// generated code or at the start of a coroutine.
+    fn lost_frame(&mut self, start: Registers) -> Option<(usize, Registers)> {
         let mut walk = Walk::new(start);
         let mut last = None;
         for depth in 0..MOST_FRAMES {
             let Some(registers) = walk.next else { return last };
-            if walk.interrupted || self.call_before(registers.pc).is_some() {
-                last = Some((depth, registers));
+            let is_sound = walk.interrupted || self.call_before(registers.pc).is_some();
+            let frame = walk.next()?;
+            let is_signals_return = walk.next.is_some() && walk.interrupted;
+            if !is_sound && !is_signals_return {
+                let is_code = self.function_around(registers.pc).is_some()
+                    || arch::call_before(registers.pc, &mut self.memory).is_some();
+                return last.filter(|_| !is_code);
             }
-            walk.next();
+            last = (!frame.in_collector).then_some((depth, registers));
         }
         None
     }
@@ -72,55 +112,87 @@ impl Search {
         arch::call_before(address, &mut self.memory)
     }
 
+    fn function_around(&mut self, address: u64) -> Option<Range<u64>> {
+        rules::function_around(modules::containing(address, &mut self.memory)?, address)
+    }
+
+    /// Where the call before `return_address` went, unless that was through a pointer.
+    fn target_before(&mut self, return_address: u64) -> Option<u64> {
+        let Call::To(stub) = self.call_before(return_address)? else { return None };
+        let is_in_code = self.code.iter().any(|range| range.contains(&stub));
+        is_in_code.then(|| arch::behind_stub(stub, &mut self.memory).unwrap_or(stub))
+    }
+
+    /// That target, if it may be the start of the function that holds `address`.
+    fn start_called(&mut self, return_address: u64, address: u64) -> Option<u64> {
+        let target = self.target_before(return_address)?;
+        let is_near = address.wrapping_sub(target) < LARGEST_FUNCTION;
+        (is_near && self.function_around(target) == self.function_around(address)).then_some(target)
+    }
+
+    /// Whether a frame further up has called code that the tables cannot have led through. Those below it are old.
+    fn is_stale(&mut self, chain: &[Registers], lost: &Registers) -> bool {
+        chain.iter().any(|frame| {
+            let target = self.target_before(frame.pc);
+            target.is_some_and(|target| {
+                self.function_around(target).is_none_or(|function| function.contains(&lost.pc))
+            })
+        })
+    }
+
     fn caller_of(&mut self, lost: &Registers) -> Option<Registers> {
-        // The first that unwinds, though its call went to other code. That may have jumped on.
-        let mut doubtful = None;
-        let mut trials = 0;
-        for slot in slots_to_try(lost) {
-            let Some(word) = self.memory.word(slot) else { break };
+        for slot in likely_slots(lost) {
+            let Some(word) = self.memory.word(slot) else { continue };
             let guess = arch::caller_if_returning(lost, slot, word);
-            let Some(call) = self.call_before(guess.pc) else { continue };
-            trials += 1;
-            if trials > MOST_TRIALS {
+            if self.start_called(guess.pc, lost.pc).is_some() {
                 break;
             }
-            let Some((caller, frames)) = self.unwind_from(guess) else { continue };
-            if frames <= STARTING_FRAMES {
-                continue;
+            if matches!(self.call_before(guess.pc), Some(Call::Indirect))
+                && let Some(chain) = self.unwind_from(guess)
+            {
+                if self.is_stale(&chain, lost) {
+                    break;
+                }
+                return Some(chain[0]);
             }
-            if self.may_lead_to(call, lost.pc) {
-                return Some(caller);
-            }
-            doubtful = doubtful.or(Some(caller));
         }
-        doubtful
+        self.direct_caller_of(lost)
+    }
+
+    /// With no tables, the function's start is not known. It is taken to be the nearest that any call went to.
+    fn direct_caller_of(&mut self, lost: &Registers) -> Option<Registers> {
+        let mut calls = Vec::new();
+        for slot in words_from(lost.stack_pointer(), arch::LARGEST_SEARCHED_FRAME.min(LARGEST_FRAME)) {
+            let Some(word) = self.memory.word(slot) else { break };
+            let guess = arch::caller_if_returning(lost, slot, word);
+            if let Some(start) = self.start_called(guess.pc, lost.pc) {
+                calls.push((start, guess));
+            }
+        }
+        let start = calls.iter().map(|call| call.0).max()?;
+        calls.into_iter().filter(|call| call.0 == start).find_map(|(_, guess)| {
+            if self.function_around(guess.pc - 1).is_none() {
+                return Some(guess);
+            }
+            // What an earlier call of the function has left leads on through the present one.
+            let chain = self.unwind_from(guess)?;
+            chain.into_iter().rfind(|frame| self.start_called(frame.pc, lost.pc) == Some(start))
+        })
     }
 
     /// The lost frame may have saved the frame pointer and used it for something else, so saved words are tried in
-    /// its place. Returns the registers that lead to the thread's start, and through how many frames.
-    fn unwind_from(&mut self, guess: Registers) -> Option<(Registers, usize)> {
+    /// its place.
+    fn unwind_from(&mut self, guess: Registers) -> Option<Vec<Registers>> {
+        self.trials += 1;
+        if self.trials > MOST_TRIALS {
+            return None;
+        }
         let top = guess.stack_pointer();
         let slots = (2..=SAVED_WORDS).map(|words| top.wrapping_sub(words * WORD));
         let saved = slots.filter_map(|slot| self.memory.word(slot));
         let pointers = saved.filter(|pointer| pointer.wrapping_sub(top) < LARGEST_FRAME);
-        let mut variants =
-            std::iter::once(guess).chain(pointers.map(|pointer| guess.with_frame_pointer(pointer)));
-        variants.find_map(|registers| {
-            let mut walk = Walk { interrupted: false, ..Walk::new(registers) };
-            let frames = walk.by_ref().take(MOST_FRAMES).filter(|frame| !frame.in_collector).count();
-            walk.complete.then_some((registers, frames))
-        })
-    }
-
-    fn may_lead_to(&mut self, call: Call, address: u64) -> bool {
-        let Call::To(stub) = call else { return true };
-        let target = arch::behind_stub(stub, &mut self.memory).unwrap_or(stub);
-        let Some(module) = modules::containing(target, &mut self.memory) else { return false };
-        match rules::function_around(module, target) {
-            Some(function) => {
-                function.contains(&address) || function.end - function.start <= LARGEST_DISPATCHER
-            }
-            None => module.image.span.contains(&address),
-        }
+        std::iter::once(guess)
+            .chain(pointers.map(|pointer| guess.with_frame_pointer(pointer)))
+            .find_map(chain_from)
     }
 }

@@ -26,11 +26,12 @@ pub struct Frame {
 }
 
 /// Leads a walk on from a frame at which the tables fail.
-#[derive(Clone, Copy)]
+#[derive(Default)]
 pub struct Bridge {
     /// How many frames come before that one.
     depth: usize,
-    caller: Registers,
+    /// Innermost first. The tables serve again for the last.
+    callers: Vec<Registers>,
 }
 
 /// Yields frames, innermost first.
@@ -44,7 +45,7 @@ pub struct Walk {
     /// Modules found to be loaded during this walk.
     checked: [*const Module; 8],
     depth: usize,
-    bridge: Option<Bridge>,
+    bridge: Bridge,
 }
 
 impl Walk {
@@ -56,12 +57,12 @@ impl Walk {
             memory: Memory::new(),
             checked: [std::ptr::null(); 8],
             depth: 0,
-            bridge: None,
+            bridge: Bridge::default(),
         }
     }
 
     pub fn over(self, bridge: Bridge) -> Walk {
-        Walk { bridge: Some(bridge), ..self }
+        Walk { bridge, ..self }
     }
 
     fn is_loaded(&mut self, module: &Module) -> bool {
@@ -99,8 +100,8 @@ impl Iterator for Walk {
             let interrupted = arch::leave_signal_frame(&registers, |address| self.memory.word(address));
             step = interrupted.map(Step::Interrupted).or(step);
         }
-        if let Some(bridge) = self.bridge.take_if(|bridge| bridge.depth == self.depth) {
-            step = Some(Step::Called(bridge.caller));
+        if let Some(&caller) = self.bridge.callers.get(self.depth.wrapping_sub(self.bridge.depth)) {
+            step = Some(Step::Called(caller));
         }
         self.depth += 1;
         match step {
