@@ -30,10 +30,11 @@ fn assembly_with_no_unwind_tables_or_wrong_ones_keeps_its_callers() {
                 "{stacks}"
             );
         }
-        let stacks = scratch
-            .run("rankscope export p --format folded | grep ';roomy ' | sed 's/.*;main;//; s/ .*//'")
-            .out;
-        assert_eq!(stacks.lines().sorted().collect_vec(), ["calls_outer;outer;roomy", "calls_roomy;roomy"]);
+        let stacks = scratch.run("rankscope export p --format folded | grep ';roomy ' | sed 's/ .*//'").out;
+        assert_eq!(
+            stacks.lines().sorted().collect_vec(),
+            ["main;calls_outer;outer;roomy", "main;calls_roomy;roomy"]
+        );
         assert!(scratch.table("p health").one("problem", "stack_inferred").number("count") > 50.0);
     }
 }

@@ -12,11 +12,9 @@ use std::ops::Range;
 
 use super::{Bridge, MOST_FRAMES, Walk, rules};
 use crate::stacks::{closing, image, modules};
-use crate::sys::arch::{self, Call, Registers};
+use crate::sys::arch::{self, Call, LARGEST_FRAME, Registers};
 use crate::sys::checked::Memory;
 
-/// BLAS kernels keep buffers of up to half this on the stack.
-const LARGEST_FRAME: u64 = 128 << 10;
 const LARGEST_FUNCTION: u64 = 1 << 20;
 /// Each of so many frames in a row takes a search of its own.
 const MOST_INFERRED: usize = 4;
@@ -162,7 +160,7 @@ impl Search {
     /// With no tables, the function's start is not known. It is taken to be the nearest that any call went to.
     fn direct_caller_of(&mut self, lost: &Registers) -> Option<Registers> {
         let mut calls = Vec::new();
-        for slot in words_from(lost.stack_pointer(), arch::LARGEST_SEARCHED_FRAME.min(LARGEST_FRAME)) {
+        for slot in words_from(lost.stack_pointer(), LARGEST_FRAME) {
             let Some(word) = self.memory.word(slot) else { break };
             let guess = arch::caller_if_returning(lost, slot, word);
             if let Some(start) = self.start_called(guess.pc, lost.pc) {

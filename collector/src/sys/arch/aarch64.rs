@@ -102,7 +102,7 @@ pub fn leave_signal_frame(
 }
 
 /// Each size of frame up to this takes a trial, as nothing on the stack marks its end.
-pub const LARGEST_SEARCHED_FRAME: u64 = 256;
+pub const LARGEST_FRAME: u64 = 256;
 
 /// The caller's registers, if a frame ends at `slot` on the stack. Assembly keeps its return address in its register.
 pub fn caller_if_returning(frame: &Registers, slot: u64, _word: u64) -> Registers {

@@ -72,8 +72,8 @@ pub fn leave_signal_frame(_: &Registers, _read: impl FnMut(u64) -> Option<u64>) 
     None
 }
 
-/// A call puts its return address on the stack, so a frame of any size can be searched for it.
-pub const LARGEST_SEARCHED_FRAME: u64 = u64::MAX;
+/// How far up the stack a return address is looked for. BLAS kernels keep buffers of up to half this there.
+pub const LARGEST_FRAME: u64 = 128 << 10;
 
 /// The caller's registers, if the `word` at `slot` on the stack is a frame's return address.
 pub fn caller_if_returning(frame: &Registers, slot: u64, word: u64) -> Registers {
