@@ -45,7 +45,7 @@ fn lammps_is_reached_on_other_hosts_and_without_a_shared_file_system() {
         "rankscope run -o scripted -- sh job
          OMPI_MCA_mca_base_env_list=OWN=1 rankscope run -o local/p -- {mpirun} {MELT}
          {mpirun} rankscope run -o local/q -- {MELT}
-         mkdir joined each; cp local/p/* *.local/p/* joined; cp -f alpha.local/q/* each; cp beta.local/q/* each"
+         mkdir joined each; cp local/p/*.rks *.local/p/*.rks joined; cp *.local/q/*.rks each"
     );
     assert_eq!(on_cluster(&scratch, "", &script).out, "1 libm.so.6\n".repeat(2));
     for profile in ["scripted", "joined", "each"] {

@@ -1,7 +1,7 @@
 //! Reads a profile from disk.
 //!
-//! `files` turns chunks into what each writer said, and `jobs` joins writers into processes, which
-//! `seats` makes ranks of jobs. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
+//! `files` turns chunks into what each writer said, and `processes` joins writers. `seats` decides which are ranks, and
+//! `jobs` puts those together. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
 //! `gmon`, `matrix` and `paraver` read other tools' files.
 
 mod clocks;
@@ -13,6 +13,7 @@ mod jobs;
 mod matching;
 mod matrix;
 pub(crate) mod paraver;
+mod processes;
 mod seats;
 #[cfg(test)]
 mod tests;

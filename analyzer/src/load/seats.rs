@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::jobs::Joined;
+use super::processes::Joined;
 use crate::base::{Error, Result, text};
 use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Profile, Rank, Seat, WorldRank};
 
