@@ -129,12 +129,17 @@ impl Search {
     }
 
     /// Whether a frame further up has called code that the tables cannot have led through. Those below it are old.
+    ///
+    /// With a frame pointer, even an old return address unwinds, and its frame then seems to hold the present one.
     fn is_stale(&mut self, chain: &[Registers], lost: &Registers) -> bool {
-        chain.iter().any(|frame| {
-            let target = self.target_before(frame.pc);
-            target.is_some_and(|target| {
-                self.function_around(target).is_none_or(|function| function.contains(&lost.pc))
-            })
+        let bottom = chain[0].stack_pointer();
+        let first_frame =
+            words_from(bottom, chain[1].stack_pointer().saturating_sub(bottom).min(LARGEST_FRAME));
+        let mut addresses: Vec<u64> = first_frame.filter_map(|slot| self.memory.word(slot)).collect();
+        addresses.extend(chain.iter().map(|frame| frame.pc));
+        addresses.into_iter().any(|address| {
+            let Some(target) = self.target_before(address) else { return false };
+            self.function_around(target).is_none_or(|function| function.contains(&lost.pc))
         })
     }
 
