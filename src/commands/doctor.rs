@@ -37,13 +37,13 @@ fn check(verdict: Verdict, what: &str, detail: impl Into<String>) -> Check {
 }
 
 /// Each event once, with the `errno` that refuses it.
-fn try_events(groups: Vec<Vec<PerfEvent>>) -> Vec<(PerfEvent, Option<i32>)> {
-    let events = groups.into_iter().flatten().unique_by(|event| event.name.clone());
-    events.map(|event| (event.clone(), outside::open(&event).err())).collect()
+fn try_events(groups: &[Vec<PerfEvent>]) -> Vec<(&PerfEvent, Option<i32>)> {
+    let events = groups.iter().flatten().unique_by(|event| &event.name);
+    events.map(|event| (event, outside::open(event).err())).collect()
 }
 
 fn refusal_of(event: &str) -> Result<Option<i32>> {
-    Ok(try_events(Choice { events: vec![event.into()], ..Choice::default() }.resolve()?.groups)[0].1)
+    Ok(try_events(&Choice { events: vec![event.into()], ..Choice::default() }.resolve()?.groups)[0].1)
 }
 
 fn cause_and_remedy(errno: i32, paranoid: Option<i32>) -> String {
@@ -65,8 +65,12 @@ fn sets(cpu: &str, paranoid: Option<i32>) -> Vec<Check> {
             Ok(events) => events.groups,
             Err(error) => return check(Verdict::No, &what, error.to_string()),
         };
+        let events = try_events(&groups);
+        let is_accepted = |event: &&PerfEvent| {
+            events.iter().any(|(tried, errno)| tried.name == event.name && errno.is_none())
+        };
         for group in &groups {
-            let accepted = group.iter().filter(|event| outside::open(event).is_ok()).collect_vec();
+            let accepted = group.iter().filter(is_accepted).collect_vec();
             if !outside::runs_together(&accepted) {
                 let names = accepted.iter().map(|event| &event.name).join(", ");
                 let detail =
@@ -74,7 +78,6 @@ fn sets(cpu: &str, paranoid: Option<i32>) -> Vec<Check> {
                 return check(Verdict::No, &what, detail);
             }
         }
-        let events = try_events(groups);
         let refused = events.iter().filter_map(|(event, errno)| Some((&event.name, (*errno)?))).collect_vec();
         let Some(&(_, errno)) = refused.first() else { return check(Verdict::Yes, &what, "") };
         let verdict = if refused.len() < events.len() { Verdict::Partly } else { Verdict::No };
@@ -107,7 +110,7 @@ fn user_reads(pmus: &Pmus) -> Check {
     }
 }
 
-fn checks(cpu: &str) -> Result<Vec<Check>> {
+fn checks(cpu: &str, release: &str) -> Result<Vec<Check>> {
     let paranoid = machine::perf_event_paranoid(machine::read);
     let mut checks = vec![match launch::library() {
         Ok(library) => {
@@ -116,9 +119,8 @@ fn checks(cpu: &str) -> Result<Vec<Check>> {
         Err(error) => check(Verdict::No, "MPI, stacks, regions", format!("{error:#}")),
     }];
     checks.push(check(Verdict::Yes, "software counters", "CPU time, page faults and context switches"));
-    let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
     let needs_perf =
-        if machine::has_safe_cpu_timers(&release) { "high sampling rates" } else { "any sampling" };
+        if machine::has_safe_cpu_timers(release) { "high sampling rates" } else { "any sampling" };
     checks.push(match refusal_of("cpu-clock")? {
         None => check(Verdict::Yes, needs_perf, ""),
         Some(errno) => check(Verdict::No, needs_perf, cause_and_remedy(errno, paranoid)),
@@ -153,12 +155,11 @@ fn checks(cpu: &str) -> Result<Vec<Check>> {
 impl Doctor {
     pub fn execute(self) -> Result<()> {
         let cpu = machine::cpu_model(machine::read);
-        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let release = nix::sys::utsname::uname()?.release().to_string_lossy().into_owned();
         let files = Catalogue::shipped(&cpu).files.join(", ");
         let host = machine::host_name();
-        let mut out =
-            format!("{}: Linux {}, CPU {cpu} (event sets: {files})\n\n", text::plain(&host), release.trim());
-        for Check { verdict, what, detail } in checks(&cpu)? {
+        let mut out = format!("{}: Linux {release}, CPU {cpu} (event sets: {files})\n\n", text::plain(&host));
+        for Check { verdict, what, detail } in checks(&cpu, &release)? {
             let verdict = match verdict {
                 Verdict::Yes => "yes",
                 Verdict::Partly => "partly",

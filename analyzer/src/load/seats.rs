@@ -67,10 +67,10 @@ pub fn parents(processes: &[Joined]) -> Vec<Option<usize>> {
 
 /// Adds the jobs to the profile, with their ranks still missing.
 pub fn seat(processes: &[Joined], parents: &[Option<usize>], profile: &mut Profile) -> Result<Seats> {
-    let launcher_ranks = processes.iter().filter_map(|process| process.identity.launcher_rank);
+    let mut launcher_ranks = processes.iter().filter_map(|process| process.identity.launcher_rank);
     if processes.iter().any(|process| process.world.is_some()) {
         by_claims(processes.iter().map(claim_from_mpi), profile)
-    } else if !launcher_ranks.into_iter().all_equal() {
+    } else if !launcher_ranks.all_equal() {
         let claim = |(process, parent): (&Joined, &Option<usize>)| {
             let rank = process.identity.launcher_rank?;
             let is_inherited =

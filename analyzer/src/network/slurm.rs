@@ -61,15 +61,13 @@ struct Switch {
     nodes: Vec<String>,
     switches: Vec<String>,
     is_block: bool,
-    /// `scontrol` gives a block's size on its own line.
-    size: Option<usize>,
 }
 
-enum Line {
-    /// A block is taken for a switch.
-    Switch(String, Switch),
-    /// The nodes in a block, and in each larger unit.
-    BlockSizes(Vec<usize>),
+struct Line {
+    /// With its name. A block is taken for a switch.
+    switch: Option<(String, Switch)>,
+    /// The nodes in a block, and in each larger unit. `scontrol` gives a block's on the block's own line.
+    block_sizes: Vec<usize>,
 }
 
 fn parse_line(line: &str) -> Result<Line, String> {
@@ -112,14 +110,13 @@ fn parse_line(line: &str) -> Result<Line, String> {
     if !switch.switches.is_empty() {
         switch.nodes.clear();
     }
-    switch.size = sizes.first().copied();
     match name {
-        None if !sizes.is_empty() => Ok(Line::BlockSizes(sizes)),
+        None if !sizes.is_empty() => Ok(Line { switch: None, block_sizes: sizes }),
         None => Err("there is no SwitchName= or BlockName=".into()),
         Some(_) if !switch.is_block && switch.nodes.is_empty() && switch.switches.is_empty() => {
             Err("the switch has no Nodes and no Switches".into())
         }
-        Some(name) => Ok(Line::Switch(name, switch)),
+        Some(name) => Ok(Line { switch: Some((name, switch)), block_sizes: sizes }),
     }
 }
 
@@ -156,14 +153,8 @@ pub fn read(path: &Path) -> Result<Fabric> {
         }
         let parsed = parse_line(&std::mem::take(&mut pending))
             .map_err(|problem| Error::line(path, number, problem))?;
-        let (name, switch) = match parsed {
-            Line::Switch(name, switch) => (name, switch),
-            Line::BlockSizes(sizes) => {
-                block_sizes.extend(sizes);
-                continue;
-            }
-        };
-        block_sizes.extend(switch.size);
+        block_sizes.extend(parsed.block_sizes);
+        let Some((name, switch)) = parsed.switch else { continue };
         names += switch.nodes.len() + switch.switches.len();
         if switches.len() == MAX_SWITCHES || names > MAX_HOSTS {
             return Err(Error::line(

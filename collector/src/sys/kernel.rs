@@ -1,5 +1,6 @@
 //! What `uname` says.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 
 use once_cell::race::OnceBox;
@@ -15,13 +16,13 @@ fn names() -> &'static libc::utsname {
     })
 }
 
-fn text(field: &[c_char]) -> String {
+fn text(field: &[c_char]) -> Cow<'_, str> {
     // SAFETY: each field holds a C string.
-    unsafe { CStr::from_ptr(field.as_ptr()) }.to_string_lossy().into_owned()
+    unsafe { CStr::from_ptr(field.as_ptr()) }.to_string_lossy()
 }
 
 pub fn host_name() -> String {
-    text(&names().nodename)
+    text(&names().nodename).into_owned()
 }
 
 pub fn has_safe_cpu_timers() -> bool {
