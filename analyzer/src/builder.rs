@@ -169,16 +169,7 @@ impl Builder {
         let known = tallies.iter().position(|tally| (tally.site, tally.bin) == (site, bin));
         let index = known.unwrap_or(tallies.len());
         if known.is_none() {
-            tallies.push(CallTally {
-                site,
-                routine,
-                bin,
-                by_received,
-                calls: 0,
-                sent: 0,
-                received: 0,
-                time: 0,
-            });
+            tallies.push(CallTally::empty(site, routine, bin, by_received));
         }
         let tally = &mut tallies[index];
         tally.calls += 1;

@@ -112,13 +112,19 @@ pub enum Event {
     },
     Begin(u32),
     End(u32),
+    /// A sample of time off the core, which ends at its moment.
+    Blocked {
+        stack: u32,
+        weight: u64,
+    },
 }
 
 impl Event {
     fn moments(&self) -> usize {
         match self {
             Event::Call { .. } | Event::Burst { .. } => 2,
-            Event::Open | Event::Close | Event::Sample { .. } | Event::Begin(_) | Event::End(_) => 1,
+            Event::Open | Event::Close | Event::Begin(_) | Event::End(_) => 1,
+            Event::Sample { .. } | Event::Blocked { .. } => 1,
             Event::Thread(_) | Event::Hidden | Event::Operation(_) | Event::Count(_) => 0,
         }
     }

@@ -83,6 +83,20 @@ kinds! {
     (21, 1) PidNamespace(u64),
     /// Files that were mapped into memory since the last checkpoint.
     (22, 1) Mappings(Vec<Mapping>),
+    /// Waits that have ended since the last checkpoint.
+    (23, 1) Blocked(Vec<Blocked>),
+    /// Waits that are under way. They hold only in their own checkpoint.
+    (24, 1) StillBlocked(Vec<Blocked>),
+    /// Those of the samples since the last checkpoint that found their thread in a loop that only waits.
+    (25, 1) Spins(Vec<Sample>),
+    /// Running totals, which replace those before.
+    (26, 1) Account(Box<Account>),
+    /// Each replaces the one before of its kind.
+    (27, 1) CallTimes(Vec<CallTimes>),
+    /// Threads that have got a name or changed it, each with its number.
+    (28, 1) ThreadNames(Vec<(u32, String)>),
+    /// Processes that this one has told to end, each as its pid and the signal.
+    (29, 1) Dismissals(Vec<(u32, i32)>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -336,6 +350,93 @@ pub struct Sample {
 impl Sample {
     /// The CPU time that a weight of 1 stands for, here and in [`crate::events`].
     pub const TIME_UNIT: Nanoseconds = Nanoseconds::MICROSECOND;
+}
+
+/// Time off the core in one function of the C library's, which is the innermost frame of the stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocked {
+    pub thread: u32,
+    pub stack: u32,
+    pub reason: Reason,
+    /// A sample is one long wait or many short ones.
+    pub count: u64,
+    pub time: u64,
+}
+
+/// What a blocked thread waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(strum::IntoStaticStr, strum::FromRepr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Sleep,
+    /// A mutex, a read-write lock or a file's lock.
+    Lock,
+    /// A condition variable, a semaphore, a barrier or a futex.
+    Condition,
+    /// The end of another thread.
+    Thread,
+    Child,
+    File,
+    /// Reading or writing a pipe, a terminal or anything else that is no file.
+    Pipe,
+    Socket,
+    /// Any of several descriptors.
+    Poll,
+    Signal,
+}
+
+/// What one thread's time went to, while measuring was not paused. In an MPI process it is the thread that
+/// initialised MPI, from then until it finalises. In any other it is the main thread.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    /// From the start of the process until MPI was initialised.
+    pub start_up: u64,
+    /// Only with no MPI, whose status tells it otherwise.
+    pub paused: u64,
+    /// The next five are the kernel's figures. With no MPI they run on across `exec`.
+    pub wall: u64,
+    pub cpu: u64,
+    pub system: u64,
+    pub page_faults: u64,
+    /// Ready to run, and waiting for a core. It is 0 where the kernel does not tell.
+    pub in_line: u64,
+    /// Off its core between two samples that had no sleep between them.
+    pub preempted: u64,
+    /// In calls on files, outside MPI.
+    pub in_files: u64,
+    /// The sums of its [`Blocked`] samples: those that were not in calls on files, and those that were.
+    pub blocked: u64,
+    pub blocked_in_files: u64,
+    /// The CPU time that samples stand for, and the part of that in MPI calls.
+    pub sampled: u64,
+    pub sampled_in_calls: u64,
+    /// That of the samples which were taken as a system call returned, in MPI, in a call on a file or in the collector.
+    pub kernel_explained: u64,
+    /// The collector's own time, inside the time of MPI calls and outside it.
+    pub collector_in_calls: u64,
+    pub collector_elsewhere: u64,
+}
+
+impl Account {
+    /// Applies an operation to each figure and the other's.
+    pub fn combined(self, other: Account, operation: impl Fn(u64, u64) -> u64) -> Account {
+        macro_rules! each {
+            ($($field:ident)*) => { Account { $($field: operation(self.$field, other.$field)),* } };
+        }
+        each!(
+            start_up paused wall cpu system page_faults in_line preempted in_files blocked blocked_in_files sampled
+            sampled_in_calls kernel_explained collector_in_calls collector_elsewhere
+        )
+    }
+}
+
+/// How long single calls of a kind took, from a sample of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CallTimes {
+    pub kind: u32,
+    pub least: u64,
+    pub lower_quartile: u64,
+    pub median: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ pub struct Analysis {
     /// Only samples from these threads; 0 is the main thread
     #[arg(long, value_name = "LIST")]
     threads: Option<NumberSet>,
-    /// What to weigh stacks by: cpu, bytes-sent, or the event of --sample-on [default: what the run sampled]
+    /// What to weigh stacks by: cpu, blocked, bytes-sent, or the event of --sample-on [default: what the run sampled]
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
     /// Show the functions inside MPI routines and OpenMP runtimes

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::model::{Rank, Seat};
+use rankscope_analyzer::views::table::Subject;
 use rankscope_analyzer::views::{self, Tab};
 use rankscope_analyzer::{NumberSet, Scope};
 use ratatui::crossterm::event::{Event, KeyCode};
@@ -224,13 +225,21 @@ impl<'a> App<'a> {
                 self.choose(Some(ranks));
                 self.memory.current = tab as usize;
             }
-            Some(Action::Reveal(view, subject)) => {
-                let Some(tab) = views::named(view).and_then(|view| view.tab()) else { return };
-                self.memory.current = tab as usize;
-                self.screens[tab as usize] = None;
-                self.memory.histories[tab as usize] = vec![Command::Reveal(view, subject)];
+            Some(Action::Reveal(view, subject)) => self.reveal(view, subject),
+            Some(Action::Visit(view, subject)) => {
+                if let Some(seat) = subject.seat.filter(|_| subject.place.is_some() && self.scopes[0].ranks.len() > 1) {
+                    self.choose(Some(vec![seat]));
+                }
+                self.reveal(view, subject);
             }
         }
+    }
+
+    fn reveal(&mut self, view: &'static str, subject: Subject) {
+        let Some(tab) = views::named(view).and_then(|view| view.tab()) else { return };
+        self.memory.current = tab as usize;
+        self.screens[tab as usize] = None;
+        self.memory.histories[tab as usize] = vec![Command::Reveal(view, subject)];
     }
 
     fn export(&self) -> io::Result<String> {

@@ -20,3 +20,4 @@ mod tests;
 
 pub use app::App;
 pub use terminal::{Source, browse};
+pub use terminal::columns;

@@ -3,8 +3,9 @@
 
 use std::sync::LazyLock;
 
-use rankscope_analyzer::analysis::groups::Split;
+use rankscope_analyzer::analysis::ledger::{Ledger, Part};
 use rankscope_analyzer::analysis::phases;
+use rankscope_analyzer::output::bar;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
@@ -17,7 +18,6 @@ pub struct Ink(&'static str, u8);
 pub const COMPUTE: Ink = Ink("█", 32);
 pub const MPI: Ink = Ink("▒", 172);
 pub const WAIT: Ink = Ink("░", 162);
-pub const IO: Ink = Ink("▚", 36);
 pub const NOTHING: Ink = Ink("·", 244);
 const PHASES: [u8; 7] = [32, 172, 36, 162, 136, 98, 166];
 
@@ -45,17 +45,39 @@ pub fn legend(entries: &[(Ink, &'static str)]) -> Vec<Span<'static>> {
     entries.iter().flat_map(|&(ink, name)| [" ".into(), ink.cells(2), format!(" {name} ").into()]).collect()
 }
 
-/// Computation, MPI and I/O, of which `whole` would fill `width` cells.
-pub fn bar(split: Split, whole: u64, width: usize) -> Vec<Span<'static>> {
-    let times = [split.compute, split.mpi, split.io];
-    let edge = |parts: usize| {
-        (times[..parts].iter().sum::<u64>() as f64 / whole.max(1) as f64 * width as f64).round() as usize
+fn ink(part: Part) -> Ink {
+    let colour = match part {
+        Part::StartUp | Part::ShutDown | Part::Profiler | Part::Paused => NOTHING.1,
+        Part::Compute => COMPUTE.1,
+        Part::MpiWait => WAIT.1,
+        Part::MpiTransfer => MPI.1,
+        Part::Io => 36,
+        Part::System => 98,
+        Part::ThreadWait | Part::Blocked => 136,
+        Part::NoCore => 166,
     };
-    [COMPUTE, MPI, IO]
-        .into_iter()
-        .enumerate()
-        .map(|(part, ink)| ink.cells(edge(part + 1) - edge(part)))
-        .collect()
+    Ink(bar::glyph(part), colour)
+}
+
+/// A ledger, of which `whole` would fill `width` cells.
+pub fn bar(ledger: &Ledger, whole: u64, width: usize) -> Vec<Span<'static>> {
+    bar::cells(ledger, whole, width).into_iter().map(|(part, count)| ink(part).cells(count)).collect()
+}
+
+/// A ledger's bar after a label, and its legend below that.
+pub fn labelled_bar(label: String, ledger: &Ledger, width: u16) -> Vec<Line<'static>> {
+    const WIDEST: usize = 120;
+    if ledger.total() == 0 {
+        return Vec::new();
+    }
+    let indent = " ".repeat(label.len());
+    let room = usize::from(width).saturating_sub(label.len() + 1).min(WIDEST);
+    let first = std::iter::once(label.bold()).chain(bar(ledger, ledger.total(), room)).collect();
+    let legend = bar::legend(ledger, room).into_iter().map(|line| {
+        let parts = line.into_iter().flat_map(|(part, words)| [ink(part).cells(1), words.into()]);
+        std::iter::once(Span::from(indent.clone())).chain(parts).collect()
+    });
+    std::iter::once(first).chain(legend).collect()
 }
 
 /// Which of `choices` is drawn in a column.

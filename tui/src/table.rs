@@ -16,42 +16,6 @@ use ratatui::widgets::Paragraph;
 use crate::command::Command;
 use crate::cursor::{self, Cursor};
 
-const GAP: usize = 2;
-/// A column of names is not squeezed below this while others could be dropped.
-const NAME_ROOM: usize = 32;
-const LEAST_NAME_ROOM: usize = 6;
-/// The headings of the columns that make way. The first goes first.
-const SPARE: [&str; 28] = [
-    "syncs",
-    "seeks",
-    "opens",
-    "rate",
-    "pid",
-    "guess",
-    "failed",
-    "kind",
-    "callers",
-    "then",
-    "mean",
-    "min",
-    "module",
-    "off CPU",
-    "system",
-    "received",
-    "slowest",
-    "max",
-    "user",
-    "hops",
-    "sent",
-    "MPI",
-    "memory",
-    "calls",
-    "at",
-    "called in",
-    "until",
-    "host",
-];
-
 /// Returns the width that it takes.
 pub fn draw(
     frame: &mut Frame,
@@ -61,31 +25,7 @@ pub fn draw(
     chosen: Option<usize>,
 ) -> u16 {
     let room = usize::from(area.width);
-    let mut spare = SPARE.iter();
-    let taken = |widths: &[usize]| widths.iter().map(|width| width + GAP).sum::<usize>().saturating_sub(1);
-    let squeeze = |grid: &Grid, widths: &mut Vec<usize>, least: usize| {
-        while taken(widths) > room
-            && let Some(widest) = (0..widths.len())
-                .filter(|&at| grid.kinds[at] != Kind::Number && widths[at] > least)
-                .max_by_key(|&at| widths[at])
-        {
-            widths[widest] -= 1;
-        }
-    };
-    loop {
-        let mut squeezed = widths.clone();
-        squeeze(&grid, &mut squeezed, NAME_ROOM);
-        let Some(heading) = spare.next().filter(|_| taken(&squeezed) > room) else { break };
-        if let Some(column) = grid.headings.iter().position(|own| own == heading) {
-            widths.remove(column);
-            grid.remove_column(column);
-        }
-    }
-    squeeze(&grid, &mut widths, LEAST_NAME_ROOM);
-    // A number that is cut off would read as another.
-    while taken(&widths) > room {
-        widths.pop();
-    }
+    let taken = grid.fit(&mut widths, room + 1).saturating_sub(1);
     let line = |cells: &[String]| {
         let text = grid.line(cells, &widths);
         Line::from(format!(
@@ -105,7 +45,7 @@ pub fn draw(
         ),
         area,
     );
-    taken(&widths) as u16
+    taken as u16
 }
 
 /// The rows of a table that fit in `area` below its headings.

@@ -140,3 +140,9 @@ fn restore() {
     let _ = execute!(io::stdout(), DisableMouseCapture, cursor::Show);
     let _ = ratatui::try_restore();
 }
+
+/// The width of the terminal, if there is one and it has been told its size.
+pub fn columns() -> Option<usize> {
+    let size = ratatui::crossterm::terminal::window_size().ok()?;
+    Some(size.columns.into()).filter(|&columns| columns > 0)
+}

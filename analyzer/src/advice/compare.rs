@@ -4,16 +4,26 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use crate::analysis::efficiency::{Efficiency, efficiency};
+use crate::analysis::phases::Phase;
 use crate::analysis::spread::ratio;
 use crate::analysis::{Scope, calls, mpi, phases};
 use crate::base::Result;
 use crate::base::error::refuse;
-use crate::model::Measure;
+use crate::model::{Code, Measure};
 
 /// A change is noise within this many standard deviations of the counts of samples.
 const DEVIATIONS: f64 = 2.0;
+/// Minor phases count too, or a phase that shrank would read as gone.
+const SMALLEST_PHASE: f64 = 1e-4;
+const MINOR_PHASES: &str = "(minor phases)";
+/// What grows to over this many times its size is new, and a percentage would say nothing.
+const NEW: u64 = 100;
+
+/// A name, a time and a count.
+type Figures = (String, u64, u64);
 
 #[derive(Clone)]
 pub struct Point<'a> {
@@ -62,7 +72,7 @@ impl Change {
     }
 
     pub fn fraction(&self) -> Option<f64> {
-        (self.times[0] > 0).then(|| self.difference() / self.times[0] as f64)
+        (self.times[0] > self.times[1] / NEW).then(|| self.difference() / self.times[0] as f64)
     }
 }
 
@@ -126,14 +136,18 @@ impl<'a> Comparison<'a> {
         Ok(Comparison { scopes, points, weak })
     }
 
-    /// From the first run to the last, by falling size. `rows` gives names, times and counts.
-    fn changes(&self, is_sampled: bool, rows: impl Fn(&Scope) -> Vec<(String, u64, u64)>) -> Vec<Change> {
+    fn changes(&self, is_sampled: bool, rows: impl Fn(&Scope) -> Vec<Figures>) -> Vec<Change> {
+        self.paired(is_sampled, [&self.scopes[0], &self.scopes[self.scopes.len() - 1]].map(rows))
+    }
+
+    /// From the first run to the last, by falling size.
+    fn paired(&self, is_sampled: bool, rows: [Vec<Figures>; 2]) -> Vec<Change> {
         let last = self.points.len() - 1;
         let scale =
             if self.weak { self.points[0].ranks as f64 / self.points[last].ranks as f64 } else { 1.0 };
         let mut sums: IndexMap<String, [(u64, u64); 2]> = IndexMap::new();
-        for (side, scope) in [&self.scopes[0], &self.scopes[last]].into_iter().enumerate() {
-            for (name, time, count) in rows(scope) {
+        for (side, rows) in rows.into_iter().enumerate() {
+            for (name, time, count) in rows {
                 let sum = &mut sums.entry(name).or_default()[side];
                 *sum = (sum.0 + time, sum.1 + count);
             }
@@ -184,18 +198,46 @@ impl<'a> Comparison<'a> {
         })
     }
 
-    /// Phases are matched by their main function. Minor ones count too, or a phase that shrank would read as gone.
+    /// Two runs need not cut their code into the same bursts, so phases are paired by their code. Each sample goes to
+    /// the deepest of its functions that names a phase in either run, and takes its share of its phase's time along.
     pub fn phases(&self) -> Vec<Change> {
-        self.changes(false, |scope| {
-            let code = scope.code();
-            let phases = phases::down_to(scope, 1e-4).into_iter().flat_map(|found| found.phases);
-            let name = |phase: &phases::Phase| match phase.function(code) {
-                Some(function) => code.name(function).into(),
-                None => {
-                    format!("(before {})", phase.sites.map_or("the end", |sites| code.innermost(sites.1)))
-                }
-            };
-            phases.map(|phase| (name(&phase), phase.total, phase.bursts)).collect()
-        })
+        let found = [&self.scopes[0], &self.scopes[self.scopes.len() - 1]].map(|scope| {
+            let phases = phases::down_to(scope, SMALLEST_PHASE).map(|found| found.phases);
+            (scope.code(), phases.unwrap_or_default())
+        });
+        let major = found.iter().flat_map(|(code, phases)| {
+            phases.iter().filter(|phase| phase.share >= phases::SMALLEST).map(|phase| phase_name(code, phase))
+        });
+        let names: FxHashSet<String> = major.collect();
+        let rows = found.map(|(code, phases)| phases.iter().flat_map(|phase| by_code(code, phase, &names)).collect());
+        let mut changes = self.paired(false, rows);
+        // A count means something only where both runs have such bursts.
+        for change in &mut changes {
+            change.counts = change.counts.filter(|counts| !counts.contains(&0) || change.times.contains(&0));
+        }
+        changes
     }
+}
+
+fn phase_name(code: &Code, phase: &Phase) -> String {
+    match phase.function(code) {
+        Some(function) => code.name(function).into(),
+        None => format!("(before {})", phase.sites.map_or("the end", |sites| code.innermost(sites.1))),
+    }
+}
+
+fn by_code(code: &Code, phase: &Phase, names: &FxHashSet<String>) -> Vec<Figures> {
+    let own = Some(phase_name(code, phase)).filter(|name| names.contains(name)).unwrap_or(MINOR_PHASES.into());
+    let mut rows = Vec::new();
+    let mut left = phase.total;
+    for (stack, weight) in phase.samples.iter() {
+        let named = code.frames(stack).map(|frame| code.name(frame.function)).find(|&name| names.contains(name));
+        if let Some(name) = named.filter(|&name| name != own) {
+            let time = ((phase.total as f64 * weight / phase.samples.total()) as u64).min(left);
+            left -= time;
+            rows.push((name.into(), time, 0));
+        }
+    }
+    rows.push((own, left, phase.bursts));
+    rows
 }

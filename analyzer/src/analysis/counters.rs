@@ -126,7 +126,7 @@ pub fn whole_run(run: &Run) -> Reading<'_> {
 pub fn compute(run: &Run) -> Option<Reading<'_>> {
     let mpi = run.mpi.as_ref()?;
     let estimate = run.cut_short || ratio(mpi.mixed, mpi.measured).is_some_and(|mixed| mixed > MIXED_LIMIT);
-    Some(Reading { estimate, ..Reading::new(&run.events, &mpi.compute, mpi.useful()) })
+    Some(Reading { estimate, ..Reading::new(&run.events, &mpi.compute, mpi.outside()) })
 }
 
 /// A rank's readings, by the name of their region.

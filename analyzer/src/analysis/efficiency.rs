@@ -49,7 +49,7 @@ fn has_traced_threads(scope: &Scope) -> bool {
 /// Of each rank, or of each thread where an imported trace has several to a rank.
 fn useful_times<'a>(scope: &Scope<'a>) -> Option<Spread<'a>> {
     if !has_traced_threads(scope) {
-        return Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.useful()));
+        return Spread::over(&scope.ranks, |rank| rank.useful());
     }
     let mut spread = Spread::default();
     for &rank in scope.ranks.iter() {

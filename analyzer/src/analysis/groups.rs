@@ -87,32 +87,15 @@ pub fn hosts<'a>(scope: &Scope<'a>) -> Vec<Vec<&'a Rank>> {
     by_host.into_values().sorted_by_key(|ranks| ranks[0].seat()).collect()
 }
 
-/// The mean rank's time.
-#[derive(Clone, Copy, Default)]
-pub struct Split {
-    pub compute: u64,
-    pub mpi: u64,
-    /// In file I/O outside MPI.
-    pub io: u64,
-}
-
-impl Split {
-    /// `None` if none of the ranks was timed.
-    pub fn of(ranks: &[&Rank]) -> Option<Split> {
-        let mut sum = Split::default();
-        let mut count = 0;
-        for (rank, run) in ranks.iter().filter_map(|rank| Some((rank, rank.run.as_ref()?))) {
-            let useful = run.mpi.as_ref().map_or(run.elapsed, |mpi| mpi.useful());
-            let io = super::io::outside_mpi(rank).min(useful);
-            sum.compute += useful - io;
-            sum.mpi += run.mpi.as_ref().map_or(0, |mpi| mpi.inside);
-            sum.io += io;
-            count += 1;
-        }
-        (count > 0).then(|| Split { compute: sum.compute / count, mpi: sum.mpi / count, io: sum.io / count })
+/// The mean rank's time outside MPI and files, and its time in MPI. `None` if none of the ranks was timed.
+pub fn compute_and_mpi(ranks: &[&Rank]) -> Option<(u64, u64)> {
+    let mut compute = 0;
+    let mut mpi = 0;
+    let mut count = 0;
+    for (rank, run) in ranks.iter().filter_map(|rank| Some((rank, rank.run.as_ref()?))) {
+        compute += rank.useful().unwrap_or(run.elapsed).saturating_sub(super::io::outside_mpi(rank));
+        mpi += run.mpi.as_ref().map_or(0, |mpi| mpi.inside);
+        count += 1;
     }
-
-    pub fn total(&self) -> u64 {
-        self.compute + self.mpi + self.io
-    }
+    (count > 0).then(|| (compute / count, mpi / count))
 }

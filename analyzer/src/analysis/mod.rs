@@ -1,20 +1,25 @@
 //! A function for each question that can be put to a profile. Each takes a [`Scope`] and gives a typed result.
 //!
+//! - What every second went to: [`ledger`], [`waiting`], [`blocked`].
 //! - Where the time goes: [`calls`], [`mpi`], [`io`], [`openmp`], [`regions`], [`threads`], [`counters`], [`usage`].
 //! - How the run is built: [`phases`], [`groups`], [`traffic`], [`ensemble`], [`efficiency`], [`trace`].
 //! - How it stands: [`overview`], [`whereabouts`], [`crash`].
-//! - What they share: [`blame`] picks the user's own function from a stack, and [`spread`] sums over ranks.
+//! - What they share: [`blame`] picks the user's own function from a stack, [`culprit`] names the cause of a loss,
+//!   and [`spread`] sums over ranks.
 
 pub mod blame;
+pub mod blocked;
 mod cache;
 pub mod calls;
 pub mod counters;
 pub mod crash;
+pub mod culprit;
 pub mod efficiency;
 pub mod ensemble;
 mod filter;
 pub mod groups;
 pub mod io;
+pub mod ledger;
 pub mod mpi;
 pub mod openmp;
 pub mod overview;
@@ -28,6 +33,7 @@ pub mod threads;
 pub mod trace;
 pub mod traffic;
 pub mod usage;
+pub mod waiting;
 pub mod whereabouts;
 
 pub use filter::Filter;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::Scope;
 use crate::analysis::spread::Spread;
-use crate::model::{CallTally, Code, Rank, Source, StackId};
+use crate::model::{CallTally, Code, Place, Rank, Source, StackId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
@@ -126,6 +126,28 @@ pub fn sites<'a>(scope: &Scope<'a>) -> Vec<SiteRow<'a>> {
     }
     rows.sort_by_key(|row| (Reverse(row.totals.time), row.routine));
     rows
+}
+
+/// A compiler may copy a call, so the first site on a line stands for all.
+pub struct SiteLines {
+    by_site: FxHashMap<StackId, StackId>,
+}
+
+impl SiteLines {
+    pub fn new(code: &Code) -> SiteLines {
+        let mut by_line = FxHashMap::default();
+        let mut by_site = FxHashMap::default();
+        for site in code.stacks().filter(|&site| matches!(code.places(site).next(), Some(Place::Routine(_)))) {
+            if code.caller(site).is_some_and(|caller| caller.line.is_some()) {
+                by_site.insert(site, *by_line.entry(code.frames(site).collect_vec()).or_insert(site));
+            }
+        }
+        SiteLines { by_site }
+    }
+
+    pub fn first_on_line(&self, site: StackId) -> StackId {
+        self.by_site.get(&site).copied().unwrap_or(site)
+    }
 }
 
 /// The ranks with the least, the median and the most time in MPI.

@@ -164,7 +164,7 @@ pub fn threads(rank: &Rank) -> Option<Threads> {
             .map(|(_, tally)| tally)
             .filter(|tally| !tally.is_task && (tally.measured || run.mpi.is_none()))
     };
-    let useful = run.mpi.as_ref().map_or(run.elapsed - run.unobserved, |mpi| mpi.useful());
+    let useful = run.mpi.as_ref().map_or(run.elapsed - run.unobserved, |mpi| mpi.outside());
     let parallel =
         Some(tallies().map(|tally| tally.wall).sum::<u64>()).filter(|&time| time <= useful + useful / 50)?;
     let serial = useful.saturating_sub(parallel);

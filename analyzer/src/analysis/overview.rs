@@ -6,10 +6,11 @@ use rankscope_format::records::{Exit, Usage};
 use crate::analysis::counters::{self, Metrics};
 use crate::analysis::ensemble::{Ensemble, ensemble};
 use crate::analysis::spread::{Spread, ratio};
+use crate::analysis::waiting::calls;
 use crate::analysis::{Scope, traffic};
 use crate::base::{NumberSet, text};
 use crate::model::{Origin, Region};
-use crate::model::{Profile, Run, State};
+use crate::model::{Profile, Rank, Run, State};
 
 /// Time off the CPU is pointed out above this share of the elapsed time.
 const OFF_CPU_LIMIT: f64 = 0.1;
@@ -112,7 +113,11 @@ fn time(scope: &Scope) -> Option<String> {
     ))
 }
 
+/// Only where the ledger cannot say more.
 fn off_cpu(scope: &Scope) -> Option<String> {
+    if scope.ranks.iter().any(|rank| rank.account().is_some()) {
+        return None;
+    }
     let share = ratio(
         Spread::over(&scope.ranks, |rank| rank.run.as_ref()?.off_cpu)?.sum,
         over_runs(scope, |run| run.elapsed)?.sum,
@@ -183,6 +188,13 @@ fn mpi_time(scope: &Scope) -> Option<String> {
 }
 
 fn messages(scope: &Scope) -> Option<String> {
+    let of_rank = |rank: &&Rank| calls::baselines(scope, rank.job).collective_bytes(rank);
+    let in_collectives = Some(scope.ranks.iter().filter_map(of_rank).sum::<u64>()).filter(|&bytes| bytes > 0);
+    let in_collectives = in_collectives.map(|bytes| format!("{} in collectives", text::bytes(bytes)));
+    Some(point_to_point(scope).into_iter().chain(in_collectives).join("; ")).filter(|fact| !fact.is_empty())
+}
+
+fn point_to_point(scope: &Scope) -> Option<String> {
     let total = traffic::total(scope)?;
     let network = scope.network(scope.ranks.first()?.job)?;
     let distance = match total.average_hops {
@@ -191,7 +203,7 @@ fn messages(scope: &Scope) -> Option<String> {
         Some(hops) => format!("; {hops:.2} hops on average on {}", network.topology),
         None => String::new(),
     };
-    Some(total.describe(text::bytes) + &distance)
+    Some(total.describe(|bytes| text::bytes(bytes) + " point to point") + &distance)
 }
 
 fn files(scope: &Scope) -> Option<String> {

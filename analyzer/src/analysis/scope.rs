@@ -103,6 +103,10 @@ impl<'a> Scope<'a> {
         Scope { ranks: ranks.into(), cache: Arc::default(), ..self.clone() }
     }
 
+    pub fn with_measure(&self, measure: Measure) -> Scope<'a> {
+        Scope { measure, cache: Arc::default(), ..self.clone() }
+    }
+
     /// The chosen ranks of one job.
     pub fn of_job(&self, job: JobId) -> Scope<'a> {
         let start = self.ranks.partition_point(|rank| rank.job < job);

@@ -16,7 +16,7 @@ fn whole(profile: &Profile) -> Scope<'_> {
 /// Each as its kind, its rank, its time, and the rank and function that caused it.
 fn waits_of(profile: &Profile) -> Vec<(WaitKind, u32, u64, u32, &str)> {
     let cause = |wait: &super::trace::waits::WaitRow| profile.code.name(wait.cause.unwrap().function);
-    let waits = waits(&whole(profile)).unwrap();
+    let waits = waits(&whole(profile));
     waits.iter().map(|wait| (wait.kind, wait.rank.number, wait.time, wait.cause_rank, cause(wait))).collect()
 }
 
@@ -78,7 +78,7 @@ fn taking_turns() -> Profile {
 #[test]
 fn the_critical_path_follows_the_rank_that_the_others_wait_for() {
     let profile = taking_turns();
-    let path = critical_path(&whole(&profile)).unwrap();
+    let path = critical_path(&whole(&profile));
     let parts = path.iter().map(|part| (profile.code.name(part.function.unwrap()), part.rank, part.time));
     assert_eq!(parts.collect_vec(), [("first", 0, 3 * SECOND), ("second", 1, 3 * SECOND)]);
 }

@@ -18,6 +18,9 @@ pub struct Thread {
     pub start_function: Option<FunctionId>,
     /// From its samples. `None` where those are not of CPU time.
     pub cpu: Option<u64>,
+    /// `None` where blocking was not measured, and for a helper that hardly does anything but wait.
+    pub blocked: Option<u64>,
+    pub name: Option<String>,
 }
 
 /// The outermost function that the thread itself ran, past the C library's.
@@ -37,13 +40,19 @@ fn start_function(code: &Code, stack: StackId) -> Option<FunctionId> {
     })
 }
 
-/// Those that have a sample, by number.
+/// Those that have a sample on the CPU or off it, by number.
 pub fn of_rank(scope: &Scope, rank: &Rank) -> Vec<Thread> {
     let mut weights: BTreeMap<u32, FxHashMap<Option<FunctionId>, u64>> = BTreeMap::new();
     for sample in scope.options.filter.samples(rank, &scope.profile.sampled) {
         let start = start_function(scope.code(), sample.stack);
         *weights.entry(sample.thread).or_default().entry(start).or_default() += sample.weight;
     }
+    let mut blocked = FxHashMap::<u32, u64>::default();
+    for sample in scope.options.filter.samples(rank, &Measure::BlockedTime) {
+        *blocked.entry(sample.thread).or_default() += sample.weight;
+        weights.entry(sample.thread).or_default().entry(start_function(scope.code(), sample.stack)).or_default();
+    }
+    let names: FxHashMap<u32, &String> = rank.thread_names.iter().map(|(thread, name)| (*thread, name)).collect();
     let thread = |(number, by_start): (u32, FxHashMap<Option<FunctionId>, u64>)| Thread {
         number,
         start_function: by_start
@@ -52,6 +61,8 @@ pub fn of_rank(scope: &Scope, rank: &Rank) -> Vec<Thread> {
             .max()
             .map(|most| most.1),
         cpu: (scope.profile.sampled == Measure::CpuTime).then(|| by_start.values().sum()),
+        blocked: blocked.get(&number).copied().or((number == 0 && rank.account().is_some()).then_some(0)),
+        name: names.get(&number).map(|&name| name.clone()),
     };
     weights.into_iter().map(thread).collect()
 }

@@ -188,20 +188,30 @@ pub fn width(text: &str) -> usize {
     text.width()
 }
 
-/// Fits a name in `room` columns. It drops template arguments first, then namespaces from the left,
-/// since a name's end says the most.
+/// A class and its method are both kept, each cut at its end, where there are this many columns.
+const ROOM_FOR_BOTH: usize = 12;
+
+/// Fits a name in `room` columns. It drops template arguments first, then namespaces from the left, since a name's end
+/// says the most. A method keeps its class, without which `compute` or `solve` says little.
 pub fn shorten(name: &str, room: usize) -> String {
     let mut name = plain(name).into_owned();
     if name.width() > room {
         name = without_template_arguments(&name);
     }
     let mut rest = name.as_str();
-    while rest.width() + usize::from(rest.len() < name.len()) > room && !rest.is_empty() {
-        let outer = rest
-            .split_once("::")
-            .map(|(_, inner)| inner)
-            .filter(|inner| inner.contains("::") || inner.width() < room);
-        rest = outer.unwrap_or_else(|| &rest[rest.chars().next().map_or(0, char::len_utf8)..]);
+    let is_too_wide = |rest: &str| rest.width() + usize::from(rest.len() < name.len()) > room;
+    while is_too_wide(rest)
+        && let Some((_, inner)) = rest.split_once("::").filter(|(_, inner)| inner.contains("::"))
+    {
+        rest = inner;
+    }
+    if let Some((class, method)) = rest.split_once("::").filter(|_| is_too_wide(rest) && room >= ROOM_FOR_BOTH) {
+        let both = room - "::".len();
+        let class = clip(class, both.saturating_sub(method.width()).max(both / 2));
+        return format!("{class}::{}", clip(method, both - class.width()));
+    }
+    while is_too_wide(rest) && !rest.is_empty() {
+        rest = &rest[rest.chars().next().map_or(0, char::len_utf8)..];
     }
     if rest.len() < name.len() && room > 0 { format!("…{rest}") } else { rest.into() }
 }
@@ -274,7 +284,8 @@ mod tests {
         assert_eq!(shorten(name, 80), name);
         assert_eq!(shorten(name, 30), "std::vector<…>::push_back");
         assert_eq!(shorten(name, 22), "…vector<…>::push_back");
-        assert_eq!(shorten(name, 12), "…push_back");
+        assert_eq!(shorten(name, 16), "vector…::push_b…");
+        assert_eq!(shorten("LAMMPS_NS::PairLJCut::compute", 18), "PairLJCut::compute");
         assert_eq!(shorten(name, 5), "…back");
         assert_eq!(shorten(name, 0), "");
     }

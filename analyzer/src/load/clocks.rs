@@ -127,6 +127,7 @@ fn retime(lane: &mut Lane, new: impl Fn(u64) -> u64) {
     let others = lane
         .samples
         .iter_mut()
+        .chain(&mut lane.blocked)
         .map(|sample| &mut sample.at)
         .chain(&mut lane.counted)
         .chain(&mut lane.resumed)

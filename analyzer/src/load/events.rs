@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rankscope_format::events::{Communicator, Event, Events, LONG_BURST, Operation, SHORTEST_BURST};
-use rankscope_format::records::MpiStatus;
+use rankscope_format::records::{MpiStatus, Sample};
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, Receive};
@@ -66,6 +66,10 @@ pub trait Names {
     fn region(&mut self, id: u32) -> Arc<str>;
 }
 
+fn timed(at: u64, stack: StackId, weight: u64) -> TimedSample {
+    TimedSample { at, stack, weight: weight.min(1 << 30) * Sample::TIME_UNIT.0 }
+}
+
 impl Recorded {
     /// `None` if the record is malformed.
     pub fn add(&mut self, events: &Events, names: &mut impl Names) -> Option<()> {
@@ -113,11 +117,8 @@ impl Recorded {
                 Event::Burst { from, to, skipped } => {
                     thread.push_burst(begin, end, (names.stack(from), names.stack(to)), skipped)
                 }
-                Event::Sample { stack, weight } => thread.lane.samples.push(TimedSample {
-                    at: begin,
-                    stack: names.stack(stack),
-                    weight: weight.min(1 << 30) * rankscope_format::records::Sample::TIME_UNIT.0,
-                }),
+                Event::Sample { stack, weight } => thread.lane.samples.push(timed(begin, names.stack(stack), weight)),
+                Event::Blocked { stack, weight } => thread.lane.blocked.push(timed(begin, names.stack(stack), weight)),
                 Event::Begin(region) => thread.regions.push((region, begin)),
                 Event::End(region) => {
                     if let Some(at) = thread.regions.iter().rposition(|open| open.0 == region) {
@@ -277,6 +278,7 @@ impl Recorded {
             }));
             lane.regions.sort_by_key(|span| (span.begin, std::cmp::Reverse(span.end)));
             lane.samples.sort_by_key(|sample| sample.at);
+            lane.blocked.sort_by_key(|sample| sample.at);
             lane.is_main = Some(index) == main;
             if !lane.is_main {
                 lane.start = lane.calls.first().map_or(0, |call| call.begin());
@@ -313,7 +315,7 @@ impl Recorded {
                 burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1));
             }
             lane.edges = lane.edges.map(|site| site.map(|site| ids.stack(site)));
-            for sample in lane.samples.iter_mut() {
+            for sample in lane.samples.iter_mut().chain(&mut lane.blocked) {
                 sample.stack = ids.stack(sample.stack);
             }
         }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{
-    self, ConstructTally, Defined, End, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing,
+    self, Account, ConstructTally, Defined, End, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing,
     Status, Symbols, World,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -18,7 +18,7 @@ use super::ids::ById;
 use super::totals::Totals;
 use crate::base::{Error, Result, progress};
 use crate::model::{
-    CallTally, Code, Crash, Measure, ModuleId, Place, Region, Renumbering, Sample, StackId, sums,
+    Blocked, CallTally, Code, Crash, Measure, ModuleId, Place, Quickest, Region, Renumbering, Sample, StackId, sums,
 };
 
 /// Deeper stacks and regions than the collector ever writes.
@@ -49,6 +49,13 @@ pub struct Writer {
     pub status: Option<Box<Status>>,
     pub last_call: Option<StackId>,
     pub samples: Vec<Sample>,
+    pub spins: Vec<Sample>,
+    pub blocked: Vec<Blocked>,
+    /// Those of the checkpoint that is being read, and of the last whole one.
+    still_blocked: Vec<Blocked>,
+    last_still_blocked: Vec<Blocked>,
+    pub thread_names: Vec<(u32, String)>,
+    pub account: Option<Box<Account>>,
     pub messages: Vec<records::Messages>,
     pub calls: Vec<CallTally>,
     pub recorded: Option<Box<Recorded>>,
@@ -57,6 +64,7 @@ pub struct Writer {
     pub mappings: Vec<records::Mapping>,
     pub crash: Option<Crash>,
     pub deaths: Vec<(u32, i32)>,
+    pub dismissals: Vec<(u32, i32)>,
     pub lost_chunks: u64,
     pub regions: ById<Region>,
     /// When its file was last written to.
@@ -66,7 +74,7 @@ pub struct Writer {
     /// Each with its depth.
     stacks: ById<(StackId, u16)>,
     kinds: ById<Option<(Sizing, CallTally)>>,
-    /// How long `samples` and `messages` were when last merged.
+    /// How long the lists that `merge` joins were when last merged.
     merged: usize,
 }
 
@@ -175,10 +183,24 @@ impl Writer {
             Record::Frames(frames) => self.define_frames(frames, code)?,
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
-                let unit = contents.sampled.unit();
-                for records::Sample { thread, stack, count, weight } in samples {
-                    let stack = self.stack(stack, code);
-                    self.samples.push(Sample { thread, stack, count, weight: weight.saturating_mul(unit) });
+                let samples = self.samples_from(samples, contents);
+                self.samples.extend(samples);
+            }
+            Record::Spins(samples) => {
+                let samples = self.samples_from(samples, contents);
+                self.spins.extend(samples);
+            }
+            Record::Blocked(waits) => {
+                let waits = self.blocked_from(waits, code);
+                self.blocked.extend(waits);
+            }
+            Record::StillBlocked(waits) => self.still_blocked = self.blocked_from(waits, code),
+            Record::Account(account) => self.account = Some(account),
+            Record::ThreadNames(names) => self.thread_names.extend(names),
+            Record::Dismissals(dismissals) => self.dismissals.extend(dismissals),
+            Record::CallTimes(times) => {
+                for times in times {
+                    self.set_quickest(times);
                 }
             }
             Record::Calls(calls) => calls.into_iter().for_each(|calls| self.add_calls(calls)),
@@ -194,8 +216,9 @@ impl Writer {
             Record::Status(status) => {
                 self.last_call = status.mpi.as_ref().and_then(|mpi| Some(self.stacks.get(mpi.last_call?)?.0));
                 self.status = Some(status);
+                self.last_still_blocked = std::mem::take(&mut self.still_blocked);
                 // Memory should follow the number of different stacks and peers, not the run's length.
-                if self.samples.len() + self.messages.len() > 2 * self.merged + 1000 {
+                if self.entries() > 2 * self.merged + 1000 {
                     self.merge();
                 }
             }
@@ -205,6 +228,33 @@ impl Writer {
 
     fn stack(&mut self, id: u32, code: &mut Code) -> StackId {
         self.stacks.get(id).map(|known| known.0).unwrap_or_else(|| code.add_stack(None, Place::Lost))
+    }
+
+    fn samples_from(&mut self, samples: Vec<records::Sample>, contents: &mut Contents) -> Vec<Sample> {
+        let unit = contents.sampled.unit();
+        let sample = |records::Sample { thread, stack, count, weight }| {
+            Sample { thread, stack: self.stack(stack, &mut contents.code), count, weight: weight.saturating_mul(unit) }
+        };
+        samples.into_iter().map(sample).collect()
+    }
+
+    fn blocked_from(&mut self, waits: Vec<records::Blocked>, code: &mut Code) -> Vec<Blocked> {
+        let wait = |records::Blocked { thread, stack, reason, count, time }| Blocked {
+            sample: Sample { thread, stack: self.stack(stack, code), count, weight: time },
+            reason,
+        };
+        waits.into_iter().map(wait).collect()
+    }
+
+    fn set_quickest(&mut self, times: records::CallTimes) {
+        let short = |time: u64| u32::try_from(time).unwrap_or(u32::MAX);
+        if let Some(Some((_, tally))) = self.kinds.get(times.kind) {
+            tally.quickest = Some(Quickest {
+                median: short(times.median),
+                lower_quartile: short(times.lower_quartile),
+                least: short(times.least),
+            });
+        }
     }
 
     fn define_frames(&mut self, frames: Defined<records::Frame>, code: &mut Code) -> Option<()> {
@@ -230,19 +280,7 @@ impl Writer {
         for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
             let site = self.stack(kind.stack, code);
             let tally = match code.places(site).next() {
-                Some(Place::Routine(routine)) => {
-                    let by_received = kind.sizing != Sizing::Sent;
-                    Some(CallTally {
-                        site,
-                        routine,
-                        bin: kind.bin,
-                        by_received,
-                        calls: 0,
-                        sent: 0,
-                        received: 0,
-                        time: 0,
-                    })
-                }
+                Some(Place::Routine(routine)) => Some(CallTally::empty(site, routine, kind.bin, kind.sizing != Sizing::Sent)),
                 _ => None,
             };
             self.kinds.define(id, tally.map(|tally| (kind.sizing, tally)));
@@ -297,21 +335,13 @@ impl Writer {
             recorded.finish(&mut (&mut *self, &mut *code));
             recorded
         });
+        self.blocked.append(&mut self.last_still_blocked);
         self.merge();
         self.calls = self.take_calls();
         // A call that never returned has moved no bytes, but it has taken time.
         self.calls.extend(open.and_then(|(site, elapsed, mpi)| {
             let Some(Place::Routine(routine)) = code.places(site).next() else { return None };
-            Some(CallTally {
-                site,
-                routine,
-                bin: 0,
-                by_received: false,
-                calls: 1,
-                sent: 0,
-                received: 0,
-                time: mpi.in_call?.min(elapsed),
-            })
+            Some(CallTally { calls: 1, time: mpi.in_call?.min(elapsed), ..CallTally::empty(site, routine, 0, false) })
         }));
         (self.modules, self.stacks) = Default::default();
         self.calls.shrink_to_fit();
@@ -329,7 +359,8 @@ impl Writer {
             .collect();
         self.last_call = self.last_call.map(|stack| ids.stack(stack));
         self.crash = self.crash.map(|crash| Crash { stack: ids.stack(crash.stack), ..crash });
-        for sample in self.samples.iter_mut() {
+        let blocked = self.blocked.iter_mut().map(|blocked| &mut blocked.sample);
+        for sample in self.samples.iter_mut().chain(&mut self.spins).chain(blocked) {
             sample.stack = ids.stack(sample.stack);
         }
         for tally in &mut self.calls {
@@ -338,17 +369,18 @@ impl Writer {
         }
     }
 
-    /// Joins the entries of `samples`, and of `messages`, that have the same key.
+    fn entries(&self) -> usize {
+        self.samples.len() + self.spins.len() + self.blocked.len() + self.messages.len()
+    }
+
+    /// Joins the entries of each list that have the same key.
     fn merge(&mut self) {
-        self.samples.sort_unstable_by_key(|sample| (sample.thread, sample.stack));
-        self.samples.dedup_by(|next, kept| {
-            let same = (next.thread, next.stack) == (kept.thread, kept.stack);
-            if same {
-                kept.count += next.count;
-                kept.weight += next.weight;
-            }
-            same
-        });
+        for samples in [&mut self.samples, &mut self.spins] {
+            samples.sort_unstable_by_key(|sample| (sample.thread, sample.stack));
+            samples.dedup_by(|next, kept| sums::join_samples(kept, next));
+        }
+        self.blocked.sort_unstable_by_key(|blocked| (blocked.sample.thread, blocked.sample.stack, blocked.reason));
+        self.blocked.dedup_by(|next, kept| next.reason == kept.reason && sums::join_samples(&mut kept.sample, &next.sample));
         self.messages.sort_unstable_by_key(|messages| messages.destination);
         self.messages.dedup_by(|next, kept| {
             let same = next.destination == kept.destination;
@@ -358,7 +390,7 @@ impl Writer {
             }
             same
         });
-        self.merged = self.samples.len() + self.messages.len();
+        self.merged = self.entries();
     }
 
     /// One tally for each site and bin, with each completed receive moved out of bin 0.
@@ -367,12 +399,13 @@ impl Writer {
         let mut tallies: IndexMap<(StackId, u8, bool), CallTally, FxBuildHasher> = IndexMap::default();
         let mut moved = Vec::new();
         for (sizing, new) in kinds {
-            let empty = CallTally { calls: 0, sent: 0, received: 0, time: 0, ..new };
+            let empty = CallTally::empty(new.site, new.routine, new.bin, new.by_received);
             let tally = tallies.entry((new.site, new.bin, new.by_received)).or_insert(empty);
             tally.calls += new.calls;
             tally.sent += new.sent;
             tally.received += new.received;
             tally.time += new.time;
+            tally.quickest = tally.quickest.into_iter().chain(new.quickest).min();
             moved.extend((sizing == Sizing::Completed).then_some(new));
         }
         for completed in moved {

@@ -1,15 +1,16 @@
 //! Puts processes together into the ranks of jobs.
 
-use rankscope_format::records::{self, Exit};
+use itertools::Itertools;
+use rankscope_format::records::{self, Exit, Reason};
 use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::{Writer, Writers};
-use super::processes::{Joined, Pid, apply_deaths, join_programs};
+use super::processes::{Joined, Pid, apply_deaths, apply_dismissals, join_programs};
 use super::seats;
 use crate::base::{Error, Result};
 use crate::model::sums::add_counts;
-use crate::model::{Process, Profile, Rank, Seat, WorldRank};
+use crate::model::{Blocked, Measure, Process, Profile, Rank, Sample, Seat, WorldRank};
 
 pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     let (commands, programs): (Vec<Writer>, Vec<Writer>) =
@@ -34,6 +35,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
 
     let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
     apply_deaths(&mut processes);
+    apply_dismissals(&mut processes);
     // A lone program whose data ends early has its true totals from the command that waited for it.
     if let ([Joined { rank: Rank { run: Some(run), .. }, .. }], Some(outcome)) =
         (&mut processes[..], &profile.outcome)
@@ -82,6 +84,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             cpu: run.and_then(|run| run.cpu()),
             cpus: run.map(|run| run.cpus.clone()).unwrap_or_default(),
             exit: process.rank.exit,
+            was_dismissed: process.rank.was_dismissed,
             cut_short: run.is_some_and(|run| run.cut_short) && !is_alone,
         }));
     }
@@ -97,6 +100,9 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
             None => add_child(rank, process.rank),
         }
     }
+    for rank in profile.jobs.iter_mut().flat_map(|job| &mut job.ranks) {
+        drop_idle_helpers(rank, &profile.sampled);
+    }
     crate::base::progress::begin("matching messages", 0);
     for (job, mut ranks) in profile.jobs.iter_mut().zip(timelines) {
         ranks.sort_by_key(|rank| rank.0);
@@ -107,14 +113,33 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     Ok(())
 }
 
+/// A thread that works for less than one part in this many of the time that it waits only stands by.
+const STANDING_BY: u64 = 50;
+
+/// Their waits would swamp those that matter. Waiting for a file is work.
+fn drop_idle_helpers(rank: &mut Rank, sampled: &Measure) {
+    if rank.blocked.iter().all(|blocked| blocked.sample.thread == 0) {
+        return;
+    }
+    let by_thread = |measure| rank.samples_of(measure).map(|sample| (sample.thread, sample.weight)).into_grouping_map().sum();
+    let working = by_thread(sampled);
+    let waiting = by_thread(&Measure::BlockedTime);
+    let works = |thread| match working.get(&thread) {
+        Some(&time) if sampled.is_time() => time >= waiting[&thread] / STANDING_BY,
+        events => events.is_some(),
+    };
+    rank.blocked.retain(|blocked| blocked.sample.thread == 0 || blocked.reason == Reason::File || works(blocked.sample.thread));
+}
+
 /// A child's work counts as its rank's, as it does for `time`.
 fn add_child(rank: &mut Rank, child: Rank) {
-    let first_thread = rank.samples.iter().map(|sample| sample.thread.saturating_add(1)).max().unwrap_or(1);
-    let renumbered = |sample: crate::model::Sample| crate::model::Sample {
-        thread: sample.thread.saturating_add(first_thread),
-        ..sample
-    };
+    let threads = rank.samples.iter().chain(rank.blocked.iter().map(|blocked| &blocked.sample)).map(|sample| sample.thread);
+    let first_thread = threads.max().unwrap_or(0).saturating_add(1);
+    let renumbered = |sample: Sample| Sample { thread: sample.thread.saturating_add(first_thread), ..sample };
     rank.samples.extend(child.samples.into_iter().map(renumbered));
+    rank.spins.extend(child.spins.into_iter().map(renumbered));
+    rank.blocked.extend(child.blocked.into_iter().map(|blocked| Blocked { sample: renumbered(blocked.sample), ..blocked }));
+    rank.thread_names.extend(child.thread_names.into_iter().map(|(thread, name)| (thread.saturating_add(first_thread), name)));
     rank.regions.extend(child.regions);
     rank.files.extend(child.files);
     rank.mappings.extend(child.mappings);

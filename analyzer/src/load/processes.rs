@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rankscope_format::machine::{self, Stat};
-use rankscope_format::records::{self, Counts, End, Exit, World};
+use rankscope_format::records::{self, Account, Counts, End, Exit, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Recorded;
@@ -23,6 +23,8 @@ pub(super) struct Joined {
     pub rank: Rank,
     /// Its children that a signal ended.
     deaths: Vec<(u32, i32)>,
+    /// The processes that it told to end.
+    dismissals: Vec<(u32, i32)>,
     pub recorded: Option<Box<Recorded>>,
 }
 
@@ -105,6 +107,24 @@ pub(super) fn apply_deaths(processes: &mut [Joined]) {
     }
 }
 
+/// A worker that its parent ends has done what it was for, if that parent then succeeds. `timeout` does not.
+pub(super) fn apply_dismissals(processes: &mut [Joined]) {
+    let mut dismissals = FxHashSet::default();
+    for parent in processes.iter().filter(|parent| parent.rank.exit == Some(Exit::Code(0))) {
+        let sender = parent.neighbour(parent.identity.pid);
+        dismissals.extend(parent.dismissals.iter().map(|&(pid, signal)| (sender.clone(), pid, signal)));
+    }
+    for process in processes.iter_mut().filter(|process| process.world.is_none()) {
+        if let Some(Exit::Signal(signal)) = process.rank.exit
+            && dismissals.contains(&(process.neighbour(process.identity.parent), process.identity.pid, signal))
+        {
+            process.rank.was_dismissed = true;
+            process.rank.state = State::Finished;
+            process.rank.crash = None;
+        }
+    }
+}
+
 /// Whoever waited for a process knows best how it ended.
 fn learn_exit(rank: &mut Rank, exit: Exit) {
     rank.exit = Some(exit);
@@ -182,6 +202,8 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
             compute: mpi.compute,
             mixed: mpi.mixed,
         }),
+        // No figure can be above the process's age, which the sums have been checked for.
+        account: writer.account.map(|account| Box::new(account.combined(*account, |figure, _| figure.min(status.elapsed)))),
         events: writer.events,
         counts: status.counts,
         perf_event_paranoid: identity.perf_event_paranoid,
@@ -195,6 +217,9 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         host,
         run: run.map(Box::new),
         samples: writer.samples,
+        spins: writer.spins,
+        blocked: writer.blocked,
+        thread_names: writer.thread_names,
         calls: writer.calls,
         constructs: writer.constructs.into_iter().map(|(key, tally)| (key.0, tally)).collect(),
         files: writer.files.into_values().collect(),
@@ -212,14 +237,22 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         world: writer.world,
         rank,
         deaths: writer.deaths,
+        dismissals: writer.dismissals,
         recorded: writer.recorded,
     }
+}
+
+fn across_exec(earlier: Account, later: Account) -> Account {
+    let Account { wall, cpu, system, page_faults, in_line, .. } = later;
+    Account { wall, cpu, system, page_faults, in_line, ..earlier.combined(later, u64::saturating_add) }
 }
 
 /// The kernel's accounting runs on across `exec`, while the collector's starts again.
 fn follow_exec(process: &mut Joined, mut next: Joined) {
     let earlier = std::mem::take(&mut process.rank);
     next.rank.samples.extend(earlier.samples);
+    next.rank.spins.extend(earlier.spins);
+    next.rank.blocked.extend(earlier.blocked);
     next.rank.calls.extend(earlier.calls);
     next.rank.regions.extend(earlier.regions);
     next.rank.constructs.extend(earlier.constructs);
@@ -235,11 +268,17 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
                 add_counts(&mut run.counts, &perf_events);
             }
             run.problems.extend(before.problems);
+            run.account = match (run.account.take(), before.account) {
+                (account, _) if run.mpi.is_some() => account,
+                (Some(account), Some(earlier)) if before.mpi.is_none() => Some(Box::new(across_exec(*earlier, *account))),
+                (account, earlier) => earlier.or(account),
+            };
             run.mpi = run.mpi.take().or(before.mpi);
         }
         (run, before) => *run = run.take().or(before),
     }
     next.deaths.append(&mut process.deaths);
+    next.dismissals.append(&mut process.dismissals);
     next.world = next.world.or(process.world.take());
     next.identity.started = next.identity.started.min(process.identity.started);
     *process = next;

@@ -12,6 +12,7 @@ use crate::model::Measure;
 #[derive(Clone, Copy)]
 enum Figure {
     Samples,
+    Blocked,
     Calls,
     CallBytes,
     Messages,
@@ -50,7 +51,9 @@ impl Totals {
     pub fn add(&mut self, record: &Record, sampled: &Measure) -> Option<()> {
         let unit = sampled.unit();
         match record {
-            Record::Samples(samples) => self.put(
+            Record::Blocked(waits) => self.put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time])),
+            Record::StillBlocked(waits) => Totals::default().put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time])),
+            Record::Samples(samples) | Record::Spins(samples) => self.put(
                 Figure::Samples,
                 samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)]),
             ),
@@ -130,6 +133,7 @@ impl Totals {
                 [totals.calls, totals.time.saturating_add(totals.open.unwrap_or(0)).max(totals.own_time)],
             )?;
         }
+        self.put(Figure::Times, writer.blocked.iter().map(|blocked| blocked.sample.weight).max())?;
         let Some(status) = &writer.status else { return Some(()) };
         let times =
             status.mpi.iter().flat_map(|mpi| [mpi.init, mpi.measured, mpi.inside, mpi.paused, mpi.mixed]);

@@ -171,10 +171,11 @@ impl Code {
 
     /// Whether it has no name, or one that [`offset_name`] made.
     pub fn shows_as_offset(&self, place: Place) -> bool {
-        self.sources(place).first().is_none_or(|source| {
-            let rest = self.name(source.function).strip_prefix(self.module_name(source.function));
-            rest.is_some_and(|rest| rest.starts_with("+0x"))
-        })
+        self.sources(place).first().is_none_or(|source| self.is_offset(source.function))
+    }
+
+    pub fn is_offset(&self, function: FunctionId) -> bool {
+        self.name(function).strip_prefix(self.module_name(function)).is_some_and(|rest| rest.starts_with("+0x"))
     }
 
     /// The addresses in stacks, by binary.
@@ -306,39 +307,40 @@ impl Code {
         self.frames(stack).next().map_or("", |frame| self.name(frame.function))
     }
 
+    /// Whether a frame is the program's own to change.
+    pub fn is_programs(&self, frame: Source) -> bool {
+        const SYSTEM: [&str; 14] = [
+            "libmpi", "libopen-", "mca_", "libc.", "libc-", "libm.", "libm-", "libmvec", "ld-", "[vdso]", "libstdc++",
+            "libgomp", "libomp", "libgfortran",
+        ];
+        let name = self.name(frame.function);
+        let module = self.module_name(frame.function);
+        !module.is_empty()
+            && !SYSTEM.iter().any(|system| module.starts_with(system))
+            && !["std::", "core::", "__gnu_cxx::"].iter().any(|start| name.starts_with(start))
+            && !name.ends_with(PLT)
+    }
+
     /// The innermost frame that is the program's own to change. `None` inside MPI or OpenMP.
     pub fn blame(&self, stack: StackId) -> Option<Source> {
-        const SYSTEM: [&str; 14] = [
-            "libmpi",
-            "libopen-",
-            "mca_",
-            "libc.",
-            "libc-",
-            "libm.",
-            "libm-",
-            "libmvec",
-            "ld-",
-            "[vdso]",
-            "libstdc++",
-            "libgomp",
-            "libomp",
-            "libgfortran",
-        ];
         if !self.places(stack).all(|place| !matches!(place, Place::Routine(_))) {
             return None;
         }
         if self.below_openmp(self.frames(stack)).is_some() {
             return None;
         }
-        let is_own = |frame: &Source| {
-            let name = self.name(frame.function);
-            let module = self.module_name(frame.function);
-            !module.is_empty()
-                && !SYSTEM.iter().any(|system| module.starts_with(system))
-                && !["std::", "core::", "__gnu_cxx::"].iter().any(|start| name.starts_with(start))
-                && !name.ends_with(PLT)
-        };
-        self.frames(stack).find(is_own).or_else(|| self.frames(stack).next())
+        self.frames(stack).find(|&frame| self.is_programs(frame)).or_else(|| self.frames(stack).next())
+    }
+
+    pub fn is_in_collector(&self, stack: StackId) -> bool {
+        self.places(stack).next() == Some(Place::Mark(Mark::Collector))
+    }
+
+    /// The function of a system library that the program called, or else the program's innermost. `None` if it has no name.
+    pub fn hot_function(&self, stack: StackId) -> Option<FunctionId> {
+        let called = self.frames(stack).take_while(|&frame| !self.is_programs(frame)).last();
+        let function = called.or_else(|| self.frames(stack).next())?.function;
+        (!self.is_offset(function) && !self.name(function).ends_with(PLT)).then_some(function)
     }
 
     /// Innermost first.

@@ -1,9 +1,9 @@
 //! What can be added up by call stack. Every filter, tree and export of stacks takes any of these.
 
 use itertools::Either;
-use rankscope_format::records;
+use rankscope_format::records::{self, Reason};
 
-use super::{Profile, Rank, StackId};
+use super::{CallTally, Profile, Rank, StackId};
 use crate::base::text;
 
 #[derive(Debug, Clone, Copy)]
@@ -15,11 +15,20 @@ pub struct Sample {
     pub weight: u64,
 }
 
+/// Time off the core in one function of the C library's, which is the sample's innermost frame.
+#[derive(Debug, Clone, Copy)]
+pub struct Blocked {
+    pub sample: Sample,
+    pub reason: Reason,
+}
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Measure {
     /// In nanoseconds.
     #[default]
     CpuTime,
+    /// The time that threads were asleep outside MPI, in nanoseconds.
+    BlockedTime,
     /// Occurrences of the event that `--sample-on` named.
     Event(String),
     /// The bytes that MPI calls sent, at their call sites. They are counted, not sampled.
@@ -31,13 +40,14 @@ impl Measure {
     pub fn name(&self) -> &str {
         match self {
             Measure::CpuTime => "cpu",
+            Measure::BlockedTime => "blocked",
             Measure::Event(event) => event,
             Measure::BytesSent => "bytes-sent",
         }
     }
 
     pub fn is_time(&self) -> bool {
-        *self == Measure::CpuTime
+        matches!(self, Measure::CpuTime | Measure::BlockedTime)
     }
 
     /// The weight that 1 stands for in a stored profile, and in folded stacks.
@@ -47,7 +57,7 @@ impl Measure {
 
     pub fn show(&self, weight: u64) -> String {
         match self {
-            Measure::CpuTime => text::time(weight),
+            Measure::CpuTime | Measure::BlockedTime => text::time(weight),
             Measure::Event(_) => text::integer(weight),
             Measure::BytesSent => text::bytes(weight),
         }
@@ -58,6 +68,9 @@ impl Profile {
     /// The one that the run sampled comes first.
     pub fn measures(&self) -> Vec<Measure> {
         let mut measures = vec![self.sampled.clone()];
+        if self.ranks().any(|rank| rank.account().is_some() || !rank.blocked.is_empty()) {
+            measures.push(Measure::BlockedTime);
+        }
         if self.ranks().flat_map(|rank| &rank.calls).any(|tally| tally.sent > 0) {
             measures.push(Measure::BytesSent);
         }
@@ -68,15 +81,12 @@ impl Profile {
 impl Rank {
     /// `measure` is one of the profile's.
     pub fn samples_of<'a>(&'a self, measure: &Measure) -> impl Iterator<Item = Sample> + use<'a> {
+        let of_call = |tally: &CallTally| Sample { thread: 0, stack: tally.site, count: tally.calls, weight: tally.sent };
         match measure {
             Measure::CpuTime | Measure::Event(_) => Either::Left(self.samples.iter().copied()),
+            Measure::BlockedTime => Either::Right(Either::Left(self.blocked.iter().map(|blocked| blocked.sample))),
             Measure::BytesSent => {
-                Either::Right(self.calls.iter().filter(|tally| tally.sent > 0).map(|tally| Sample {
-                    thread: 0,
-                    stack: tally.site,
-                    count: tally.calls,
-                    weight: tally.sent,
-                }))
+                Either::Right(Either::Right(self.calls.iter().filter(|tally| tally.sent > 0).map(of_call)))
             }
         }
     }

@@ -13,9 +13,9 @@ pub use code::{
     Code, Function, FunctionId, ModuleId, PLT, Place, Renumbering, Source, StackId, TextId, VDSO,
     module_name, offset_name,
 };
-pub use measure::{Measure, Sample};
+pub use measure::{Blocked, Measure, Sample};
 use rankscope_format::records::{
-    ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages, Outcome, Peer,
+    Account, ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages, Outcome, Peer,
     Problem, RegionTotals, Usage,
 };
 pub use rankscope_format::units::{Bytes, JobId, Nanoseconds, WorldRank};
@@ -141,10 +141,18 @@ pub struct Rank {
     pub number: u32,
     pub state: State,
     pub exit: Option<Exit>,
+    /// It is no MPI process, and ended by a signal that its parent sent it.
+    pub was_dismissed: bool,
     pub crash: Option<Crash>,
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,
+    /// Those of `samples` that were taken at an instruction which only wait loops have.
+    pub spins: Vec<Sample>,
+    /// Threads that hardly do anything but wait are left out.
+    pub blocked: Vec<Blocked>,
+    /// By the thread's number. Of several for one thread, the last counts.
+    pub thread_names: Vec<(u32, String)>,
     /// `None` unless calls were counted. If so, callers in `samples` are estimated from these.
     pub call_counts: Option<Box<[CallCount]>>,
     pub calls: Vec<CallTally>,
@@ -185,6 +193,8 @@ pub struct Run {
     pub cpus: String,
     pub sample_rate: u32,
     pub mpi: Option<MpiTimes>,
+    /// `None` for a process of under 10 ms, in a profile of format 1, and in other tools' files.
+    pub account: Option<Box<Account>>,
     /// The shape of every `Counts` of this rank.
     pub events: Arc<Vec<Vec<EventState>>>,
     pub counts: Counts,
@@ -238,6 +248,22 @@ pub struct CallTally {
     pub sent: u64,
     pub received: u64,
     pub time: u64,
+    /// `None` where single calls were not timed.
+    pub quickest: Option<Quickest>,
+}
+
+/// How long the quicker calls of a tally took. Four seconds stand for any longer time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Quickest {
+    pub median: u32,
+    pub lower_quartile: u32,
+    pub least: u32,
+}
+
+impl CallTally {
+    pub fn empty(site: StackId, routine: TextId, bin: u8, by_received: bool) -> CallTally {
+        CallTally { site, routine, bin, by_received, calls: 0, sent: 0, received: 0, time: 0, quickest: None }
+    }
 }
 
 /// A marked region on one thread.
@@ -262,6 +288,8 @@ pub struct Process {
     /// The CPUs that it may run on.
     pub cpus: String,
     pub exit: Option<Exit>,
+    /// It ended by a signal that its parent sent it.
+    pub was_dismissed: bool,
     /// Its times are those of its last checkpoint.
     pub cut_short: bool,
 }
@@ -297,6 +325,16 @@ impl Rank {
         Some(times.inside as f64 / times.measured as f64)
     }
 
+    /// Its measured time outside MPI, less the collector's own.
+    pub fn useful(&self) -> Option<u64> {
+        let collector = self.account().map_or(0, |account| account.collector_elsewhere);
+        Some(self.mpi()?.outside().saturating_sub(collector))
+    }
+
+    pub fn account(&self) -> Option<&Account> {
+        self.run.as_ref()?.account.as_deref()
+    }
+
     pub fn mpi(&self) -> Option<&MpiTimes> {
         self.run.as_ref()?.mpi.as_ref()
     }
@@ -330,7 +368,7 @@ impl Rank {
 }
 
 impl MpiTimes {
-    pub fn useful(&self) -> u64 {
+    pub fn outside(&self) -> u64 {
         self.measured.saturating_sub(self.inside + self.other)
     }
 }

@@ -2,6 +2,18 @@
 
 use rankscope_format::records::{ConstructTally, Counts, FileTally};
 
+use super::Sample;
+
+/// Only if both are of one thread and stack. Returns whether they are.
+pub(crate) fn join_samples(sum: &mut Sample, other: &Sample) -> bool {
+    let is_same = (sum.thread, sum.stack) == (other.thread, other.stack);
+    if is_same {
+        sum.count += other.count;
+        sum.weight += other.weight;
+    }
+    is_same
+}
+
 pub(crate) fn add_counts(sum: &mut Counts, other: &Counts) {
     for (sum, other) in sum.iter_mut().zip(other) {
         sum.enabled = sum.enabled.saturating_add(other.enabled);

@@ -19,6 +19,44 @@ const MAX_INDENT: u64 = 30;
 const FEW: usize = 10;
 const NOT_MEASURED: &str = "-";
 
+const GAP: usize = 2;
+/// A column of names is not squeezed below this while others could be dropped.
+const EASY_NAME_ROOM: usize = 32;
+const LEAST_NAME_ROOM: usize = 6;
+/// The headings of the columns that make way. The first goes first.
+const SPARE: [&str; 30] = [
+    "syncs",
+    "seeks",
+    "opens",
+    "rate",
+    "pid",
+    "guess",
+    "failed",
+    "kind",
+    "callers",
+    "then",
+    "mean",
+    "min",
+    "module",
+    "off CPU",
+    "system",
+    "received",
+    "slowest",
+    "max",
+    "user",
+    "hops",
+    "sent",
+    "coll.",
+    "P2P",
+    "MPI",
+    "memory",
+    "calls",
+    "at",
+    "called in",
+    "until",
+    "host",
+];
+
 /// A cell as people read it.
 pub fn show(cell: &Cell) -> String {
     let signed = |value: f64, show: fn(f64) -> String| {
@@ -73,7 +111,7 @@ pub fn without_empty_columns(mut layout: Layout, rows: &[Row]) -> Layout {
 }
 
 /// The rows that the report prints of at most `top`, and how many more there are.
-fn first_rows<'a>(table: &mut Table<'a>, top: usize) -> (Vec<Row<'a>>, usize) {
+pub(super) fn first_rows<'a>(table: &mut Table<'a>, top: usize) -> (Vec<Row<'a>>, usize) {
     let mut visible = table.rows.by_ref().filter(|row| !row.is_detail);
     let rows = match table.layout.length {
         Length::Whole => visible.collect(),
@@ -166,7 +204,37 @@ impl Grid {
         }
     }
 
-    pub fn remove_column(&mut self, column: usize) {
+    /// Shortens names and drops columns until the lines fit in `room`. Returns the width that they then take.
+    pub fn fit(&mut self, widths: &mut Vec<usize>, room: usize) -> usize {
+        let taken = |widths: &[usize]| widths.iter().map(|width| width + GAP).sum::<usize>();
+        let squeeze = |kinds: &[Kind], widths: &mut Vec<usize>, least: usize| {
+            while taken(widths) > room
+                && let Some(widest) =
+                    (0..widths.len()).filter(|&at| kinds[at] != Kind::Number && widths[at] > least).max_by_key(|&at| widths[at])
+            {
+                widths[widest] -= 1;
+            }
+        };
+        for heading in SPARE {
+            let mut squeezed = widths.clone();
+            squeeze(&self.kinds, &mut squeezed, EASY_NAME_ROOM);
+            if taken(&squeezed) <= room {
+                break;
+            }
+            if let Some(column) = self.headings.iter().position(|own| own == heading) {
+                widths.remove(column);
+                self.remove_column(column);
+            }
+        }
+        squeeze(&self.kinds, widths, LEAST_NAME_ROOM);
+        // A number that is cut off would read as another.
+        while taken(widths) > room {
+            widths.pop();
+        }
+        taken(widths)
+    }
+
+    fn remove_column(&mut self, column: usize) {
         self.headings.remove(column);
         self.kinds.remove(column);
         for line in &mut self.lines {

@@ -1,9 +1,12 @@
 //! Views as text, CSV and JSON, and the profile in other tools' formats.
 //!
-//! - [`report`], [`summary`]: text for people, whose tables are each a [`Grid`]. `rows`: CSV and JSON.
+//! - [`report`], [`brief`], [`summary`]: text for people, whose tables are each a [`Grid`]. [`bar`] draws the ledger.
+//! - `rows`: CSV and JSON.
 //! - `folded`, `flamegraph`, `pprof`, `dot`: stacks. `perfetto`, `paraver`: traces.
 //! - [`mpitrace`]: IBM's files. [`placement`]: launchers' files.
 
+pub mod bar;
+pub mod brief;
 mod dot;
 mod flamegraph;
 mod folded;

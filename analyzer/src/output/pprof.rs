@@ -111,6 +111,7 @@ pub fn pprof(scope: &Scope, out: &mut dyn Write) -> io::Result<()> {
     let locations = locations.collect_vec();
     let (name, unit) = match &scope.measure {
         Measure::CpuTime => ("cpu", "nanoseconds"),
+        Measure::BlockedTime => ("blocked", "nanoseconds"),
         Measure::Event(event) => (event.as_str(), "count"),
         Measure::BytesSent => ("sent", "bytes"),
     };

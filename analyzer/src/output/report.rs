@@ -1,13 +1,13 @@
 //! Views as sections of text.
 
-use super::Grid;
+use super::{Grid, bar};
 use crate::analysis::Scope;
 use crate::base::{Result, pool, text};
 use crate::views::{Block, MakeTable, VIEWS, View};
 
 /// Prose is wrapped to this.
 pub(super) const WIDTH: usize = 80;
-const MARGIN: &str = "  ";
+pub(super) const MARGIN: &str = "  ";
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -31,9 +31,9 @@ pub fn report(scope: &Scope, named: &[&View], style: Style) -> String {
     }
     let section = |view: &&View| {
         let body = match body(scope, view, style) {
-            Ok(body) if body.is_empty() => paragraph(MARGIN, view.when_empty),
+            Ok(body) if body.is_empty() => paragraph(MARGIN, view.when_empty, WIDTH),
             Ok(body) => body,
-            Err(lack) => paragraph(MARGIN, &text::as_sentence(&lack.to_string())),
+            Err(lack) => paragraph(MARGIN, &text::as_sentence(&lack.to_string()), WIDTH),
         };
         titled(view, &body)
     };
@@ -46,7 +46,7 @@ pub fn sections_with_data(scope: &Scope, views: &[&View], style: Style) -> Strin
     pool::map_apart(views, section).into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-fn titled(view: &View, body: &str) -> String {
+pub(super) fn titled(view: &View, body: &str) -> String {
     format!("{}\n{}\n{body}", view.title, "=".repeat(view.title.len()))
 }
 
@@ -57,7 +57,7 @@ fn body(scope: &Scope, view: &View, style: Style) -> Result<String> {
         Ok(if grid.lines.is_empty() {
             String::new()
         } else {
-            paragraph(MARGIN, &(view.note)(scope)) + &grid.to_string()
+            paragraph(MARGIN, &(view.note)(scope), WIDTH) + &grid.to_string()
         })
     };
     match (view.per_rank.filter(|_| style.per_rank), view.section, view.table) {
@@ -73,7 +73,8 @@ fn block(block: Block, top: usize) -> String {
     let unless_empty =
         |gap: &str, grid: Grid| if grid.lines.is_empty() { String::new() } else { format!("{gap}{grid}") };
     match block {
-        Block::Prose { label, text } => paragraph(&format!("{MARGIN}{label}"), &text),
+        Block::Prose { label, text } => paragraph(&format!("{MARGIN}{label}"), &text, WIDTH),
+        Block::Bar(ledger) => bar::lines(&ledger, MARGIN, WIDTH),
         Block::Line(line) => format!("{MARGIN}{line}").trim_end().to_owned() + "\n",
         Block::Table(table) => unless_empty("", Grid::of(table, top)),
         Block::LaterTable(table) => unless_empty("\n", Grid::of(table, top)),
@@ -81,10 +82,10 @@ fn block(block: Block, top: usize) -> String {
 }
 
 /// Wraps a paragraph after a first-line label, and indents the rest to match.
-pub(super) fn paragraph(label: &str, body: &str) -> String {
+pub(super) fn paragraph(label: &str, body: &str, width: usize) -> String {
     let indent = text::width(label);
     let mut lines = String::new();
-    for line in text::wrap(body, WIDTH - indent).iter().filter(|_| !body.is_empty()) {
+    for line in text::wrap(body, width.saturating_sub(indent)).iter().filter(|_| !body.is_empty()) {
         lines += &format!("{:indent$}{line}\n", if lines.is_empty() { label } else { "" });
     }
     lines

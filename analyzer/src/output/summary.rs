@@ -1,22 +1,23 @@
 //! What `run` prints as it ends.
 
+use super::bar;
 use super::report::{WIDTH, paragraph};
 use crate::advice::{findings, health};
 use crate::analysis::overview::overview;
-use crate::analysis::{Scope, calls};
+use crate::analysis::{Scope, calls, ledger};
 use crate::base::text;
 use crate::model::{Measure, State};
 
 /// One screen, leaving a line for the prompt.
 const HEIGHT: usize = 23;
 /// The lines that findings leave for what follows them, and those that notes do.
-const AFTER_FINDINGS: usize = 12;
+const AFTER_FINDINGS: usize = 10;
 const AFTER_NOTES: usize = 5;
 const MOST_FUNCTIONS: usize = 6;
 const PREFIX: &str = "rankscope: ";
 
 fn labelled(label: &str, body: &str) -> String {
-    paragraph(&format!("  {label:10}"), body)
+    paragraph(&format!("  {label:10}"), body, WIDTH)
 }
 
 fn height(text: &str) -> usize {
@@ -27,6 +28,9 @@ fn height(text: &str) -> usize {
 pub fn summary(scope: &Scope, next: &str) -> String {
     let overview = overview(scope);
     let mut out = format!("{PREFIX}{}\n", text::clip(&overview.command, WIDTH - PREFIX.len()));
+    if let Some(mean) = ledger::mean(scope, &scope.ranks).filter(|mean| mean.total() > 0) {
+        out += &bar::lines(&mean, &format!("  {:10}", "Ledger"), WIDTH);
+    }
     for (label, fact) in &overview.facts {
         out += &labelled(label, fact);
     }
@@ -42,7 +46,7 @@ fn findings(scope: &Scope, room: usize) -> String {
     let has_finished =
         !scope.ranks.is_empty() && scope.ranks.iter().all(|rank| rank.state == State::Finished);
     if findings.is_empty() && has_finished {
-        return labelled("Findings", findings::NONE);
+        return labelled("Findings", &findings::verdict(scope));
     }
     let mut out = String::new();
     for (index, finding) in findings.iter().enumerate() {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::cell::{Accuracy, Cell, Line, Marked, Share, Term, Typed, Value, estimate_if};
 use super::table::{Builder, Length};
-use super::{Block, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::advice::health;
 use crate::analysis::counters::{self, Count, Metric, Metrics, Reading};
 use crate::analysis::spread::Spread;
@@ -29,6 +29,7 @@ pub static COUNTERS: View = View {
     note,
     section: Some(section),
     is_main: true,
+    brief: Brief::Nothing,
     screen: Screen::Page(Tab::Counters, "Counters"),
 };
 

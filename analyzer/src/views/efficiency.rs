@@ -2,7 +2,7 @@
 
 use super::cell::{Cell, Line, Share, Term, Typed, Value, time};
 use super::table::Length;
-use super::{Screen, Tab, Table, View};
+use super::{Brief, Screen, Tab, Table, View};
 use crate::analysis::{Scope, efficiency};
 use crate::model::JobId;
 
@@ -12,6 +12,7 @@ pub static EFFICIENCY: View = View {
     when_empty: "It needs MPI calls, or parallel regions that open one at a time.",
     table: Some(|scope| Ok(table(scope))),
     is_main: true,
+    brief: Brief::Table,
     screen: Screen::Own(Tab::Overview),
     ..View::DEFAULT
 };

@@ -2,7 +2,7 @@
 
 use super::cell::{Value, bytes, time};
 use super::table::Builder;
-use super::{Screen, Tab, Table, View};
+use super::{Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::io::{self, File};
 
@@ -17,6 +17,7 @@ pub static FILES: View = View {
     per_rank: Some(|scope| Ok(per_rank(scope))),
     exported: Some(|scope| Ok(per_rank(scope))),
     is_main: true,
+    brief: Brief::Table,
     screen: Screen::Page(Tab::More, "Files"),
     ..View::DEFAULT
 };
@@ -63,6 +64,7 @@ fn totals<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("ranks", |file| file.ranks)
         .show_if(scope.ranks.len() > 1, "ranks", "ranks")
         .show("path", "file")
+        .weighed_by_time(scope, |file| io::time(&file.sums))
         .build()
 }
 

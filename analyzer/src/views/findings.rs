@@ -2,7 +2,7 @@
 
 use super::cell::{Paragraph, Term, estimate_if, time};
 use super::table::{Length, Subject};
-use super::{Block, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::advice::findings::{self, Finding};
 use crate::advice::health;
 use crate::analysis::{Scope, openmp};
@@ -13,6 +13,7 @@ pub static FINDINGS: View = View {
     when_empty: "Nothing was timed.",
     table: Some(|scope| Ok(findings_table(scope))),
     section: Some(findings_section),
+    brief: Brief::Section(findings_section),
     is_main: true,
     screen: Screen::Own(Tab::Overview),
     ..View::DEFAULT
@@ -25,9 +26,8 @@ pub static HEALTH: View = View {
     table: Some(|scope| Ok(notes_table(scope))),
     per_rank: Some(|scope| Ok(entries_table(scope))),
     exported: Some(|scope| Ok(entries_table(scope))),
-    section: Some(|scope, _| {
-        health::notes(scope).into_iter().map(|note| Block::labelled("- ", note.text)).collect()
-    }),
+    section: Some(notes_section),
+    brief: Brief::Section(notes_section),
     is_main: true,
     screen: Screen::Page(Tab::More, "Health"),
     ..View::DEFAULT
@@ -60,12 +60,16 @@ fn findings_table<'a>(scope: &Scope<'a>) -> Table<'a> {
 fn findings_section<'a>(scope: &Scope<'a>, _: usize) -> Vec<Block<'a>> {
     let findings = findings::findings(scope);
     if findings.is_empty() && scope.ranks.iter().any(|rank| rank.run.is_some()) {
-        return vec![Block::prose(findings::NONE)];
+        return vec![Block::prose(findings::verdict(scope))];
     }
     (1..)
         .zip(findings)
         .map(|(number, finding)| Block::labelled(format!("{number}. "), finding.describe()))
         .collect()
+}
+
+fn notes_section<'a>(scope: &Scope<'a>, _: usize) -> Vec<Block<'a>> {
+    health::notes(scope).into_iter().map(|note| Block::labelled("- ", note.text)).collect()
 }
 
 fn notes_table<'a>(scope: &Scope<'a>) -> Table<'a> {

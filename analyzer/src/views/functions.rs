@@ -3,7 +3,7 @@
 use super::cell::share;
 use super::spreads::in_measure;
 use super::table::Builder;
-use super::{Screen, Tab, Table, View};
+use super::{Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::calls::{self, FunctionRow, Paths, Share};
 use crate::analysis::spread::{Spread, ratio};
@@ -20,6 +20,7 @@ pub static FUNCTIONS: View = View {
     table: Some(|scope| Ok(functions(scope))),
     per_rank: Some(|scope| Ok(functions_per_rank(scope))),
     note: basis,
+    brief: Brief::Table,
     is_main: true,
     screen: Screen::Own(Tab::Calls),
     ..View::DEFAULT
@@ -68,6 +69,7 @@ pub fn basis(scope: &Scope) -> String {
             )
         }
         Measure::CpuTime => format!("From {samples}; {cut}."),
+        Measure::BlockedTime => format!("From {samples} of time asleep outside MPI; {cut}."),
         Measure::Event(event) => format!("From {samples} of {event}, which the figures count; {cut}."),
         Measure::BytesSent => format!("From {samples}, whose callers reach as far as --mpi-depth did."),
     }
@@ -142,6 +144,7 @@ pub fn functions<'a>(scope: &Scope<'a>) -> Table<'a> {
         .show("module", "module")
         .at_place(|row| row.id.map(Source::of))
         .details(move |_| has_no_functions)
+        .weighed(move |row| if row.id.is_some() { ratio(row.own.sum, sampled) } else { None })
         .keeping_greatest(&in_measure(scope, "self"))
         .build()
 }

@@ -4,6 +4,7 @@
 //! - [`table`], [`cell`]: what a view is made of. `spreads`: columns that several share.
 //! - [`compare`], [`replay`], [`mapping`], [`timeline`]: tables that need more than a scope, and so are in no list.
 
+mod blocked;
 pub mod cell;
 pub mod compare;
 pub mod counters;
@@ -24,18 +25,21 @@ pub mod replay;
 mod spreads;
 pub mod table;
 mod threads;
+pub mod time;
 pub mod timeline;
 pub mod traffic;
 pub mod trees;
 pub mod waits;
 
 use crate::analysis::Scope;
+use crate::analysis::ledger::Ledger;
 use crate::base::Result;
 pub use table::Table;
 
 /// In the order of the report.
 pub static VIEWS: &[&View] = &[
     &overview::WHEREABOUTS,
+    &time::TIME,
     &findings::FINDINGS,
     &overview::OVERVIEW,
     &efficiency::EFFICIENCY,
@@ -66,6 +70,7 @@ pub static VIEWS: &[&View] = &[
     &traffic::LINKS,
     &waits::WAITS,
     &waits::CRITICAL_PATH,
+    &blocked::BLOCKED,
     &openmp::OPENMP,
     &files::FILES,
     &threads::THREADS,
@@ -98,9 +103,19 @@ pub struct View {
     pub note: fn(&Scope) -> String,
     /// Its section of the report, where that is more than the note and the table.
     pub section: Option<MakeSection>,
-    /// The report prints it when no section is named.
+    /// The report prints it when no section is named, but `--top` is given.
     pub is_main: bool,
+    pub brief: Brief,
     pub screen: Screen,
+}
+
+/// What the default report has of a view.
+#[derive(Clone, Copy)]
+pub enum Brief {
+    Nothing,
+    /// The largest rows of its table.
+    Table,
+    Section(MakeSection),
 }
 
 /// Where the browser shows a view.
@@ -135,6 +150,8 @@ pub enum Block<'a> {
     },
     /// It is printed as it is, as the row of a picture must be.
     Line(String),
+    /// The mean rank's time, as a bar with its legend.
+    Bar(Ledger),
     Table(Table<'a>),
     /// A table that follows a blank line, unless it has no rows.
     LaterTable(Table<'a>),
@@ -162,6 +179,7 @@ impl View {
         note: |_| String::new(),
         section: None,
         is_main: false,
+        brief: Brief::Nothing,
         screen: Screen::None,
     };
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::cell::{Decimal, Share, bytes, time};
 use super::table::Builder;
-use super::{Block, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::mpi::{self, SiteRow, Totals};
 
@@ -18,6 +18,7 @@ pub static ROUTINES: View = View {
     per_rank: Some(|scope| Ok(routines_per_rank(scope))),
     exported: Some(|scope| Ok(routines_per_rank(scope))),
     section: Some(|scope, _| vec![Block::Table(routines(scope)), Block::LaterTable(typical_ranks(scope))]),
+    brief: Brief::Table,
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Routines"),
     ..View::DEFAULT
@@ -104,6 +105,7 @@ pub fn routines<'a>(scope: &Scope<'a>) -> Table<'a> {
         .calls_and_bytes(|row| row.totals)
         .spread_of_times("time", |row| row.time)
         .show_spread(scope, "time_s")
+        .weighed_by_time(scope, |row| row.totals.time)
         .build()
 }
 

@@ -2,7 +2,7 @@
 
 use super::cell::{Decimal, Share, Term, time};
 use super::table::Builder;
-use super::{Screen, Tab, Table, View};
+use super::{Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::openmp::{self, Total};
 
@@ -14,6 +14,7 @@ pub static OPENMP: View = View {
     per_rank: Some(|scope| Ok(per_rank(scope))),
     exported: Some(|scope| Ok(per_rank(scope))),
     is_main: true,
+    brief: Brief::Table,
     screen: Screen::Page(Tab::More, "OpenMP"),
     ..View::DEFAULT
 };
@@ -42,6 +43,7 @@ impl<'a, T: 'a> Builder<'a, T> {
             .show("kind", "kind")
             .show("function", "function")
             .show_position("at")
+            .weighed_by_time(scope, move |row| total(row).sum(|part| Some(part.time)).unwrap_or(0))
             .at_place(move |row| Some(total(row).first().place))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::cell::Paragraph;
 use super::table::Length;
-use super::{Block, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::analysis::overview::overview;
 use crate::analysis::{Scope, whereabouts};
 use crate::base::{NumberSet, text};
@@ -11,9 +11,8 @@ pub static OVERVIEW: View = View {
     id: "overview",
     title: "Overview",
     table: Some(|scope| Ok(facts_table(scope))),
-    section: Some(|scope, _| {
-        facts(scope).into_iter().map(|(label, fact)| Block::labelled(format!("{label:10}"), fact)).collect()
-    }),
+    section: Some(facts_section),
+    brief: Brief::Section(facts_section),
     is_main: true,
     screen: Screen::Own(Tab::Overview),
     ..View::DEFAULT
@@ -25,6 +24,7 @@ pub static WHEREABOUTS: View = View {
     when_empty: "No rank is stuck in an MPI call.",
     table: Some(|scope| Ok(places_table(scope))),
     section: Some(places_section),
+    brief: Brief::Section(places_section),
     is_main: true,
     screen: Screen::Own(Tab::Overview),
     ..View::DEFAULT
@@ -33,6 +33,10 @@ pub static WHEREABOUTS: View = View {
 fn facts(scope: &Scope) -> Vec<(&'static str, String)> {
     let overview = overview(scope);
     std::iter::once(("Command", overview.command)).chain(overview.facts).collect()
+}
+
+fn facts_section<'a>(scope: &Scope<'a>, _: usize) -> Vec<Block<'a>> {
+    facts(scope).into_iter().map(|(label, fact)| Block::labelled(format!("{label:10}"), fact)).collect()
 }
 
 fn facts_table<'a>(scope: &Scope<'a>) -> Table<'a> {

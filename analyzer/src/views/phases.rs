@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::cell::{Decimal, Share, estimate_if, time};
 use super::table::Length;
-use super::{Block, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::phases::iterations::{self, Loop};
 use crate::analysis::phases::{self, Phase, Phases};
@@ -25,6 +25,7 @@ pub static PHASES: View = View {
                  With over 128 ranks, only some record it, unless you run with --trace.",
     table: Some(|scope| Ok(table(scope, &phases::of_jobs(scope)))),
     section: Some(section),
+    brief: Brief::Table,
     is_main: true,
     screen: Screen::Own(Tab::Phases),
     ..View::DEFAULT
@@ -73,10 +74,10 @@ pub fn table<'a>(scope: &Scope<'a>, jobs: &[Phases]) -> Table<'a> {
         .column("spmd_score", |row| row.spmd.map(Decimal))
         .column("job", |row| row.job)
         .column("estimate", |row| row.estimate)
-        .column("function_share", |row| row.phase.functions.first().map(|&(_, share)| Share(share)))
+        .column("function_share", |row| row.phase.culprit.map(|culprit| Share(culprit.recall)))
         .column("next_function", |row| {
-            let next = row.phase.functions.get(1).filter(|&&(_, share)| share >= WORTH_NAMING);
-            next.map(|&(function, _)| code.name(function))
+            let next = row.phase.next_function.filter(|&(_, share)| share >= WORTH_NAMING);
+            next.map(|(function, _)| code.name(function))
         })
         .column("before_routine", |row| row.phase.sites.map(|(_, site)| code.innermost(site)))
         .show_if(jobs.len() > 1, "job", "job")
@@ -92,6 +93,8 @@ pub fn table<'a>(scope: &Scope<'a>, jobs: &[Phases]) -> Table<'a> {
         .show("next_function", "then")
         .show("before_routine", "until")
         .show("before", "called in")
+        .weighed(|row| Some(row.phase.share))
+        .at_place(|row| row.phase.culprit.map(|culprit| culprit.place))
         .length(Length::Whole)
         .build()
 }

@@ -3,14 +3,18 @@
 use super::cell::{Decimal, Share, Term, bytes, time};
 use super::spreads::weight;
 use super::table::{Length, Subject};
-use super::{Block, Screen, Tab, Table, View};
-use crate::analysis::groups::{self, Group, Split};
+use super::{Block, Brief, Screen, Tab, Table, View};
+use crate::analysis::groups::{self, Group};
+use crate::analysis::waiting::calls;
 use crate::analysis::{Scope, mpi, traffic};
 use crate::base::NumberSet;
 use crate::model::Rank;
 
 /// Fewer ranks than this are read more easily one by one.
 const FEWEST_TO_GROUP: usize = 3;
+/// The brief report has groups for more ranks than this.
+const MOST_ONE_BY_ONE: usize = 4;
+const BYTES_SENT: &str = "P2P is the bytes sent point to point, which the hops are of; coll. is those sent in collectives.";
 
 pub static RANKS: View = View {
     id: "ranks",
@@ -18,6 +22,11 @@ pub static RANKS: View = View {
     when_empty: "No process was measured.",
     table: Some(|scope| Ok(ranks(scope))),
     per_rank: Some(|scope| Ok(ranks(scope))),
+    note: |scope| if scope.jobs().any(|(_, job)| job.mpi.is_some()) { BYTES_SENT.into() } else { String::new() },
+    brief: Brief::Section(|scope, _| match scope.ranks.len() {
+        2..=MOST_ONE_BY_ONE => vec![Block::Table(ranks(scope))],
+        _ => Vec::new(),
+    }),
     is_main: true,
     screen: Screen::Own(Tab::Ranks),
     ..View::DEFAULT
@@ -43,6 +52,10 @@ pub static GROUPS: View = View {
         }
         vec![Block::Table(groups(scope, groups::groups(scope)))]
     }),
+    brief: Brief::Section(|scope, _| match scope.ranks.len() {
+        ..=MOST_ONE_BY_ONE => Vec::new(),
+        _ => vec![Block::Table(groups(scope, groups::groups(scope)))],
+    }),
     is_main: true,
     screen: Screen::Own(Tab::Ranks),
     ..View::DEFAULT
@@ -55,6 +68,7 @@ fn numbers(ranks: &[&Rank]) -> String {
 pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
     let code = scope.code();
     let networks = scope.clone();
+    let jobs = scope.clone();
     Table::of(scope.each_rank())
         .seat(|&rank| Some(rank))
         .column("host", |rank| rank.host.as_deref())
@@ -76,6 +90,7 @@ pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("cpus", |rank| rank.run.as_ref().map(|run| run.cpus.as_str()))
         .column("mpi_share", |rank| rank.mpi_share().map(Share))
         .column("age_s", |rank| time(rank.age()))
+        .column("collective_bytes", move |rank| bytes(calls::baselines(&jobs, rank.job).collective_bytes(rank)))
         .show_seat(scope)
         .show("host", "host")
         .show("elapsed_s", "elapsed")
@@ -84,7 +99,8 @@ pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
         .show("mpi_s", "MPI")
         .show("mpi_share", "MPI %")
         .show("max_rss_bytes", "memory")
-        .show("bytes_sent", "sent")
+        .show("bytes_sent", "P2P")
+.show("collective_bytes", "coll.")
         .show("avg_hops", "hops")
         .show("off_cpu_s", "off CPU")
         .show("state", "state")
@@ -100,8 +116,8 @@ pub fn hosts<'a>(hosts: Vec<Vec<&'a Rank>>) -> Table<'a> {
     Table::of(hosts)
         .column("host", |ranks| ranks[0].host.as_deref())
         .column("ranks", |ranks| numbers(ranks))
-        .column("mean_compute_s", |ranks| time(Split::of(ranks)?.compute))
-        .column("mean_mpi_s", |ranks| time(Split::of(ranks)?.mpi))
+        .column("mean_compute_s", |ranks| time(groups::compute_and_mpi(ranks)?.0))
+        .column("mean_mpi_s", |ranks| time(groups::compute_and_mpi(ranks)?.1))
         .column("max_rss_bytes", move |ranks| bytes(memory(ranks)))
         .show("host", "host")
         .show("ranks", "ranks")

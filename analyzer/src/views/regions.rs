@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::cell::time;
-use super::{Block, Screen, Tab, Table, View, counters};
+use super::{Block, Brief, Screen, Tab, Table, View, counters};
 use crate::analysis::Scope;
 use crate::analysis::counters::summed;
 use crate::analysis::regions::{self, RegionRow};
@@ -23,6 +23,7 @@ pub static REGIONS: View = View {
     exported: Some(|scope| Ok(per_rank(scope))),
     section: Some(section),
     is_main: true,
+    brief: Brief::Table,
     screen: Screen::Page(Tab::Counters, "Regions"),
     ..View::DEFAULT
 };
@@ -44,6 +45,7 @@ fn totals<'a>(scope: &Scope<'a>, rows: Vec<RegionRow<'a>>) -> Table<'a> {
         .show_spread(scope, "wall_s")
         .show("work_per_s", "rate")
         .show("work_unit", "a second")
+        .weighed_by_time(scope, |row| row.total)
         // That keeps each shown region's parents.
         .keeping_greatest("total_s")
         .build()

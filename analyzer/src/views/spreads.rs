@@ -9,7 +9,7 @@ use crate::model::{Bytes, Measure, Nanoseconds};
 /// The weight of samples, in its own type.
 pub fn weight<'a>(measure: &Measure, weight: u64) -> Value<'a> {
     match measure {
-        Measure::CpuTime => Value::Time(Nanoseconds(weight)),
+        Measure::CpuTime | Measure::BlockedTime => Value::Time(Nanoseconds(weight)),
         Measure::Event(_) => Value::Count(weight),
         Measure::BytesSent => Value::Bytes(Bytes(weight)),
     }

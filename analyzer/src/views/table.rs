@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::cell::{Cell, Kind, Typed};
 use crate::analysis::Scope;
+use crate::analysis::spread::ratio;
 use crate::model::{Rank, Seat, Source};
 
 pub type Name = Cow<'static, str>;
@@ -93,6 +94,8 @@ pub struct Row<'a> {
     pub subject: Subject,
     /// Only scripts get it.
     pub is_detail: bool,
+    /// Its share of the run, by which the brief report chooses rows. It is 1 in a table that is not weighed.
+    pub share: f64,
 }
 
 pub trait Rows<'a>: Iterator<Item = Row<'a>> {
@@ -137,6 +140,7 @@ impl<'a> Table<'a> {
                 cells: Vec::new(),
                 subject: Box::new(|_| Subject::default()),
                 is_detail: Box::new(|_| false),
+                share: Box::new(|_| Some(1.0)),
             },
         }
     }
@@ -165,6 +169,7 @@ struct Lazy<'a, T> {
     cells: Vec<Getter<'a, T, Cell<'a>>>,
     subject: Getter<'a, T, Subject>,
     is_detail: Getter<'a, T, bool>,
+    share: Getter<'a, T, Option<f64>>,
 }
 
 impl<'a, T> Iterator for Lazy<'a, T> {
@@ -173,7 +178,7 @@ impl<'a, T> Iterator for Lazy<'a, T> {
     fn next(&mut self) -> Option<Row<'a>> {
         let item = self.items.next()?;
         let cells = self.cells.iter().map(|cell| cell(&item)).collect();
-        Some(Row { cells, subject: (self.subject)(&item), is_detail: (self.is_detail)(&item) })
+        Some(Row { cells, subject: (self.subject)(&item), is_detail: (self.is_detail)(&item), share: (self.share)(&item).unwrap_or(0.0) })
     }
 }
 
@@ -259,6 +264,17 @@ impl<'a, T: 'a> Builder<'a, T> {
     pub fn details(mut self, is_detail: impl Fn(&T) -> bool + 'a) -> Self {
         self.rows.is_detail = Box::new(is_detail);
         self
+    }
+
+    pub fn weighed(mut self, share: impl Fn(&T) -> Option<f64> + 'a) -> Self {
+        self.rows.share = Box::new(share);
+        self
+    }
+
+    /// Weighs each row by a time, against that of all the chosen ranks.
+    pub fn weighed_by_time(self, scope: &Scope, time: impl Fn(&T) -> u64 + 'a) -> Self {
+        let whole = scope.ranks.iter().filter_map(|rank| Some(rank.run.as_ref()?.elapsed)).sum();
+        self.weighed(move |item| ratio(time(item), whole).or(Some(1.0)))
     }
 
     pub fn length(mut self, length: Length) -> Self {

@@ -21,8 +21,12 @@ fn table<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("thread", |(_, thread)| thread.number)
         .column("start_function", |(_, thread)| thread.start_function.map(|function| code.name(function)))
         .column("cpu_s", |(_, thread)| time(thread.cpu))
+        .column("name", |(_, thread)| thread.name.clone())
+        .column("blocked_s", |(_, thread)| time(thread.blocked))
         .show("thread", "thread")
         .show("cpu_s", "CPU")
+        .show("blocked_s", "blocked")
+        .show("name", "name")
         .show("start_function", "started in")
         .build()
 }

@@ -9,10 +9,10 @@ use super::cell::{Term, share};
 use super::functions::NO_SAMPLES;
 use super::spreads::in_measure;
 use super::table::{Builder, Length};
-use super::{Screen, Tab, Table, View};
+use super::{Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::calls::{self, Direction, Tree};
-use crate::analysis::spread::Spread;
+use crate::analysis::spread::{Spread, ratio};
 use crate::base::text;
 use crate::model::{FunctionId, Source};
 
@@ -28,6 +28,7 @@ pub static TREE: View = View {
     table: Some(|scope| Ok(large_branches(scope, Direction::TopDown))),
     note: left_out,
     is_main: true,
+    brief: Brief::Table,
     screen: Screen::Own(Tab::Calls),
     ..View::DEFAULT
 };
@@ -89,6 +90,7 @@ impl<'a, T: 'a> Builder<'a, T> {
             .show(&in_measure(scope, "total"), "total")
             .show_unless_zero(&in_measure(scope, "self"), "self")
             .show_spread(scope, &in_measure(scope, "total"))
+            .weighed(move |row| ratio(of(row).total.sum, sampled))
             .at_place(move |row| Some(Source::of(of(row).function)))
     }
 }

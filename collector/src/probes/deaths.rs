@@ -14,12 +14,21 @@ use crate::store::lock::Turn;
 
 /// Each as its pid and the signal.
 static CHILDREN: List<(u32, i32)> = List::new();
+static DISMISSED: List<(u32, i32)> = List::new();
 static OWN: List<Death> = List::new();
 
 pub fn note_child(pid: i32, signal: i32) {
     if mode::is_measuring() && process::own().is_some() {
         contain(|| _ = CHILDREN.push((pid as u32, signal)));
         requests::checkpoint_soon();
+    }
+}
+
+/// This process has sent another a signal. One that ends by a signal which its parent sent has not failed.
+pub fn note_signal_sent(pid: i32, signal: i32) {
+    let asks_to_end = matches!(signal, libc::SIGTERM | libc::SIGKILL | libc::SIGINT | libc::SIGHUP);
+    if asks_to_end && pid > 0 && mode::is_measuring() && process::own().is_some() {
+        contain(|| _ = DISMISSED.push((pid as u32, signal)));
     }
 }
 
@@ -47,16 +56,18 @@ impl Probe for DeathsProbe {
     }
 
     fn drain(&self, checkpoint: &mut Checkpoint) -> Vec<Record> {
-        // SAFETY: neither list's references are kept.
-        let (children, own) = unsafe { (CHILDREN.take(), OWN.take()) };
+        // SAFETY: no list's references are kept.
+        let (children, dismissed, own) = unsafe { (CHILDREN.take(), DISMISSED.take(), OWN.take()) };
         let crash =
             |death: Death| Crash { signal: death.signal, stack: checkpoint.stacks.id(&stack_of(&death)) };
         let crashes = own.map(crash).map(Record::Crash);
-        crashes.chain(unless_empty(children.collect()).map(Record::Deaths)).collect()
+        let deaths = unless_empty(children.collect()).map(Record::Deaths);
+        crashes.chain(deaths).chain(unless_empty(dismissed.collect()).map(Record::Dismissals)).collect()
     }
 
     fn reset(&self, _: &mut Turn) {
         CHILDREN.forget();
+        DISMISSED.forget();
         OWN.forget();
     }
 }

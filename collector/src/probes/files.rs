@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use once_cell::race::OnceBox;
 use rankscope_format::records::{FileTally, IO_BINS, Mapping, Record, Transfers};
 
+use super::account;
 use super::probe::{Checkpoint, Probe};
 use crate::state::faults::contain;
 use crate::state::process::{self, End};
@@ -43,6 +44,7 @@ struct Name {
 #[derive(Default)]
 struct Sums {
     id: u32,
+    through_mpi: bool,
     reads: TransferSums,
     writes: TransferSums,
     opens: AtomicU64,
@@ -181,10 +183,11 @@ impl File {
     }
 
     fn named(name: Name) -> File {
+        let through_mpi = name.through_mpi;
         let entry = FILES.get(&name).unwrap_or_else(|| {
             match FILE_COUNT.fetch_update(Relaxed, Relaxed, |count| (count < MOST_FILES).then_some(count + 1))
             {
-                Ok(earlier) => FILES.insert(name, Sums { id: earlier + 1, ..Sums::default() }),
+                Ok(earlier) => FILES.insert(name, Sums { id: earlier + 1, through_mpi, ..Sums::default() }),
                 Err(_) => FILES.insert(Name::default(), Sums::default()),
             }
         });
@@ -220,6 +223,9 @@ impl File {
             Operation::Close => add_other(None),
         }
         sums.has_changed.store(true, Release);
+        if let Some(account) = account::of_this_thread().filter(|_| !sums.through_mpi) {
+            contain(|| account.in_files.add(time));
+        }
         // The C library flushes its streams after the last exit handler.
         let has_exited =
             || process::current().is_some_and(|process| matches!(process.end(), Some(End::Exit(_))));
@@ -227,15 +233,6 @@ impl File {
             requests::checkpoint_now();
         }
     }
-}
-
-/// Times a call of the program's. With nothing measured, even reading the clock may be forbidden.
-#[inline]
-pub fn timed<T>(call: impl FnOnce() -> T) -> (T, Ticks) {
-    let now = || if mode::is_measuring() { contain(Ticks::now) } else { None };
-    let began = now();
-    let result = call();
-    (result, began.zip(now()).map_or(Ticks::ZERO, |(began, ended)| ended.since(began)))
 }
 
 pub(crate) struct FilesProbe;

@@ -1,13 +1,17 @@
 //! A file or folder for each thing that is measured. Each has a [`probe::Probe`], through which the runtime reaches
 //! it, and functions of its own for the wrappers. A probe uses only those before it:
 //!
-//! - `usage`: the kernel's totals for the process. [`deaths`]: the signals that end it and its children.
+//! - `usage`: the kernel's totals for the process. `account`: those of one thread, for the ledger.
+//! - [`deaths`]: the signals that end the process and its children.
 //! - [`files`]: I/O by file. `counters`: perf events and the kernel's accounting, by thread.
 //! - [`timeline`]: traces, and the sample of bursts. [`calls`]: MPI calls, and the window that they lie in.
-//! - [`regions`]: what the program marks. [`openmp`]: parallel regions and tasks. `samples`: stacks.
+//! - [`regions`]: what the program marks. [`openmp`]: parallel regions and tasks.
+//! - `samples`: stacks on the CPU. [`blocking`]: stacks off it.
 
 pub(crate) mod probe;
 
+pub(crate) mod account;
+pub mod blocking;
 pub mod calls;
 pub(crate) mod counters;
 pub mod deaths;

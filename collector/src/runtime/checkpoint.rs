@@ -99,17 +99,15 @@ pub fn has_announced() -> bool {
 }
 
 pub fn serve(urgency: Urgency) {
-    match (urgency, process::own()) {
-        (Urgency::Soon, Some(_)) if writer::is_running() => writer::wake(),
-        (Urgency::Soon, Some(process)) => make(process, Occasion::Routine),
-        (Urgency::Now, Some(process)) => make(process, Occasion::Request),
-        (_, None) => {}
+    let is_due = || !writer::is_running() && clock::monotonic().0 >= NEXT_DUE.load(Relaxed);
+    if matches!(urgency, Urgency::IfDue) && !is_due() {
+        return;
     }
-}
-
-pub fn make_if_due() {
-    if !writer::is_running() && clock::monotonic().0 >= NEXT_DUE.load(Relaxed) {
-        serve(Urgency::Soon);
+    match (urgency, process::own()) {
+        (Urgency::Now, Some(process)) => make(process, Occasion::Request),
+        (_, Some(_)) if writer::is_running() => writer::wake(),
+        (_, Some(process)) => make(process, Occasion::Routine),
+        (_, None) => {}
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::probes::PROBES;
-use super::{checkpoint, fatal};
+use super::fatal;
 use crate::probes::probe::{Interruption, Source};
 use crate::state::faults::{contain, contain_on};
 use crate::state::problems::{self, Problem};
@@ -119,7 +119,7 @@ fn interrupt(interruption: &Interruption) {
     for probe in PROBES {
         probe.interrupted(interruption);
     }
-    checkpoint::make_if_due();
+    requests::checkpoint_if_due();
     for probe in PROBES {
         probe.after_interruption();
     }

@@ -1,11 +1,12 @@
 //! The list of probes.
 
 use crate::probes::probe::Probe;
-use crate::probes::{calls, counters, deaths, files, openmp, regions, samples, timeline, usage};
+use crate::probes::{account, blocking, calls, counters, deaths, files, openmp, regions, samples, timeline, usage};
 
 /// Each comes after those that it uses. A thread begins in this order, and ends and is drained in the reverse.
 pub static PROBES: &[&dyn Probe] = &[
     &usage::UsageProbe,
+    &account::AccountProbe,
     &deaths::DeathsProbe,
     &files::FilesProbe,
     &counters::CountersProbe,
@@ -14,4 +15,5 @@ pub static PROBES: &[&dyn Probe] = &[
     &regions::RegionsProbe,
     &openmp::OpenMpProbe,
     &samples::SamplesProbe,
+    &blocking::BlockingProbe,
 ];

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Urgency {
+    IfDue,
     Soon,
     Now,
 }
@@ -22,6 +23,11 @@ fn request(urgency: Urgency) {
     {
         serve(urgency);
     }
+}
+
+/// As `checkpoint_soon`, but only if the last was a while ago.
+pub(crate) fn checkpoint_if_due() {
+    request(Urgency::IfDue);
 }
 
 /// It never waits for another thread. The caller must not hold the turn.

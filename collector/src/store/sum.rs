@@ -77,9 +77,12 @@ impl<T> Default for Tally<T> {
 }
 
 impl<T: Quantity> Tally<T> {
+    /// Returns the total.
     #[inline(always)]
-    pub fn add(&self, amount: T) {
-        self.total.add(amount);
+    pub fn add(&self, amount: T) -> T {
+        let total = T::from_word(self.total.get().to_word().wrapping_add(amount.to_word()));
+        self.total.set(total);
+        total
     }
 
     /// What was added since the last drain.

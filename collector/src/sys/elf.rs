@@ -4,6 +4,7 @@
 //! first called in a signal handler, after `vfork` or from inside `malloc`, so it finds what it hides here.
 
 use std::ffi::{CStr, c_char};
+use std::iter::successors;
 use std::ops::Range;
 
 use libc::{Elf64_Rela, Elf64_Sym};
@@ -57,10 +58,13 @@ const DT_JMPREL: u64 = 23;
 const DT_GNU_HASH: u64 = 0x6FFF_FEF5;
 const DT_VERSYM: u64 = 0x6FFF_FFF0;
 const DT_RELACOUNT: u64 = 0x6FFF_FFF9;
+const DT_VERNEED: u64 = 0x6FFF_FFFE;
 const STB_WEAK: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 /// Marks an old version of a symbol, which only programs that were linked against it get.
 const VERSION_HIDDEN: u16 = 0x8000;
+/// The index of the first version that an object defines, after its own name.
+const FIRST_VERSION: u16 = 2;
 
 fn first_object() -> *const Object {
     // SAFETY: the dynamic linker sets this before it runs any code of ours.
@@ -74,7 +78,7 @@ pub(crate) fn namespaces() -> impl Iterator<Item = *const Object> {
         let next = if (*this).debug.version >= 2 { (*this).next } else { std::ptr::null() };
         (!next.is_null()).then_some(next)
     };
-    let all = std::iter::successors(Some((&raw const _r_debug).cast::<Namespace>()), after);
+    let all = successors(Some((&raw const _r_debug).cast::<Namespace>()), after);
     // SAFETY: as above.
     all.map(|namespace| unsafe { (*namespace).debug.first })
 }
@@ -83,7 +87,7 @@ pub(crate) fn namespaces() -> impl Iterator<Item = *const Object> {
 /// for ever. A later one is safe to look at only while no other thread closes it.
 pub fn objects() -> impl Iterator<Item = &'static Object> {
     // SAFETY: see above.
-    unsafe { std::iter::successors(first_object().as_ref(), |object| object.next.as_ref()) }
+    unsafe { successors(first_object().as_ref(), |object| object.next.as_ref()) }
 }
 
 /// The preloaded library itself.
@@ -96,12 +100,33 @@ pub(crate) fn dynamic_linker() -> Option<&'static Object> {
     objects().find(|object| object.bias == unsafe { _r_debug.linker_bias })
 }
 
+type VersionTest = fn(u16) -> bool;
+
+/// `Elf64_Verneed`: a library, whose versions and successor lie so many bytes on.
+#[repr(C)]
+struct NeededLibrary {
+    _form: [u32; 2],
+    first_version: u32,
+    next: u32,
+}
+
+/// `Elf64_Vernaux`.
+#[repr(C)]
+struct NeededVersion {
+    _hash: u32,
+    _flags: u16,
+    index: u16,
+    name: u32,
+    next: u32,
+}
+
 /// Where an object's tables are, or 0.
 #[derive(Default)]
 struct Tables {
     strings: usize,
     symbols: usize,
     versions: usize,
+    needed_versions: usize,
     gnu_hash: usize,
     old_hash: usize,
     relocations: usize,
@@ -150,6 +175,7 @@ impl Object {
                 DT_STRTAB => tables.strings = address,
                 DT_SYMTAB => tables.symbols = address,
                 DT_VERSYM => tables.versions = address,
+                DT_VERNEED => tables.needed_versions = address,
                 DT_GNU_HASH => tables.gnu_hash = address,
                 DT_HASH => tables.old_hash = address,
                 DT_RELA => tables.relocations = address,
@@ -166,16 +192,38 @@ impl Object {
 
     /// The address of the default version of a symbol that this object defines.
     pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        self.definition(name, |version| version & VERSION_HIDDEN == 0)
+    }
+
+    /// The address of a symbol's first version, where a later one has replaced that.
+    pub fn first_version_of(&self, name: &CStr) -> Option<usize> {
+        self.definition(name, |version| version == FIRST_VERSION | VERSION_HIDDEN)
+    }
+
+    fn definition(&self, name: &CStr, is_wanted: VersionTest) -> Option<usize> {
         // SAFETY: the dynamic linker relies on the same tables, and calls an indirect function's resolver alike.
         unsafe {
             let tables = self.tables();
-            let symbol = tables.symbol(tables.find(name)?);
+            let symbol = tables.symbol(tables.find(name, is_wanted)?);
             let address = self.bias.wrapping_add(symbol.st_value as usize);
             if symbol.st_info & 0xF != STT_GNU_IFUNC {
                 return Some(address);
             }
             let resolve = std::mem::transmute::<usize, extern "C" fn(u64, usize) -> usize>(address);
             Some(resolve(libc::getauxval(libc::AT_HWCAP), 0))
+        }
+    }
+
+    /// The chosen ones of the symbols that it needs from others, each with the version that it asks for.
+    pub fn imports(&self, is_chosen: fn(&CStr) -> bool) -> impl Iterator<Item = (&'static CStr, Option<&'static CStr>)> {
+        let tables = self.tables();
+        // SAFETY: these are the object's tables, and the indices lie within them.
+        unsafe {
+            (1..tables.end_of_imports()).filter_map(move |index| {
+                let symbol = tables.symbol(index);
+                let name = tables.name(symbol);
+                (symbol.st_shndx == 0 && is_chosen(name)).then(|| (name, tables.needed_version(index)))
+            })
         }
     }
 
@@ -229,30 +277,56 @@ impl Tables {
         unsafe { CStr::from_ptr((self.strings + symbol.st_name as usize) as *const c_char) }
     }
 
-    unsafe fn defines(&self, index: u32, name: &CStr) -> bool {
+    unsafe fn version(&self, index: u32) -> u16 {
+        // SAFETY: passed on to the caller.
+        if self.versions == 0 { 0 } else { unsafe { *(self.versions as *const u16).add(index as usize) } }
+    }
+
+    /// Symbols that are not defined come before those in the GNU hash table. The old table counts them all.
+    unsafe fn end_of_imports(&self) -> u32 {
+        let table = if self.gnu_hash != 0 { self.gnu_hash } else { self.old_hash };
+        // SAFETY: passed on to the caller.
+        if table == 0 { 0 } else { unsafe { *(table as *const u32).add(1) } }
+    }
+
+    unsafe fn needed_version(&self, index: u32) -> Option<&'static CStr> {
+        let on = |address: usize, bytes: u32| (bytes != 0).then(|| address + bytes as usize);
         // SAFETY: passed on to the caller.
         unsafe {
-            let version =
-                if self.versions == 0 { 0 } else { *(self.versions as *const u16).add(index as usize) };
-            let symbol = self.symbol(index);
-            symbol.st_shndx != 0 && version & VERSION_HIDDEN == 0 && self.name(symbol) == name
+            let first = Some(self.needed_versions).filter(|&address| address != 0);
+            let libraries = successors(first, |&at| on(at, (*(at as *const NeededLibrary)).next));
+            let versions = libraries.flat_map(|at| {
+                let first = on(at, (*(at as *const NeededLibrary)).first_version);
+                successors(first, |&at| on(at, (*(at as *const NeededVersion)).next))
+            });
+            let mut versions = versions.map(|at| &*(at as *const NeededVersion));
+            let version = versions.find(|version| version.index == self.version(index) & !VERSION_HIDDEN)?;
+            Some(CStr::from_ptr((self.strings + version.name as usize) as *const c_char))
         }
     }
 
-    unsafe fn find(&self, name: &CStr) -> Option<u32> {
+    unsafe fn defines(&self, index: u32, name: &CStr, is_wanted: VersionTest) -> bool {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            let symbol = self.symbol(index);
+            symbol.st_shndx != 0 && is_wanted(self.version(index)) && self.name(symbol) == name
+        }
+    }
+
+    unsafe fn find(&self, name: &CStr, is_wanted: VersionTest) -> Option<u32> {
         // SAFETY: passed on to the caller.
         unsafe {
             match (self.gnu_hash, self.old_hash) {
                 (0, 0) => None,
-                (0, _) => self.find_by_old_hash(name),
-                _ => self.find_by_gnu_hash(name),
+                (0, _) => self.find_by_old_hash(name, is_wanted),
+                _ => self.find_by_gnu_hash(name, is_wanted),
             }
         }
     }
 
     /// The table is a header, a Bloom filter, buckets, and then for each symbol its hash, whose lowest bit says
     /// whether it is the last of its bucket.
-    unsafe fn find_by_gnu_hash(&self, name: &CStr) -> Option<u32> {
+    unsafe fn find_by_gnu_hash(&self, name: &CStr, is_wanted: VersionTest) -> Option<u32> {
         let hash = name
             .to_bytes()
             .iter()
@@ -265,7 +339,7 @@ impl Tables {
             let mut index = *buckets.add(hash.checked_rem(bucket_count)? as usize);
             while index >= first_symbol && index != 0 {
                 let stored = *hashes.add((index - first_symbol) as usize);
-                if stored | 1 == hash | 1 && self.defines(index, name) {
+                if stored | 1 == hash | 1 && self.defines(index, name, is_wanted) {
                     return Some(index);
                 }
                 if stored & 1 == 1 {
@@ -278,7 +352,7 @@ impl Tables {
     }
 
     /// The table is two counts, buckets, and then for each symbol the next in its bucket.
-    unsafe fn find_by_old_hash(&self, name: &CStr) -> Option<u32> {
+    unsafe fn find_by_old_hash(&self, name: &CStr, is_wanted: VersionTest) -> Option<u32> {
         let hash = name.to_bytes().iter().fold(0u32, |hash, &byte| {
             let shifted = (hash << 4).wrapping_add(byte.into());
             (shifted ^ shifted >> 24 & 0xF0) & 0x0FFF_FFFF
@@ -288,7 +362,7 @@ impl Tables {
             let bucket_count = *(self.old_hash as *const u32);
             let buckets = (self.old_hash as *const u32).add(2);
             let mut index = *buckets.add(hash.checked_rem(bucket_count)? as usize);
-            while index != 0 && !self.defines(index, name) {
+            while index != 0 && !self.defines(index, name, is_wanted) {
                 index = *buckets.add((bucket_count + index) as usize);
             }
             (index != 0).then_some(index)
@@ -325,7 +399,8 @@ mod tests {
                 );
                 let tables = libc.tables();
                 if tables.old_hash != 0 {
-                    assert_eq!(tables.find_by_old_hash(name), tables.find_by_gnu_hash(name));
+                    let is_default = |version| version & VERSION_HIDDEN == 0;
+ assert_eq!(tables.find_by_old_hash(name, is_default), tables.find_by_gnu_hash(name, is_default));
                 }
             }
         }

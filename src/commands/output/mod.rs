@@ -43,6 +43,14 @@ pub fn print(text: &str) -> Result<()> {
     write_to(None, |out| out.write_all(text.as_bytes()))
 }
 
+/// The terminal's columns, or what `COLUMNS` says, or else as many as most windows have.
+pub fn width() -> usize {
+    const USUAL: usize = 100;
+    const LEAST: usize = 40;
+    let of_terminal = io::stdout().is_terminal().then(rankscope_tui::columns).flatten();
+    of_terminal.or_else(|| std::env::var("COLUMNS").ok()?.parse().ok()).unwrap_or(USUAL).max(LEAST)
+}
+
 pub fn make_directory(path: &Path) -> Result<()> {
     std::fs::create_dir_all(path).with_context(|| format!("cannot make the directory {}", path.display()))
 }

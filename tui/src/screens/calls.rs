@@ -70,6 +70,22 @@ impl<'a> Outline<'a> {
         std::iter::successors(Some(node), hot_child).last().unwrap_or(node)
     }
 
+    /// The end of the hot path from here. If that would unfold nothing, it is the end of the path from the hottest
+    /// node in view that is still folded, below this one if there is such.
+    fn next_to_unfold(&self, node: usize) -> usize {
+        let nodes = &self.tree.nodes;
+        let upwards = |node: usize| std::iter::successors(Some(node), |&node| nodes[node].parent);
+        let is_folded = |node: usize| !self.open[node] && !nodes[node].children.is_empty();
+        let end = self.hot_end(node);
+        if upwards(end).any(is_folded) {
+            return end;
+        }
+        let folded = self.rows.iter().map(|&(shown, _)| shown).filter(|&shown| is_folded(shown));
+        let is_below = |shown: usize| upwards(shown).any(|above| above == node);
+        let hottest = folded.rev().max_by_key(|&shown| (is_below(shown), nodes[shown].total.sum));
+        hottest.map_or(end, |hottest| self.hot_end(hottest))
+    }
+
     fn apply(&mut self, command: &Command, scope: &Scope) -> Option<Action> {
         let mut node = self.node()?;
         let parent = self.tree.nodes[node].parent;
@@ -80,7 +96,7 @@ impl<'a> Outline<'a> {
             Command::Left if !is_open => node = parent?,
             Command::Right | Command::Left => self.open[node] = !is_open,
             Command::HotPath => {
-                node = self.hot_end(node);
+                node = self.next_to_unfold(node);
                 self.open[node] = true;
             }
             Command::Search(wanted) => match next_match(&self.tree, scope, node, wanted) {

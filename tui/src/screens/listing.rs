@@ -3,7 +3,7 @@
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::analysis::calls;
 use rankscope_analyzer::base::text;
-use rankscope_analyzer::model::FunctionId;
+use rankscope_analyzer::model::{FunctionId, Source};
 use rankscope_analyzer::views::{self, Table};
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -47,6 +47,16 @@ impl<'a> Listing<'a> {
             list,
             hottest,
         }
+    }
+
+    /// The source of a place, at its line.
+    pub fn at(scope: &Scope, place: Source) -> Listing<'a> {
+        let source = calls::source_at(scope, place);
+        let label = place.line.map(|line| line.to_string());
+        let row = source.as_ref().ok().and_then(|source| source.rows.iter().position(|row| Some(&row.label) == label.as_ref()));
+        let mut listing = Listing::new(scope, place.function, source, calls::Paths::of(scope).total());
+        listing.list.cursor = Cursor::at(row.unwrap_or(listing.hottest));
+        listing
     }
 
     pub fn apply(&mut self, command: &Command) -> Option<Action> {

@@ -27,6 +27,8 @@ pub enum Action {
     Choose(Vec<Seat>, Tab),
     /// The view with this id, at the row that is about this.
     Reveal(&'static str, Subject),
+    /// The same, with only the subject's rank chosen if it has a place too.
+    Visit(&'static str, Subject),
 }
 
 pub type Keys = &'static [(&'static str, &'static str)];

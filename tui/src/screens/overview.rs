@@ -2,14 +2,14 @@
 
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::advice::{findings, health};
-use rankscope_analyzer::analysis::groups::Split;
+use rankscope_analyzer::analysis::ledger::{self, Ledger};
 use rankscope_analyzer::analysis::{efficiency, overview, whereabouts};
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::views::{self, Tab, Table};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Stylize;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
 use super::{Action, Keys, Screen, top};
@@ -35,7 +35,7 @@ pub struct Overview<'a> {
     scope: Scope<'a>,
     leads: Vec<Lead>,
     facts: Vec<(&'static str, String)>,
-    split: Split,
+    mean: Ledger,
     /// Or with no samples, the MPI routines.
     functions: List<'a>,
     functions_view: &'static str,
@@ -60,7 +60,7 @@ fn leads(scope: &Scope) -> Vec<Lead> {
         label: "Finding",
         text: finding.describe(),
         view: "findings",
-        action: Action::Reveal(finding.view, views::findings::subject(&finding)),
+        action: Action::Visit(finding.view, views::findings::subject(&finding)),
     });
     places.chain(findings).collect()
 }
@@ -90,7 +90,7 @@ impl<'a> Overview<'a> {
             .into_iter()
             .filter(|note| !note.problem.is_minor())
             .map(|note| ("Note", note.text));
-        let healthy = leads.is_empty().then(|| ("Findings", findings::NONE.into()));
+        let healthy = leads.is_empty().then(|| ("Findings", findings::verdict(&scope)));
         Overview {
             facts: healthy
                 .into_iter()
@@ -98,7 +98,7 @@ impl<'a> Overview<'a> {
                 .chain(overview::overview(&scope).facts)
                 .chain(notes)
                 .collect(),
-            split: Split::of(&scope.ranks).unwrap_or_default(),
+            mean: ledger::mean(&scope, &scope.ranks).unwrap_or_default(),
             functions,
             functions_view,
             lead: (!leads.is_empty()).then_some(0),
@@ -161,43 +161,14 @@ impl Screen for Overview<'_> {
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
-        let mut lines = Vec::new();
-        let mut owners = Vec::new();
+        let mut lines = style::labelled_bar(format!(" {:1$}", "Ledger", LABEL - 1), &self.mean, area.width);
+        let mut owners = vec![None; lines.len()];
         for (index, lead) in self.leads.iter().enumerate() {
             lines.extend(
                 labelled(lead.label, &lead.text, area.width)
                     .map(|line| if Some(index) == self.lead { line.reversed() } else { line }),
             );
             owners.resize(lines.len(), Some(index));
-        }
-        let whole = self.split.total();
-        if self.split.compute < whole {
-            let shares = [(style::COMPUTE, "compute"), (style::MPI, "MPI"), (style::IO, "I/O")]
-                .into_iter()
-                .zip([self.split.compute, self.split.mpi, self.split.io])
-                .filter(|(_, time)| *time > 0);
-            let legend: Line = shares
-                .flat_map(|((ink, name), time)| {
-                    [
-                        Span::styled(
-                            format!("  {}", text::percent(time as f64 / whole as f64)),
-                            ink.style().bold(),
-                        ),
-                        format!(" {name}").into(),
-                    ]
-                })
-                .collect();
-            let bar = style::bar(
-                self.split,
-                whole,
-                usize::from(area.width).saturating_sub(LABEL + legend.width() + 1).min(100),
-            );
-            lines.push(
-                std::iter::once(format!(" {:1$}", "Mean rank", LABEL - 1).bold())
-                    .chain(bar)
-                    .chain(legend)
-                    .collect(),
-            );
         }
         lines.extend(self.facts.iter().flat_map(|(label, fact)| labelled(label, fact, area.width)));
         let [above, below] = top(
@@ -210,7 +181,7 @@ impl Screen for Overview<'_> {
         );
         let skipped = owners
             .iter()
-            .rposition(|&owner| owner == self.lead)
+            .rposition(|&owner| owner.is_some() && owner == self.lead)
             .map_or(0, |last| (last + 2).saturating_sub(above.height.into()))
             .min(owners.len());
         frame.render_widget(

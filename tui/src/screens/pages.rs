@@ -3,10 +3,12 @@
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::advice::compare::Comparison;
 use rankscope_analyzer::base::{Result, text};
+use rankscope_analyzer::model::{Measure, Source};
 use rankscope_analyzer::views::{self, Tab, Table, VIEWS, View};
 use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use super::listing::Listing;
 use super::{Action, Keys, Screen, top};
 use crate::command::Command;
 use crate::style;
@@ -40,6 +42,24 @@ impl<'a> Page<'a> {
 pub struct Pages<'a> {
     pages: Vec<Page<'a>>,
     current: usize,
+    /// `None` where runs are compared.
+    scope: Option<Scope<'a>>,
+    /// The source of a row, which lies over the tables.
+    source: Option<Listing<'a>>,
+}
+
+impl<'a> Pages<'a> {
+    fn place(&self) -> Option<Source> {
+        self.pages[self.current].list.as_ref()?.subject()?.place
+    }
+
+    fn open_source(&mut self) -> Option<()> {
+        let scope = self.scope.as_ref()?;
+        let is_blocked = self.pages[self.current].id == "blocked";
+        let scope = if is_blocked { &scope.with_measure(Measure::BlockedTime) } else { scope };
+        self.source = Some(Listing::at(scope, self.place()?));
+        Some(())
+    }
 }
 
 /// A page for each view that names this screen.
@@ -50,7 +70,7 @@ pub fn of_tab<'a>(scope: &Scope<'a>, tab: Tab) -> Pages<'a> {
         }
         _ => None,
     };
-    Pages { pages: VIEWS.iter().filter_map(page).collect(), current: 0 }
+    Pages { pages: VIEWS.iter().filter_map(page).collect(), current: 0, scope: Some(scope.clone()), source: None }
 }
 
 pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
@@ -68,17 +88,30 @@ pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
             ]
         }
     };
-    Pages { current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0), pages }
+    Pages { current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0), pages, scope: None, source: None }
 }
 
 impl Screen for Pages<'_> {
     fn keys(&self) -> Keys {
-        &[("←→", "table"), ("↑↓", "move"), ("/", "search"), ("c", "choose ranks")]
+        match (&self.source, self.place()) {
+            (Some(_), _) => &[("Esc", "back"), ("*", "hottest line"), ("/", "search")],
+            (_, Some(_)) => &[("←→", "table"), ("↑↓", "move"), ("Enter", "source"), ("/", "search"), ("c", "choose ranks")],
+            _ => &[("←→", "table"), ("↑↓", "move"), ("/", "search"), ("c", "choose ranks")],
+        }
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
+        if let Some(source) = &mut self.source {
+            if !matches!(command, Command::Back | Command::Left) {
+                return source.apply(command);
+            }
+            self.source = None;
+            return None;
+        }
         let count = self.pages.len();
+        let opens = self.pages[self.current].list.as_ref().is_some_and(|list| list.cursor.opens(command));
         match *command {
+            _ if opens => _ = self.open_source(),
             Command::Right | Command::View => self.current = (self.current + 1) % count,
             Command::Left => self.current = (self.current + count - 1) % count,
             Command::Click(column, 2) => {
@@ -98,6 +131,9 @@ impl Screen for Pages<'_> {
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
+        if let Some(source) = &self.source {
+            return source.draw(frame, area);
+        }
         let page = &self.pages[self.current];
         let [choices, rest] = top(area, 2);
         frame.render_widget(style::choices(self.pages.iter().map(|page| page.title), self.current), choices);
@@ -110,6 +146,9 @@ impl Screen for Pages<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
+        if let Some(source) = &self.source {
+            return Some(("source", source.table()?));
+        }
         let page = &self.pages[self.current];
         Some((page.id, page.list.as_ref()?.table()?))
     }

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use rankscope_analyzer::Scope;
-use rankscope_analyzer::analysis::groups::{self, Split};
+use rankscope_analyzer::analysis::groups;
+use rankscope_analyzer::analysis::ledger::{self, Ledger};
 use rankscope_analyzer::model::Rank;
 use rankscope_analyzer::output::Grid;
 use rankscope_analyzer::views::cell::{Kind, Value};
@@ -26,18 +27,18 @@ const IDS: [&str; 3] = ["ranks", "hosts", "groups"];
 struct Grouping<'a> {
     list: List<'a>,
     /// Each group's ranks, and its mean rank's times.
-    members: Vec<(Vec<&'a Rank>, Split)>,
+    members: Vec<(Vec<&'a Rank>, Ledger)>,
 }
 
-fn split(ranks: &[&Rank]) -> Split {
-    Split::of(ranks).unwrap_or_default()
+fn mean(scope: &Scope, ranks: &[&Rank]) -> Ledger {
+    ledger::mean(scope, ranks).unwrap_or_default()
 }
 
 impl<'a> Grouping<'a> {
-    fn new(table: Table<'a>, groups: impl IntoIterator<Item = Vec<&'a Rank>>) -> Grouping<'a> {
+    fn new(scope: &Scope, table: Table<'a>, groups: impl IntoIterator<Item = Vec<&'a Rank>>) -> Grouping<'a> {
         let members = groups.into_iter().map(|ranks| {
-            let split = split(&ranks);
-            (ranks, split)
+            let mean = mean(scope, &ranks);
+            (ranks, mean)
         });
         Grouping { list: List::new(table), members: members.collect() }
     }
@@ -55,6 +56,7 @@ pub struct Ranks<'a> {
     groupings: [Grouping<'a>; 2],
     view: usize,
     longest: u64,
+    mean: Ledger,
 }
 
 /// Rising and falling. Ranks without a value come last either way.
@@ -85,13 +87,14 @@ impl<'a> Ranks<'a> {
             cursor: Cursor::default(),
             view,
             groupings: [
-                Grouping::new(views::ranks::hosts(hosts.clone()), hosts),
-                Grouping::new(
+                Grouping::new(&scope, views::ranks::hosts(hosts.clone()), hosts),
+                Grouping::new(&scope,
                     views::ranks::groups(&scope, alike.clone()),
                     alike.into_iter().map(|group| group.ranks),
                 ),
             ],
-            longest: scope.ranks.iter().map(|rank| split(&[rank]).total()).max().unwrap_or(0),
+            longest: scope.ranks.iter().map(|rank| mean(&scope, &[rank]).total()).max().unwrap_or(0),
+            mean: mean(&scope, &scope.ranks),
             sheet,
             scope,
         }
@@ -171,17 +174,13 @@ impl Screen for Ranks<'_> {
         if self.scope.ranks.is_empty() {
             return table::say(frame, area, "No process was measured; the overview says why.");
         }
-        let [heading, rest] = top(area, 2);
-        let mut choices = style::choices(VIEWS, self.view);
-        choices.extend(std::iter::once("      ".into()).chain(style::legend(&[
-            (style::COMPUTE, "compute"),
-            (style::MPI, "MPI"),
-            (style::IO, "I/O"),
-        ])));
-        frame.render_widget(choices, heading);
+        let mut lines = vec![style::choices(VIEWS, self.view)];
+        lines.extend(style::labelled_bar(" Mean rank ".into(), &self.mean, area.width));
+        let [heading, rest] = top(area, lines.len() as u16 + 1);
+        frame.render_widget(Paragraph::new(lines), heading);
         let bars = Constraint::Length((area.width / 5).max(area.width.saturating_sub(125)));
         let [figures, bars] = Layout::horizontal([Constraint::Fill(1), bars]).spacing(1).areas(rest);
-        let splits = match self.view.checked_sub(1).map(|at| &self.groupings[at]) {
+        let ledgers = match self.view.checked_sub(1).map(|at| &self.groupings[at]) {
             Some(grouping) => {
                 grouping.list.draw(frame, figures, true);
                 grouping.members[table::window(&grouping.list.cursor, grouping.members.len(), figures)]
@@ -200,12 +199,12 @@ impl Screen for Ranks<'_> {
                 });
                 self.order()[table::window(&self.cursor, self.order().len(), figures)]
                     .iter()
-                    .map(|&row| split(&[self.scope.ranks[row]]))
+                    .map(|&row| mean(&self.scope, &[self.scope.ranks[row]]))
                     .collect()
             }
         };
-        let lines = splits.into_iter().map(|split| {
-            Line::from(style::bar(split, self.longest, usize::from(bars.width).saturating_sub(1)))
+        let lines = ledgers.iter().map(|ledger| {
+            Line::from(style::bar(ledger, self.longest, usize::from(bars.width).saturating_sub(1)))
         });
         frame.render_widget(Paragraph::new(lines.collect_vec()), top(bars, 1)[1]);
     }

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 
+use itertools::Itertools;
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::analysis::phases::{self, Phases};
-use rankscope_analyzer::analysis::trace::activity::{self, Activities, Activity};
+use rankscope_analyzer::analysis::trace::activity::{self, Activities, Activity, Envelope};
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::model::timeline::Lane;
 use rankscope_analyzer::model::{Seat, WorldRank};
@@ -88,13 +89,13 @@ impl<'a> Timeline<'a> {
             Activity::Calling(site) => format!("is in {}", call(site)),
             Activity::Computing => {
                 let phase = self.phase_row(lane).and_then(|(phases, row)| {
-                    phases.at(row, self.moment).map(|at| (at, phases.phases[at].functions.first()))
+                    phases.at(row, self.moment).map(|at| (at, phases.phases[at].culprit))
                 });
-                phase.map_or("computes".into(), |(at, function)| {
+                phase.map_or("computes".into(), |(at, culprit)| {
                     format!(
                         "computes phase {}{}",
                         at + 1,
-                        function.map(|function| format!(", {}", code.name(function.0))).unwrap_or_default()
+                        culprit.map(|culprit| format!(", {}", code.name(culprit.place.function))).unwrap_or_default()
                     )
                 })
             }
@@ -111,6 +112,40 @@ impl<'a> Timeline<'a> {
             region.map(|span| format!(", in the region {}", span.region)).unwrap_or_default(),
             job_label(&self.scope)
         )
+    }
+
+    /// Those of the call at the chosen moment.
+    fn messages(&self, trace: &Activities, lane: &Lane) -> String {
+        const MOST: usize = 8;
+        let messages = trace.messages_at(lane, self.moment);
+        let describe = |message: &Envelope| {
+            let way = if message.is_sent { "to" } else { "from" };
+            format!("{} {way} rank {}, tag {}", text::bytes(message.bytes), message.other_rank, message.tag)
+        };
+        match messages.len() {
+            0 => String::new(),
+            count => format!(" {}: {}", text::count(count, "message"), messages.iter().take(MOST).map(describe).join("; ")),
+        }
+    }
+
+    /// A mark at each round moment, with its time after it.
+    fn axis(&self, cells: u64) -> String {
+        const LEAST_CELLS_APART: u64 = 14;
+        let least = (self.length / cells.max(1)).max(1) * LEAST_CELLS_APART;
+        let power = 10u64.pow(least.ilog10());
+        let step = [1, 2, 5, 10].into_iter().map(|factor| factor * power).find(|&step| step >= least).unwrap_or(least);
+        let decimals = 9usize.saturating_sub(step.ilog10() as usize);
+        let begin = self.begin - self.whole.0;
+        let mut axis = String::new();
+        for moment in (begin.next_multiple_of(step)..begin + self.length).step_by(step as usize) {
+            let column = (u128::from(moment - begin) * u128::from(cells) / u128::from(self.length)) as usize;
+            let label = format!("┬{:.decimals$} s", moment as f64 / 1e9);
+            if column >= text::width(&axis) && column + text::width(&label) <= cells as usize {
+                axis += &"─".repeat(column - text::width(&axis));
+                axis += &label;
+            }
+        }
+        format!("{:1$}{axis}{2}", "", usize::from(MARGIN), "─".repeat(cells as usize - text::width(&axis)))
     }
 
     /// With as many decimals as the zoom needs.
@@ -167,7 +202,7 @@ impl Screen for Timeline<'_> {
         };
         let [heading, caption, axis, rest] = Layout::vertical([
             Constraint::Length(1),
-            Constraint::Length(2),
+            Constraint::Length(3),
             Constraint::Length(1),
             Constraint::Fill(1),
         ])
@@ -181,20 +216,11 @@ impl Screen for Timeline<'_> {
             vec!["the numbers are those of the Phases screen".into()]
         }));
         frame.render_widget(choices, heading);
-        frame.render_widget(Line::from(text::clip(&self.caption(trace, chosen), area.width.into())), caption);
+        let said = [self.caption(trace, chosen), self.messages(trace, chosen)];
+        frame.render_widget(Paragraph::new(said.map(|line| Line::from(text::clip(&line, area.width.into()))).to_vec()), caption);
         let cells = u64::from(area.width.saturating_sub(MARGIN + 1)).max(1);
         self.cells.set(cells);
-        let from = self.seconds(self.begin);
-        let to = self.seconds(self.begin + self.length);
-        frame.render_widget(
-            Line::from(format!(
-                "{:1$}{from}{to:>2$}",
-                "",
-                usize::from(MARGIN),
-                (cells as usize).saturating_sub(from.len())
-            )),
-            axis,
-        );
+        frame.render_widget(Line::from(self.axis(cells)), axis);
         let column = MARGIN
             + (u128::from(self.moment - self.begin) * u128::from(cells) / u128::from(self.length)) as u16;
         frame.render_widget(

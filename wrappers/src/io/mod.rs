@@ -6,21 +6,34 @@ mod stdio;
 
 use std::ffi::c_int;
 
+use rankscope_collector::probes::blocking::{self, Call, Reason};
 use rankscope_collector::probes::files::{self, File, Operation};
 use rankscope_collector::state::process;
+use rankscope_collector::sys::clock::Ticks;
 use rankscope_collector::sys::{descriptors, errno};
 
 pub use stdio::follow_streams;
 
-/// Runs a call on a descriptor. `operation` says what its result means; a failed call is not counted.
+/// Times a call of the function at `address` on a file. Inside MPI, that is part of MPI's call.
+#[inline(always)]
+fn timed<T>(address: usize, call: impl FnOnce() -> T) -> (T, Ticks) {
+    if crate::mpi::is_mpis_own() {
+        return (call(), Ticks::ZERO);
+    }
+    blocking::timed(Call { address, reason: Reason::File }, call)
+}
+
+/// Runs a call of the function at `address` on a descriptor. `operation` says what its result means; a failed call
+/// is not counted.
 #[inline(always)]
 fn on<T: Copy>(
     descriptor: c_int,
+    address: usize,
     call: impl FnOnce() -> T,
     operation: impl FnOnce(T) -> Option<Operation>,
 ) -> T {
-    let Some(file) = programs_file(descriptor) else { return call() };
-    let (result, time) = files::timed(call);
+    let Some(file) = programs_file(descriptor) else { return crate::system::waiting(address, Reason::Pipe, call) };
+    let (result, time) = timed(address, call);
     if let Some(operation) = operation(result) {
         file.tally(operation, time);
     }
@@ -59,8 +72,8 @@ fn written(result: isize) -> Option<Operation> {
 
 /// Runs a call that opens something, of which `descriptor` gives the number.
 #[inline(always)]
-fn opening<T: Copy>(call: impl FnOnce() -> T, descriptor: impl FnOnce(T) -> c_int) -> T {
-    let (result, time) = files::timed(call);
+fn opening<T: Copy>(address: usize, call: impl FnOnce() -> T, descriptor: impl FnOnce(T) -> c_int) -> T {
+    let (result, time) = timed(address, call);
     if let number @ 0.. = descriptor(result) {
         files::forget(number as u32..=number as u32);
         if let Some(file) = programs_file(number) {
@@ -72,12 +85,12 @@ fn opening<T: Copy>(call: impl FnOnce() -> T, descriptor: impl FnOnce(T) -> c_in
 
 /// Runs a call after which a descriptor is closed, or is another file.
 #[inline(always)]
-pub fn closing<T>(descriptor: c_int, call: impl FnOnce() -> T) -> T {
+pub fn closing<T>(descriptor: c_int, address: usize, call: impl FnOnce() -> T) -> T {
     // Forgotten before, as another thread may get the number at once; and after, as one may have used it meanwhile.
     let file = File::known_at(descriptor);
     let forget = || files::forget(descriptor as u32..=descriptor as u32);
     forget();
-    let (result, time) = files::timed(call);
+    let (result, time) = if file.is_some() { timed(address, call) } else { (call(), Ticks::ZERO) };
     forget();
     if let Some(file) = file {
         file.tally(Operation::Close, time);

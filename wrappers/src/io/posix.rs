@@ -2,10 +2,12 @@
 
 use std::ffi::c_int;
 
+use rankscope_collector::probes::blocking::Reason;
 use rankscope_collector::probes::files::{self, Operation};
 use rankscope_collector::sys::clock::Ticks;
 
 use super::{closing, on, opening, programs_file, with_room, written};
+use crate::system::waiting;
 
 /// Defines each function as `$how`, which is given its arguments and a closure that forwards them.
 macro_rules! wrap {
@@ -15,7 +17,7 @@ macro_rules! wrap {
             next! { REAL = { c_name!($name) } as fn(usize, usize, usize, usize, usize, usize) -> isize; }
             let Some(real) = REAL.find() else { return crate::system::not_implemented() as isize };
             // SAFETY: the program's own call. Each takes at most six words, and ignores those beyond its own.
-            $how([a, b, c, d, e], || unsafe { real(a, b, c, d, e, f) })
+            $how(Call { words: [a, b, c, d, e], address: real as usize }, || unsafe { real(a, b, c, d, e, f) })
         }
     )*)*};
 }
@@ -31,7 +33,8 @@ wrap! {
     syncs: fsync fdatasync;
     copies: copy_file_range splice;
     sends: sendfile sendfile64;
-    makes: dup socket accept accept4 eventfd timerfd_create signalfd;
+    accepts: accept accept4;
+    makes: dup socket eventfd timerfd_create signalfd;
     makes_two: pipe pipe2;
     makes_pair: socketpair;
     maps: mmap mmap64;
@@ -39,67 +42,72 @@ wrap! {
     closes_directory: closedir;
 }
 
-type Words = [usize; 5];
+/// The first arguments of a call, and where its real function is.
+#[derive(Clone, Copy)]
+struct Call {
+    words: [usize; 5],
+    address: usize,
+}
 
 /// An `int` fills only the low half of the register.
 fn is_negative(result: isize) -> bool {
     (result as c_int) < 0
 }
 
-fn opens(words: Words, call: impl Fn() -> isize) -> isize {
-    opens_from_template(words, || with_room(&call, is_negative))
+fn opens(real: Call, call: impl Fn() -> isize) -> isize {
+    opens_from_template(real, || with_room(&call, is_negative))
 }
 
 /// These change their argument, so they cannot be tried again.
-fn opens_from_template(_: Words, call: impl FnOnce() -> isize) -> isize {
-    opening(call, |result| result as c_int)
+fn opens_from_template(real: Call, call: impl FnOnce() -> isize) -> isize {
+    opening(real.address, call, |result| result as c_int)
 }
 
-fn opens_stream(words: Words, call: impl Fn() -> isize) -> isize {
-    reopens_stream(words, || with_room(&call, |stream| stream == 0))
+fn opens_stream(real: Call, call: impl Fn() -> isize) -> isize {
+    reopens_stream(real, || with_room(&call, |stream| stream == 0))
 }
 
-fn reopens_stream(_: Words, call: impl FnOnce() -> isize) -> isize {
+fn reopens_stream(real: Call, call: impl FnOnce() -> isize) -> isize {
     // SAFETY: the call returns null or an open stream.
-    opening(call, |stream| if stream == 0 { -1 } else { unsafe { libc::fileno(stream as _) } })
+    opening(real.address, call, |stream| if stream == 0 { -1 } else { unsafe { libc::fileno(stream as _) } })
 }
 
 #[inline(always)]
-fn reads([descriptor, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    on(descriptor as c_int, call, super::read)
+fn reads(Call { words: [descriptor, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    on(descriptor as c_int, address, call, super::read)
 }
 
 #[inline(always)]
-fn writes([descriptor, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    on(descriptor as c_int, call, written)
+fn writes(Call { words: [descriptor, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    on(descriptor as c_int, address, call, written)
 }
 
-fn seeks([descriptor, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    on(descriptor as c_int, call, |result| (result >= 0).then_some(Operation::Seek))
+fn seeks(Call { words: [descriptor, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    on(descriptor as c_int, address, call, |result| (result >= 0).then_some(Operation::Seek))
 }
 
-fn syncs([descriptor, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    on(descriptor as c_int, call, |result| (result as c_int == 0).then_some(Operation::Sync))
+fn syncs(Call { words: [descriptor, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    on(descriptor as c_int, address, call, |result| (result as c_int == 0).then_some(Operation::Sync))
 }
 
 /// The time goes to the file that is written.
-fn copy(from: usize, to: usize, call: impl FnOnce() -> isize) -> isize {
-    let result = on(to as c_int, call, written);
+fn copy(from: usize, to: usize, address: usize, call: impl FnOnce() -> isize) -> isize {
+    let result = on(to as c_int, address, call, written);
     if let Some((operation, source)) = super::read(result).zip(programs_file(from as c_int)) {
         source.tally(operation, Ticks::ZERO);
     }
     result
 }
 
-fn copies([from, _, to, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    copy(from, to, call)
+fn copies(Call { words: [from, _, to, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    copy(from, to, address, call)
 }
 
-fn sends([to, from, ..]: Words, call: impl FnOnce() -> isize) -> isize {
-    copy(from, to, call)
+fn sends(Call { words: [to, from, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
+    copy(from, to, address, call)
 }
 
-fn maps([_, _, protection, flags, descriptor]: Words, call: impl FnOnce() -> isize) -> isize {
+fn maps(Call { words: [_, _, protection, flags, descriptor], .. }: Call, call: impl FnOnce() -> isize) -> isize {
     let result = call();
     let has = |word: usize, bit: c_int| word as c_int & bit != 0;
     if !has(flags, libc::MAP_ANONYMOUS)
@@ -119,13 +127,17 @@ fn forget(descriptor: c_int) {
     }
 }
 
-fn makes(_: Words, call: impl Fn() -> isize) -> isize {
+fn makes(_: Call, call: impl Fn() -> isize) -> isize {
     let result = with_room(call, is_negative);
     forget(result as c_int);
     result
 }
 
-fn makes_two([descriptors, ..]: Words, call: impl Fn() -> isize) -> isize {
+fn accepts(real: Call, call: impl Fn() -> isize) -> isize {
+    makes(real, || waiting(real.address, Reason::Socket, &call))
+}
+
+fn makes_two(Call { words: [descriptors, ..], .. }: Call, call: impl Fn() -> isize) -> isize {
     let result = with_room(call, is_negative);
     if !is_negative(result) {
         // SAFETY: the call has succeeded, so it has stored two descriptors.
@@ -136,16 +148,16 @@ fn makes_two([descriptors, ..]: Words, call: impl Fn() -> isize) -> isize {
     result
 }
 
-fn makes_pair([.., descriptors, _]: Words, call: impl Fn() -> isize) -> isize {
-    makes_two([descriptors; _], call)
+fn makes_pair(Call { words: [.., descriptors, _], address }: Call, call: impl Fn() -> isize) -> isize {
+    makes_two(Call { words: [descriptors; _], address }, call)
 }
 
-fn closes_stream([stream, ..]: Words, call: impl FnOnce() -> isize) -> isize {
+fn closes_stream(Call { words: [stream, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
     // SAFETY: the program is about to close this stream.
-    closing(unsafe { libc::fileno(stream as _) }, call)
+    closing(unsafe { libc::fileno(stream as _) }, address, || waiting(address, Reason::Child, call))
 }
 
-fn closes_directory([directory, ..]: Words, call: impl FnOnce() -> isize) -> isize {
+fn closes_directory(Call { words: [directory, ..], address }: Call, call: impl FnOnce() -> isize) -> isize {
     // SAFETY: the program is about to close this directory, which may be null.
-    closing(if directory == 0 { -1 } else { unsafe { libc::dirfd(directory as _) } }, call)
+    closing(if directory == 0 { -1 } else { unsafe { libc::dirfd(directory as _) } }, address, call)
 }

@@ -25,18 +25,19 @@ unsafe extern "C-unwind" fn method<const WHICH: usize>(
     second: usize,
     third: usize,
 ) -> isize {
+    let original = ORIGINALS[WHICH].load(Relaxed);
     // SAFETY: the C library calls this with an open stream, as it would have called the original.
     let (descriptor, call) = unsafe {
         (libc::fileno(stream), || {
-            std::mem::transmute::<usize, Method>(ORIGINALS[WHICH].load(Relaxed))(stream, second, third)
+            std::mem::transmute::<usize, Method>(original)(stream, second, third)
         })
     };
     match WHICH {
-        0 => on(descriptor, call, read),
+        0 => on(descriptor, original, call, read),
         // It returns what it wrote before any error.
-        1 => on(descriptor, call, |result| written(result).filter(|_| result > 0)),
-        2 => on(descriptor, call, |result| (result >= 0).then_some(Operation::Seek)),
-        _ => closing(descriptor as c_int, call),
+        1 => on(descriptor, original, call, |result| written(result).filter(|_| result > 0)),
+        2 => on(descriptor, original, call, |result| (result >= 0).then_some(Operation::Seek)),
+        _ => closing(descriptor as c_int, original, call),
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! - `libraries`, `sites`: definitions that are not in the global scope.
 //! - `weak`: keeps our names from answering for an MPI or an OpenMP runtime that is not there.
-//! - `bypasses`: leads `dlsym` and `RTLD_DEEPBIND` to our stubs.
+//! - `bypasses`: leads `dlsym` and `RTLD_DEEPBIND` to our stubs. `versions`: leads calls of glibc's oldest forms past them.
 //! - `memory`, `unwinder`: what compiled Rust calls without being asked, bound in ways of our own.
 
 pub mod bypasses;
@@ -10,6 +10,7 @@ pub mod libraries;
 pub mod memory;
 pub mod sites;
 mod unwinder;
+pub mod versions;
 pub mod weak;
 
 use rankscope_collector::stacks::image::Image;

@@ -48,6 +48,7 @@ extern "C" fn binary_is_starting(_: u32, frame: Frame) {
     if let Some(caller) = above.min_by_key(|object| object.dynamic as usize).filter(|caller| !caller.is_own())
     {
         contain(|| clear_references(caller));
+        contain(|| super::versions::restore_first_forms(caller));
         contain(|| super::bypasses::rebind(caller));
     }
     if let Some(next) = GMON_START.find() {

@@ -3,6 +3,7 @@
 
 use std::ffi::{c_int, c_long};
 
+use rankscope_collector::probes::blocking::Reason;
 use rankscope_collector::runtime::sandbox::{self, Filter};
 use rankscope_collector::runtime::{interrupts, process, writer};
 use rankscope_collector::state::process::End;
@@ -40,7 +41,28 @@ hooked!(
     before_losing_rights()
 );
 hooked!(prctl, before_prctl(option: c_int, mode: usize, filter: usize));
-hooked!(syscall, before_system_call(number: c_long, first: usize, second: usize, third: usize));
+
+#[unsafe(naked)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall() {
+    jump_after!(choose_system_call);
+}
+
+/// Rust's locks and C++'s futures sleep by this function.
+extern "C" fn choose_system_call(number: c_long, first: usize, second: usize, third: usize) -> usize {
+    before_system_call(number, first, second, third);
+    let operation = second as c_int & libc::FUTEX_CMD_MASK;
+    if number == libc::SYS_futex && matches!(operation, libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET) {
+        return wait_on_futex as *const () as usize;
+    }
+    SYSCALL.get() as usize
+}
+
+unsafe extern "C-unwind" fn wait_on_futex(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+    let real = SYSCALL.get();
+    // SAFETY: the program's own call.
+    super::waiting(real as usize, Reason::Condition, || unsafe { real(number, a, b, c, d, e, f) })
+}
 
 fn before_prctl(option: c_int, mode: usize, filter: usize) {
     match (option, mode as u32) {
@@ -73,6 +95,7 @@ fn before_system_call(number: c_long, first: usize, second: usize, third: usize)
 }
 
 next! {
+    SYSCALL = c"syscall" as fn(c_long, usize, usize, usize, usize, usize, usize) -> c_long;
     UNSHARE = c"unshare" as fn(c_int) -> c_int;
     SETNS = c"setns" as fn(c_int, c_int) -> c_int;
 }

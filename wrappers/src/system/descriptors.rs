@@ -23,7 +23,7 @@ unsafe extern "C-unwind" fn close(number: c_int) -> c_int {
         return super::fail(libc::EBADF);
     }
     // SAFETY: the program's own call.
-    closing(number, || unsafe { CLOSE.get()(number) })
+    closing(number, CLOSE.get() as usize, || unsafe { CLOSE.get()(number) })
 }
 
 /// A child of `vfork` has descriptors of its own, but shares our record of them.
@@ -37,14 +37,14 @@ fn surrender(number: c_int) {
 unsafe extern "C" fn dup2(from: c_int, to: c_int) -> c_int {
     surrender(to);
     // SAFETY: the program's own call.
-    closing(to, || unsafe { DUP2.get()(from, to) })
+    closing(to, DUP2.get() as usize, || unsafe { DUP2.get()(from, to) })
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dup3(from: c_int, to: c_int, flags: c_int) -> c_int {
     surrender(to);
     // SAFETY: the program's own call.
-    closing(to, || unsafe { DUP3.get()(from, to, flags) })
+    closing(to, DUP3.get() as usize, || unsafe { DUP3.get()(from, to, flags) })
 }
 
 fn ours_from(first: c_uint) -> impl Iterator<Item = c_uint> {

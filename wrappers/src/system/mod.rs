@@ -1,9 +1,10 @@
 //! The C library's functions that the collector must know about.
 //!
 //! - `processes`, `exec`, `waits`, `threads`, `notifications`: how processes and threads start and end.
-//! - `launchers`: MPI's launchers.
+//! - `launchers`: MPI's launchers. `blocking`: sleeps, locks and other waits.
 //! - `signals`, `descriptors`: what the program and the collector both use. `confinement`: giving up rights.
 
+mod blocking;
 mod confinement;
 mod descriptors;
 mod exec;
@@ -20,6 +21,7 @@ use rankscope_collector::state::mode;
 use rankscope_collector::sys::{elf, errno};
 
 use crate::linking;
+pub use blocking::waiting;
 pub use processes::release;
 
 /// Other libraries' constructors may run first, so those wrappers that need the collector call this too.
@@ -35,6 +37,7 @@ extern "C" fn on_load() {
         // A program that is built for `gprof` does not tell us that it is starting.
         if let Some(program) = elf::objects().next() {
             linking::weak::clear_references(program);
+            linking::versions::restore_first_forms(program);
         }
         linking::bypasses::note_start();
         exec::look_up();

@@ -1,32 +1,74 @@
-//! Work that is shared out unevenly: between ranks, because only one does it, or because a host is slow.
+//! Work that is shared out unevenly: over the run or in each step, because only one rank has it, or because a rank or
+//! a host is slow.
 
 use itertools::Itertools;
 
+use super::case::Entry;
+use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
-use crate::analysis::blame::Blame;
+use crate::analysis::culprit::{Culprit, Weights};
 use crate::base::text;
-use crate::model::{Measure, Rank, Source};
+use crate::model::{Rank, Source, timeline};
 
 /// A host is slow if its least busy rank computes this many times as long as most ranks elsewhere.
 const SLOW: f64 = 1.1;
+/// One function is the work if it has this share of it.
+const DOMINANT: f64 = 0.8;
+/// A function with this share of the work has enough samples to show whether it is slower.
+const LARGE: f64 = 0.2;
+/// Such a function is not slower if it has less than this much of its share of the excess.
+const UNTOUCHED: f64 = 0.15;
+/// Samples show where an excess lies if they hold this share of it.
+const SAMPLED: f64 = 0.3;
 
-fn useful(rank: &Rank) -> u64 {
-    rank.mpi().map_or(0, |mpi| mpi.useful())
+/// What the late ranks ran, and by how much that is more than the mean.
+struct Evidence {
+    late: Weights,
+    excess: Weights,
 }
 
-/// The function in which a rank is furthest above the mean, and by how much.
-fn excess(case: &Case, rank: &Rank) -> Option<(u64, Source)> {
-    if case.scope.profile.sampled != Measure::CpuTime {
-        return None;
+enum Verdict {
+    In(Culprit),
+    InEveryFunction,
+    Unknown,
+}
+
+fn of_totals(case: &Case, rank: &Rank) -> Evidence {
+    let late = case.activity(rank);
+    let mut excess = late.clone();
+    for entry in &case.entries {
+        excess.add_all(&case.activity(entry.rank), -1.0 / case.entries.len() as f64);
     }
-    let mut blame = Blame::new(case.scope.code());
-    let all = blame.functions(&case.scope.ranks);
-    let ranks = case.efficiency.as_ref()?.useful.ranks;
-    let above = blame
-        .functions(&[rank])
-        .into_iter()
-        .map(|(function, (own, source))| (own.saturating_sub(all[&function].0 / ranks), source));
-    above.max_by_key(|&(excess, source)| (excess, source.function))
+    Evidence { late, excess }
+}
+
+fn of_steps(case: &Case) -> Evidence {
+    let mut late = case.steps.sum(|meeting| &meeting.late);
+    let mut excess = case.steps.sum(|meeting| &meeting.excess);
+    for weights in [&mut late, &mut excess] {
+        weights.retain(|stack| !case.explained.contains(&stack));
+    }
+    Evidence { late, excess }
+}
+
+fn judge(case: &mut Case, evidence: &Evidence, gain: u64) -> Verdict {
+    let whole = case.judge.totals(&evidence.late);
+    let lost = case.judge.totals(&evidence.excess).all;
+    let culprit = case.judge.culprit(&evidence.excess, &whole).filter(|_| lost >= SAMPLED * gain as f64);
+    let Some(culprit) = culprit else { return Verdict::Unknown };
+
+    // Were every function slower alike, each would have the same share of the excess as of the rest.
+    let late = case.judge.by_owner(&evidence.late, &whole);
+    let excess = case.judge.by_owner(&evidence.excess, &whole);
+    let shares = late.iter().map(|(function, time)| {
+        let over = excess.get(function).copied().unwrap_or(0.0);
+        ((time - over) / (whole.all - lost), over / lost)
+    });
+    let large = shares.filter(|&(usual, _)| usual >= LARGE).collect_vec();
+    let stands_out = culprit.usual_share < DOMINANT && culprit.recall > (1.0 + culprit.usual_share) / 2.0;
+    let is_proportional = whole.all > lost
+        && large.iter().all(|&(usual, of_excess)| usual < DOMINANT && of_excess >= UNTOUCHED * usual);
+    if is_proportional && !stands_out { Verdict::InEveryFunction } else { Verdict::In(culprit) }
 }
 
 /// The rank's time in bursts, between calls where the other ranks have next to none.
@@ -45,7 +87,7 @@ fn alone(case: &Case, rank: &Rank) -> u64 {
     let by_site = bursts.into_grouping_map().sum();
     // Only a collective is the same call on every rank, so only there does its absence elsewhere say anything.
     let is_collective = |site| {
-        !matches!(crate::model::timeline::Kind::of(code, site), crate::model::timeline::Kind::Transfer(_))
+        !matches!(timeline::Kind::of(code, site), timeline::Kind::Transfer(_))
     };
     let by_line = by_site
         .iter()
@@ -63,27 +105,23 @@ fn alone(case: &Case, rank: &Rank) -> u64 {
         .sum()
 }
 
-fn slow_host<'a>(case: &Case<'a, '_>, busiest: &'a Rank) -> Option<Finding<'a>> {
-    let (here, elsewhere): (Vec<&Rank>, Vec<&Rank>) = case
-        .scope
-        .ranks
-        .iter()
-        .filter(|rank| rank.mpi().is_some())
-        .partition(|rank| rank.host == busiest.host);
-    if here.len() <= 1 || elsewhere.iter().map(|rank| &rank.host).unique().count() <= 1 {
+fn slow_host<'a>(case: &Case<'a>, busiest: &Entry<'a>) -> Option<Finding<'a>> {
+    let (here, elsewhere): (Vec<&Entry>, Vec<&Entry>) =
+        case.entries.iter().partition(|entry| entry.rank.host == busiest.rank.host);
+    if here.len() <= 1 || elsewhere.iter().map(|entry| &entry.rank.host).unique().count() <= 1 {
         return None;
     }
-    let others = elsewhere.iter().map(|rank| useful(rank)).sorted().collect_vec();
+    let others = elsewhere.iter().map(|entry| entry.busy).sorted().collect_vec();
     let usual = others[others.len() * 3 / 4];
-    (here.iter().map(|rank| useful(rank)).min()? as f64 > SLOW * usual as f64).then(|| Finding {
+    (here.iter().map(|entry| entry.busy).min()? as f64 > SLOW * usual as f64).then(|| Finding {
         kind: Kind::SlowHost,
-        gain: useful(busiest) - usual,
-        rank: Some(busiest),
+        gain: busiest.busy - usual,
+        rank: Some(busiest.rank),
         place: None,
         what: format!(
             "Every rank on {} computes for longer: up to {}, against {} elsewhere",
-            busiest.host.as_deref().unwrap_or_default(),
-            text::time(useful(busiest)),
+            busiest.rank.host.as_deref().unwrap_or_default(),
+            text::time(busiest.busy),
             text::time(usual)
         ),
         advice: "Run again without that host; if the same ranks stay slow, they have more work",
@@ -91,54 +129,78 @@ fn slow_host<'a>(case: &Case<'a, '_>, busiest: &'a Rank) -> Option<Finding<'a>> 
     })
 }
 
-pub fn uneven_work<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let useful = case.efficiency.as_ref()?.useful;
-    let rank = useful.highest?;
-    let gain = useful.max.saturating_sub(useful.mean() as u64);
-    if !case.matters(gain) {
-        return None;
-    }
-    // Useful time is the main thread's. It says nothing where other threads make the MPI calls.
-    let in_calls: u64 = rank.calls.iter().map(|tally| tally.time).sum();
-    let times = rank.mpi()?;
-    if in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0))
-        >= useful.max / 2
-    {
-        return None;
-    }
-    if let Some(finding) = slow_host(case, rank) {
+/// The same rank is the late one in most steps.
+fn staying<'a>(case: &mut Case<'a>, gain: u64) -> Option<Finding<'a>> {
+    if let Some(finding) = slow_host(case, case.busiest()) {
         return Some(finding);
     }
-    let place = excess(case, rank).filter(|excess| excess.0 > gain / 5).map(|excess| excess.1);
-    let label = case.scope.label(rank);
+    let Entry { rank, busy, .. } = *case.busiest();
+    let who = case.who(rank);
+    let totals = format!("{who} computes for {}, and the mean rank for {}", text::time(busy), text::time(case.mean(|entry| entry.busy)));
+    let found = |kind, place: Option<Source>, what, advice| {
+        let view = if place.is_some() { "functions" } else { "ranks" };
+        Finding { kind, gain, rank: Some(rank), place, what, advice, view }
+    };
+    let culprit = match judge(case, &of_totals(case, rank), case.uneven()) {
+        Verdict::In(culprit) => Some(culprit),
+        Verdict::Unknown => None,
+        Verdict::InEveryFunction => {
+            let advice = "Swap the ranks' cores: if the same rank stays slow, give it less data, and if not, its core is slow";
+            let slow = found(Kind::SlowRank, None, format!("{totals}; it takes longer in every function"), advice);
+            return (gain as f64 > UNEXPLAINED * case.runtime as f64).then_some(slow);
+        }
+    };
+    let place = culprit.map(|culprit| culprit.place);
     let alone = alone(case, rank);
-    Some(match alone - alone / useful.ranks > gain * 2 / 3 {
-        true => Finding {
-            kind: Kind::SerialSection,
-            what: format!(
-                "Rank {label} alone computes for {}{}, while the others wait",
-                text::time(alone),
-                case.at(place)
-            ),
-            advice: "Share that work out, or overlap it with the others'",
-            view: "functions",
-            gain,
-            rank: Some(rank),
-            place,
-        },
-        false => Finding {
-            kind: Kind::Imbalance,
-            what: format!(
-                "Rank {label} computes for {}, and the mean rank for {}{}",
-                text::time(useful.max),
-                text::mean_time(useful.mean()),
-                place.map(|_| format!("; its excess is{}", case.at(place))).unwrap_or_default()
-            ),
-            advice: "Give the ranks equal work",
-            view: if place.is_some() { "functions" } else { "ranks" },
-            gain,
-            rank: Some(rank),
-            place,
-        },
+    Some(if alone - alone / case.entries.len() as u64 > gain * 2 / 3 {
+        let what = format!("{who} alone computes for {}{}, while the others wait", text::time(alone), case.within(culprit));
+        found(Kind::SerialSection, place, what, "Share that work out, or overlap it with the others'")
+    } else if culprit.is_some() {
+        found(Kind::Imbalance, place, format!("{totals}; its excess is{}", case.within(culprit)), "Give the ranks equal shares of that work")
+    } else {
+        let what = format!("{who} is outside MPI for {} longer than the mean rank, and no sample shows where", text::time(gain));
+        found(Kind::Unexplained, None, what, "Run again with the default sampling, or with --rate 1000 if the run is short")
     })
+}
+
+/// Each step has its own late rank.
+fn moving<'a>(case: &mut Case<'a>, gain: u64) -> Option<Finding<'a>> {
+    let latest = case.steps.lateness.iter().max_by_key(|&(&rank, &time)| (time as i64, std::cmp::Reverse(rank)));
+    let rank = latest.map(|(&rank, _)| &case.job.ranks[rank as usize]);
+    let uneven = format!("The late rank changes from step to step, and is {} behind the mean in all", text::time(gain));
+    match judge(case, &of_steps(case), gain) {
+        Verdict::In(culprit) => Some(Finding {
+            kind: Kind::Imbalance,
+            gain,
+            rank,
+            place: Some(culprit.place),
+            what: format!("{uneven}; its excess is{}", case.within(Some(culprit))),
+            advice: "Give the ranks equal shares of that work in each step, or balance it again as it moves",
+            view: "functions",
+        }),
+        _ => (gain as f64 > UNEXPLAINED * case.runtime as f64).then(|| Finding {
+            kind: Kind::Unexplained,
+            gain,
+            rank: None,
+            place: None,
+            what: format!("{uneven}, with no one function to blame, as on a noisy machine"),
+            advice: "Run again on cores that are yours alone, with --trace and --rate 1000",
+            view: "waits",
+        }),
+    }
+}
+
+pub fn uneven_work<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let uneven = case.uneven();
+    let in_steps = case.moving.min(case.waiting.saturating_sub(uneven));
+    let gain = uneven + in_steps;
+    // The ledger is the main thread's. It says nothing where other threads make the MPI calls.
+    let busiest = case.busiest();
+    let times = busiest.rank.mpi()?;
+    let in_calls: u64 = busiest.rank.calls.iter().map(|tally| tally.time).sum();
+    let of_other_threads = in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0));
+    if !case.matters(gain) || of_other_threads >= busiest.busy / 2 {
+        return None;
+    }
+    if uneven >= in_steps { staying(case, gain) } else { moving(case, gain) }
 }

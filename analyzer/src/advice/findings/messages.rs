@@ -1,175 +1,191 @@
-//! Time lost in MPI.
+//! Time in MPI that no imbalance explains.
 
 use itertools::Itertools;
 
+use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
 use crate::advice::mapping;
-use crate::analysis::trace::waits::{self, WaitKind};
-use crate::analysis::traffic;
+use crate::analysis::ledger::Part;
+use crate::analysis::waiting::calls::{Role, SLOWEST_BYTE, Split};
+use crate::analysis::{traffic, waiting};
 use crate::base::text;
-use crate::model::{CallTally, Rank, Source};
+use crate::model::{Rank, Source};
 
-/// The largest size bin of tiny messages, which ends at 256 bytes.
-const TINY: u8 = 7;
+/// Calls of at most this many bytes take their time whatever their size.
+const TINY: u64 = 256;
 const MANY: u64 = 10_000;
-/// No working network takes longer over a call, or over a byte, so time beyond this is waiting.
-const SLOWEST_CALL: u64 = 50_000;
-const SLOWEST_BYTE: u64 = 8;
+/// A chain runs through messages, so at least this share of its waiting is in their calls.
+const THROUGH_MESSAGES: f64 = 0.25;
 /// Searching for a placement takes too long for a summary beyond this.
 const MOST_RANKS_PLACED: usize = 4096;
 
-const SENDS: [&str; 5] = ["MPI_Send", "MPI_Isend", "MPI_Ssend", "MPI_Bsend", "MPI_Issend"];
-const RECEIVES: [&str; 5] = ["MPI_Recv", "MPI_Wait", "MPI_Sendrecv", "MPI_Probe", "MPI_Irecv"];
-const POLLS: [&str; 3] = ["MPI_Test", "MPI_Iprobe", "MPI_Improbe"];
-
-/// One rank's calls of some routines.
-#[derive(Default)]
-struct Sum<'a> {
-    calls: u64,
-    time: u64,
-    longest: Option<&'a CallTally>,
+/// Some of the calls of the mean rank.
+struct Calls<'a> {
+    count: u64,
+    bytes: u64,
+    transfer: u64,
+    waited: u64,
+    /// The rank with most time in one tally of them, and that tally.
+    longest: Option<(&'a Rank, Split<'a>)>,
 }
 
-impl<'a> Case<'a, '_> {
-    /// `starts` are how the routines' names start.
-    fn sum(&self, rank: &'a Rank, starts: &[&str], keep: impl Fn(&CallTally) -> bool) -> Sum<'a> {
-        let chosen = rank.calls.iter().filter(|tally| {
-            keep(tally) && starts.iter().any(|start| self.scope.code().text(tally.routine).starts_with(start))
-        });
-        chosen.fold(Sum::default(), |sum, tally| Sum {
-            calls: sum.calls + tally.calls,
-            time: sum.time + tally.time,
-            longest: sum.longest.into_iter().chain([tally]).max_by_key(|tally| tally.time),
-        })
+impl<'a> Calls<'a> {
+    fn of(case: &Case<'a>, is_chosen: impl Fn(&Split) -> bool) -> Calls<'a> {
+        let mut sum = Calls { count: 0, bytes: 0, transfer: 0, waited: 0, longest: None };
+        let cost = |split: &Split| if split.role == Role::Poll { split.waited } else { split.transfer() };
+        for (rank, split) in case.splits.iter().copied().filter(|(_, split)| is_chosen(split)) {
+            sum.count += split.tally.calls;
+            sum.bytes += split.tally.sent;
+            sum.transfer += split.transfer();
+            sum.waited += split.waited;
+            if sum.longest.is_none_or(|(_, longest)| cost(&split) > cost(&longest)) {
+                sum.longest = Some((rank, split));
+            }
+        }
+        let ranks = case.entries.len() as u64;
+        let Calls { count, bytes, transfer, waited, longest } = sum;
+        Calls { count: count / ranks, bytes: bytes / ranks, transfer: transfer / ranks, waited: waited / ranks, longest }
     }
 
-    fn place(&self, sum: &Sum) -> Option<Source> {
-        self.scope.code().caller(sum.longest?.site)
+    fn place(&self, case: &Case) -> Option<Source> {
+        case.scope.code().caller(self.longest?.1.tally.site)
     }
 
-    /// The busiest rank, and its time in MPI, which is all that better communication can gain.
-    fn lost(&self) -> Option<(&'a Rank, u64)> {
-        let model = self.efficiency.as_ref()?;
-        Some((model.useful.highest?, model.runtime.saturating_sub(model.useful.max)))
-            .filter(|lost| self.matters(lost.1))
+    /// `most in MPI_Send in exchange (heat.c:30)`.
+    fn most(&self, case: &Case) -> String {
+        let routine = self.longest.map_or("", |(_, split)| case.scope.code().text(split.tally.routine));
+        format!("most by {routine}{}", case.at(self.place(case)))
+    }
+
+    fn finding(&self, case: &Case, kind: Kind, gain: u64, what: String, advice: &'static str) -> Finding<'a> {
+        let rank = self.longest.map(|(rank, _)| rank);
+        Finding { kind, gain, rank, place: self.place(case), what, advice, view: "mpi-sites" }
     }
 }
 
-pub fn late_sender<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let Ok(waits) = waits::waits(case.scope) else { return untraced_late_sender(case) };
-    let late = waits.iter().filter(|wait| wait.kind == WaitKind::LateSender).collect_vec();
-    let model = case.efficiency.as_ref()?;
-    let longest = late.first()?;
+fn is_tiny(split: &Split) -> bool {
+    split.tally.sent.max(split.tally.received) <= TINY.saturating_mul(split.tally.calls)
+}
+
+/// Whether the bytes of calls were measured.
+fn has_sizes(case: &Case) -> bool {
+    case.entries.iter().all(|entry| entry.rank.messages.is_some())
+}
+
+/// What small calls cost: their own time, the collector's in them, and the jitter that each passes on to the others.
+fn cost_of_small(case: &mut Case, calls: &Calls) -> u64 {
+    let all = Calls::of(case, |_| true).count.max(1);
+    let profiler = case.mean(|entry| entry.rank.account().map_or(0, |account| account.collector_elsewhere));
+    let profiler = (profiler as f64 * calls.count as f64 / all as f64) as u64;
+    calls.transfer + profiler + case.take_waiting(calls.waited.min(calls.transfer))
+}
+
+pub fn small_collectives<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let calls = Calls::of(case, |split| split.role.is_collective() && is_tiny(split));
+    if calls.count < MANY || !has_sizes(case) {
+        return None;
+    }
+    let gain = cost_of_small(case, &calls);
+    let what = format!(
+        "The mean rank makes {} of at most {TINY} bytes, at {} each, {}",
+        text::count(calls.count, "collective call"),
+        text::time(gain / calls.count),
+        calls.most(case)
+    );
+    Some(calls.finding(case, Kind::SmallCollectives, gain, what, "Combine several into one call, or make them less often"))
+}
+
+pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let is_send = |split: &Split| split.tally.sent > 0 && !case.baselines.is_collective(split.tally) && split.role != Role::File;
+    let all_sends = Calls::of(case, is_send);
+    let sends = Calls::of(case, |split| is_send(split) && is_tiny(split));
+    if sends.count * (case.entries.len() as u64).min(2) < MANY || !has_sizes(case) {
+        return None;
+    }
+    let mut calls = Calls::of(case, |split| {
+        let moves_bytes = split.tally.sent + split.tally.received > 0;
+        let is_message = matches!(split.role, Role::Send | Role::Receive) || split.role == Role::Immediate && moves_bytes;
+        is_message && is_tiny(split) && !case.baselines.is_collective(split.tally)
+    });
+    // A completion has no size, so it is shared out as the bytes of its messages would cost.
+    let completions = Calls::of(case, |split| split.role == Role::Completion);
+    let share = sends.count as f64 / (sends.count + (all_sends.bytes - sends.bytes) / TINY).max(1) as f64;
+    calls.transfer += (completions.transfer as f64 * share) as u64;
+    calls.waited += (completions.waited as f64 * share) as u64;
+    let gain = cost_of_small(case, &calls);
+    let what = format!(
+        "The mean rank sends {} of at most {TINY} bytes, at {} each, {}",
+        text::count(sends.count, "message"),
+        text::time(gain / sends.count),
+        sends.most(case)
+    );
+    Some(sends.finding(case, Kind::TinyMessages, gain, what, "Pack them into fewer, larger ones"))
+}
+
+pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    const POLLS_TO_A_CALL: u64 = 10;
+    let polls = Calls::of(case, |split| split.role == Role::Poll);
+    let others = Calls::of(case, |split| split.role != Role::Poll);
+    if polls.count < MANY.max(others.count.saturating_mul(POLLS_TO_A_CALL)) {
+        return None;
+    }
+    let gain = case.take_waiting(polls.waited);
+    let what = format!(
+        "The mean rank polls {} times, {}, which takes {} of the run",
+        text::integer(polls.count),
+        polls.most(case),
+        case.share(polls.waited)
+    );
+    Some(polls.finding(case, Kind::Polling, gain, what, "Do more work between polls, or have the messages sent sooner"))
+}
+
+/// Every rank waits in every step, so it is not that one has more to do.
+pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let gain = case.waiting_in_balance();
+    let passes_on = |split: &Split| split.role.is_point_to_point() || matches!(split.role, Role::FromRoot | Role::Poll);
+    if !case.matters(gain) || (Calls::of(case, passes_on).waited as f64) < THROUGH_MESSAGES * gain as f64 {
+        return None;
+    }
+    let ranks = case.entries.iter().map(|entry| entry.rank).collect_vec();
+    let whole = case.judge.totals(&waiting::mean_activity(&case.scope, &ranks));
+    let held_back = case.judge.totals(&case.steps.held_back).all;
+    // With no computation after the waits, it is not known what they are for.
+    if held_back < THROUGH_MESSAGES * gain as f64 {
+        return None;
+    }
+    let culprit = case.judge.culprit(&case.steps.held_back, &whole)?;
+    let (rank, longest) = case.splits.iter().copied().filter(|(_, split)| passes_on(split)).max_by_key(|(_, split)| split.waited)?;
+    case.take_waiting(gain);
     let code = case.scope.code();
-    let waited: u64 =
-        late.iter().filter(|wait| wait.rank.number == longest.rank.number).map(|wait| wait.time).sum();
-    let cause = &case.job.ranks[longest.cause_rank as usize];
     Some(Finding {
         kind: Kind::LateSender,
-        gain: waited.min(model.ideal.unwrap_or(model.runtime).saturating_sub(model.useful.mean() as u64)),
-        rank: Some(cause),
-        place: longest.cause,
-        what: format!(
-            "Rank {} waits {} for messages that are not yet sent, most in {}{} while rank {} is{}",
-            case.scope.label(longest.rank),
-            text::time(waited),
-            code.innermost(longest.site),
-            case.at(code.caller(longest.site)),
-            case.scope.label(cause),
-            if longest.cause_guessed { " computing".into() } else { case.at(longest.cause) },
-        ),
-        advice: "Send sooner, or receive with MPI_Irecv and work meanwhile",
-        view: "waits",
-    })
-}
-
-fn untraced_late_sender<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let (rank, lost) = case.lost()?;
-    let receives = case.sum(rank, &RECEIVES, |_| true);
-    let all = rank.calls.iter().map(|tally| tally.received).sum::<u64>();
-    let waited = receives.time.checked_sub(
-        receives.calls.saturating_mul(SLOWEST_CALL).saturating_add(all.saturating_mul(SLOWEST_BYTE)),
-    )?;
-    Some(Finding {
-        kind: Kind::LateSender,
-        gain: waited.min(lost),
-        rank: Some(rank),
-        place: case.place(&receives),
-        what: format!(
-            "Even the busiest rank, {}, spends {} receiving{}, far more than its messages take",
-            case.scope.label(rank),
-            text::time(receives.time),
-            case.at(case.place(&receives))
-        ),
-        advice: "Ranks take turns; run with --trace to see who keeps whom waiting",
-        view: "mpi-sites",
-    })
-}
-
-pub fn tiny_messages<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let (_, lost) = case.lost()?;
-    let sends = case
-        .scope
-        .ranks
-        .iter()
-        .filter(|rank| rank.messages.is_some())
-        .map(|&rank| (rank, case.sum(rank, &SENDS, |tally| tally.bin <= TINY)));
-    let (rank, sends) =
-        sends.max_by_key(|(_, sends)| sends.calls).filter(|(_, sends)| sends.calls >= MANY)?;
-    let both = case.sum(rank, &[SENDS, RECEIVES].concat(), |tally| tally.bin <= TINY);
-    Some(Finding {
-        kind: Kind::TinyMessages,
-        gain: both.time.min(lost).min(sends.calls.saturating_mul(SLOWEST_CALL / 5)),
-        rank: Some(rank),
-        place: case.place(&sends),
-        what: format!(
-            "Rank {} sends {} of at most 256 bytes, most{}",
-            case.scope.label(rank),
-            text::count(sends.calls, "message"),
-            case.at(case.place(&sends))
-        ),
-        advice: "Pack them into fewer, larger ones",
-        view: "mpi-sites",
-    })
-}
-
-pub fn polling<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let polls = case.scope.ranks.iter().map(|&rank| (rank, case.sum(rank, &POLLS, |_| true))).collect_vec();
-    let gain =
-        polls.iter().map(|(_, polls)| polls.time).sum::<u64>() / case.efficiency.as_ref()?.useful.ranks;
-    let (rank, polls) = polls.into_iter().max_by_key(|(_, polls)| polls.time)?;
-    let others = rank.calls.iter().map(|tally| tally.calls).sum::<u64>() - polls.calls;
-    (polls.calls >= MANY.max(others.saturating_mul(10))).then(|| Finding {
-        kind: Kind::Polling,
         gain,
         rank: Some(rank),
-        place: case.place(&polls),
+        place: Some(culprit.place),
         what: format!(
-            "Rank {} polls {} times{}, which takes {} of the run",
-            case.scope.label(rank),
-            text::integer(polls.calls),
-            case.at(case.place(&polls)),
-            case.share(polls.time)
+            "Ranks take turns{}. {} starts only after waiting {} in {}{}, and others then wait for it",
+            case.within(Some(culprit)),
+            case.who(rank),
+            text::time(longest.waited),
+            code.text(longest.tally.routine),
+            case.at(code.caller(longest.tally.site))
         ),
-        advice: "Do more work between polls, or wait instead",
-        view: "mpi-sites",
+        advice: "Do the work that needs no message before receiving, or pass results on in smaller blocks",
+        view: "functions",
     })
 }
 
-pub fn placement<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
-    let (rank, lost) = case.lost()?;
-    let moving = case
-        .sum(rank, &[SENDS, RECEIVES].concat(), |_| true)
-        .time
-        .min(lost)
-        .min(rank.bytes_sent()?.saturating_mul(SLOWEST_BYTE));
+pub fn placement<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let calls = Calls::of(case, |split| split.role.is_point_to_point());
+    let bytes = case.mean(|entry| entry.rank.bytes_sent().unwrap_or(0));
+    let moving = (calls.transfer + calls.waited.min(case.waiting_in_balance())).min((bytes as f64 * SLOWEST_BYTE) as u64);
     if !case.matters(moving)
         || case.job.ranks.len() > MOST_RANKS_PLACED
-        || traffic::total(case.scope)?.average_hops? <= 0.0
+        || traffic::total(&case.scope)?.average_hops? <= 0.0
     {
         return None;
     }
-    let mapping = mapping::map(case.scope).ok()?;
+    let mapping = mapping::map(&case.scope).ok()?;
     let before = mapping.before.average_hops?;
     let after = mapping.after.average_hops?;
     (after < 0.7 * before).then(|| Finding {
@@ -181,4 +197,25 @@ pub fn placement<'a>(case: &Case<'a, '_>) -> Option<Finding<'a>> {
         advice: "\"rankscope map\" writes it for your launcher",
         view: "matrix",
     })
+}
+
+/// Calls that are large enough for their bytes to be their cost.
+pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let moves = |split: &Split| !matches!(split.role, Role::Lifetime | Role::File | Role::Poll);
+    let large = Calls::of(case, |split| moves(split) && !is_tiny(split));
+    let completions = Calls::of(case, |split| split.role == Role::Completion);
+    let gain = (large.transfer + completions.transfer)
+        .min(case.mean(|entry| entry.ledger.time(Part::MpiTransfer)))
+        .min((large.bytes as f64 * SLOWEST_BYTE) as u64);
+    if case.entries.len() < 2 || gain as f64 <= UNEXPLAINED * case.runtime as f64 {
+        return None;
+    }
+    let most = if completions.transfer > large.transfer { &completions } else { &large };
+    let advice = match most.longest?.1.role {
+        role if role.is_collective() => "Exchange fewer bytes, or among fewer ranks, as another decomposition may",
+        _ if case.calls_any(&["MPI_Irecv", "MPI_Isend", "MPI_Start"]) => "Send fewer bytes, or compute more between starting and completing them",
+        _ => "Send fewer bytes, or start them with MPI_Isend and MPI_Irecv and compute meanwhile",
+    };
+    let what = format!("The mean rank spends {} moving {}, {}", text::time(gain), text::bytes(large.bytes), most.most(case));
+    Some(most.finding(case, Kind::Transfer, gain, what, advice))
 }

@@ -1,56 +1,83 @@
-//! What is worth changing, by the time that each change would gain.
+//! What is worth changing: the ledger's largest losses, each with its cause and the time that its fix would gain.
 //!
-//! Each rule looks at one job: `balance` at uneven work, `messages` at MPI, `machine` at cores, memory and the
-//! kernel, and `resources` at threads and files.
+//! The rules run in a fixed order, from causes to symptoms. Each takes the time that it explains out of the `case`,
+//! with the waiting which that time causes on other ranks, so that no later rule reports it again.
+//!
+//! - `master`: a rank that only hands out work. `cores`, `blocking`, `files`, `memory`: time that is no computation.
+//! - `balance`: uneven work. `messages`: the rest of the time in MPI. `threads`, `pools`: workers that are no ranks.
+//! - `rest`: what is left.
 
 mod balance;
-mod machine;
+mod blocking;
+mod case;
+mod cores;
+mod files;
+mod master;
+mod memory;
 mod messages;
-mod resources;
+mod pools;
+mod rest;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 
 use crate::analysis::Scope;
-use crate::analysis::efficiency::{Efficiency, efficiency};
 use crate::base::text;
 use crate::model::{Job, Rank, Source};
+use case::Case;
+pub use rest::verdict;
 
-pub const NONE: &str = "Nothing stands out.";
 const MOST: usize = 5;
 /// A smaller gain, as a share of the run or in nanoseconds, is within what a busy machine causes.
 const LEAST_SHARE: f64 = 0.08;
 const LEAST: u64 = 30_000_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
+    Allocator,
+    Blocked,
+    Files,
     Imbalance,
+    LastTask,
     LateSender,
+    Lock,
+    LostCore,
     MemoryBound,
+    OverloadedMaster,
     Placement,
     Polling,
     SerialIo,
     SerialSection,
     SharedCores,
+    Sleep,
     SlowHost,
+    SlowRank,
+    SmallCollectives,
     SmallRegions,
+    Spinning,
+    StartAndEnd,
     Straggler,
+    SynchronousWrites,
     SystemTime,
     ThreadImbalance,
     ThreadLocks,
     TinyMessages,
     TinyWrites,
+    Transfer,
+    Unexplained,
 }
 
 pub struct Finding<'a> {
     pub kind: Kind,
-    /// An estimate. Gains overlap, and do not add up.
+    /// An estimate of what the run would shorten by.
     pub gain: u64,
     pub rank: Option<&'a Rank>,
+    /// The culprit.
     pub place: Option<Source>,
     pub what: String,
     pub advice: &'static str,
@@ -73,77 +100,59 @@ fn matters(gain: u64, runtime: u64) -> bool {
     gain >= LEAST && gain as f64 >= LEAST_SHARE * runtime as f64
 }
 
-/// What the rules look at.
-struct Case<'a, 's> {
-    scope: &'s Scope<'a>,
-    job: &'a Job,
-    /// `None` with no MPI.
-    efficiency: Option<Efficiency<'a>>,
-    runtime: u64,
-}
-
-impl Case<'_, '_> {
-    fn matters(&self, gain: u64) -> bool {
-        matters(gain, self.runtime)
-    }
-
-    /// ` in solve (solver.c:88)`, or nothing.
-    fn at(&self, place: Option<Source>) -> String {
-        place.map(|place| format!(" in {}", self.scope.code().describe(place))).unwrap_or_default()
-    }
-
-    fn share(&self, time: u64) -> String {
-        text::percent(time as f64 / self.runtime as f64)
-    }
-}
-
-type Rule = for<'a> fn(&Case<'a, '_>) -> Option<Finding<'a>>;
+type Rule = for<'a> fn(&mut Case<'a>) -> Option<Finding<'a>>;
 
 const RULES: &[Rule] = &[
+    cores::lost_cores,
+    blocking::sleeps,
+    blocking::locks,
+    blocking::other_waits,
+    blocking::unplaced_waits,
+    files::file_time,
+    memory::kernel_time,
+    master::overloaded_master,
     balance::uneven_work,
-    messages::late_sender,
-    messages::tiny_messages,
     messages::polling,
+    messages::small_collectives,
+    messages::tiny_messages,
+    messages::chain,
     messages::placement,
-    machine::shared_cores,
-    machine::memory_bound,
-    machine::system_time,
-    resources::thread_imbalance,
-    resources::serial_threads,
-    resources::tiny_writes,
-    resources::one_writer,
+    messages::transfer,
+    memory::memory_bound,
+    threads::thread_imbalance,
+    threads::serial_threads,
+    threads::spinning,
+    threads::contended_locks,
+    pools::uneven_threads,
+    rest::unexplained_waiting,
+    rest::start_and_end,
 ];
 
-fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
-    let efficiency = efficiency(scope);
-    let elapsed =
-        scope.ranks.iter().filter_map(|rank| rank.run.as_ref()).map(|run| run.elapsed).max().unwrap_or(0);
-    let case =
-        Case { scope, job, runtime: efficiency.as_ref().map_or(elapsed, |model| model.runtime), efficiency };
-    let found = RULES
-        .iter()
-        .filter_map(|rule| rule(&case))
-        .map(|finding| Finding { gain: finding.gain.min(case.runtime), ..finding });
-    let mut found = found.filter(|finding| case.matters(finding.gain)).collect_vec();
-    // Where files explain most of a general finding, that one would only say the same less well.
-    let in_files = found
-        .iter()
-        .filter(|finding| matches!(finding.kind, Kind::TinyWrites | Kind::SerialIo))
-        .map(|finding| finding.gain)
-        .max()
-        .unwrap_or(0);
-    found.retain(|finding| {
-        !matches!(finding.kind, Kind::Imbalance | Kind::SerialSection | Kind::SystemTime)
-            || finding.gain > 2 * in_files
-    });
+fn of_case(mut case: Case) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for rule in RULES {
+        if let Some(finding) = rule(&mut case).filter(|finding| case.matters(finding.gain)) {
+            found.push(Finding { gain: finding.gain.min(case.longest_life), ..finding });
+        }
+    }
     found
+}
+
+fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
+    if job.mpi.is_some() {
+        return Case::new(scope, &master::without_idle_master(scope)).map(of_case).unwrap_or_default();
+    }
+    // Processes with no MPI do not wait for each other as ranks do. The longest and the busiest decide the run's time.
+    let most = |figure: fn(&Rank) -> Option<u64>| scope.each_rank().max_by_key(|rank| figure(rank));
+    let chosen = [most(|rank| rank.run.as_ref()?.cpu()), most(|rank| Some(rank.run.as_ref()?.elapsed))];
+    let cases = chosen.into_iter().flatten().dedup_by(|one, other| one.seat() == other.seat());
+    let found = cases.filter_map(|rank| Case::new(scope, &[rank])).flat_map(of_case);
+    found.unique_by(|finding| finding.kind).collect()
 }
 
 /// By falling gain.
 pub fn findings<'a>(scope: &Scope<'a>) -> Vec<Finding<'a>> {
-    let all = scope
-        .jobs()
-        .flat_map(|(number, job)| of_job(&scope.of_job(number), job))
-        .chain(resources::straggler(scope));
+    let of_jobs = scope.jobs().flat_map(|(number, job)| of_job(&scope.of_job(number), job));
+    let all = of_jobs.chain(pools::straggler(scope).or_else(|| pools::last_task(scope)));
     all.sorted_by_key(|finding| Reverse(finding.gain)).take(MOST).collect()
 }

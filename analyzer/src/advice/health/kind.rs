@@ -33,6 +33,7 @@ pub enum Kind {
     Missing,
     UnmeasuredExec,
     Unsampled,
+    Overhead,
     ManyFiles,
     GpuNotMeasured,
     RegionNotEnded,

@@ -13,6 +13,7 @@ mod run;
 
 use itertools::Itertools;
 
+use crate::analysis::spread::ratio;
 use crate::analysis::{Scope, crash};
 use crate::base::{NumberSet, text};
 use crate::model::Rank;
@@ -36,9 +37,27 @@ pub struct Note {
     pub text: String,
 }
 
+/// The collector's own time is pointed out above this share of the run, unless it is within a few samples of none.
+const COSTLY: f64 = 0.05;
+const LEAST_OVERHEAD: u64 = 40_000_000;
+
+fn overhead(scope: &Scope) -> Option<String> {
+    let accounts = || scope.ranks.iter().filter_map(|rank| rank.account());
+    let own: u64 = accounts().map(|account| account.collector_in_calls + account.collector_elsewhere).sum();
+    let share = ratio(own, accounts().map(|account| account.wall).sum())?;
+    (share > COSTLY && own > LEAST_OVERHEAD).then(|| {
+        format!(
+            "rankscope's own work is about {} of the measured time, so the program is faster without it; \
+             it grows with the number of calls, --mpi-depth and --rate",
+            text::percent(share)
+        )
+    })
+}
+
 pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
+    entries.extend(overhead(scope).map(|advice| Entry { rank: None, problem: Kind::Overhead, count: 1, advice }));
     for &rank in scope.ranks.iter() {
         one_rank(scope, rank, |problem, count, advice| {
             entries.push(Entry { rank: Some(rank), problem, count, advice })

@@ -13,7 +13,7 @@ pub use flat::{Flat, FunctionRow, flat, libraries, lines};
 pub use graph::{Edge, graph};
 pub use paths::Paths;
 pub use shares::Share;
-pub use source::{Listing, Row, source};
+pub use source::{Listing, Row, source, source_at};
 pub use tree::{Direction, Node, Tree, tree};
 
 use rankscope_format::records::Mark;

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::Share;
 use crate::analysis::Scope;
+use crate::analysis::spread::Spread;
 use crate::base::files;
 use crate::model::{FunctionId, Source};
 
@@ -63,6 +64,16 @@ fn changed_since_run(scope: &Scope, path: &Path) -> bool {
     started
         .zip(path.metadata().and_then(|file| file.modified()).ok())
         .is_some_and(|(started, modified)| modified > started)
+}
+
+/// The source around a line, which need have no sample.
+pub fn source_at(scope: &Scope, place: Source) -> Result<Listing, String> {
+    let mut lines = super::lines(scope);
+    lines.retain(|line| line.key.file == place.file || place.file.is_none());
+    if lines.iter().all(|line| line.key != place) {
+        lines.push(Share { key: place, own: Spread::default(), total: Spread::default() });
+    }
+    source(scope, &lines, place.function)
 }
 
 /// The file that holds most of a function's time. `lines` are those of [`super::lines`]. The error

@@ -15,14 +15,15 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Scope;
-use crate::analysis::blame::Blame;
+use crate::analysis::culprit::{Culprit, Judge, Totals, Weights};
+use crate::analysis::mpi::SiteLines;
 use crate::analysis::spread::ratio;
 use crate::model::JobId;
 use crate::model::timeline::{Lane, Timeline};
 use crate::model::{Code, FunctionId, StackId};
 
 /// A kind of burst with less of the computation than this is no phase.
-const SMALLEST: f64 = 0.02;
+pub const SMALLEST: f64 = 0.02;
 /// Of a longer trace, only some ranks' bursts are used, and only the first of each.
 const MOST_BURSTS: usize = 4_000_000;
 
@@ -69,8 +70,11 @@ pub struct Phase {
     pub ipc: Option<f64>,
     pub cache_mpki: Option<f64>,
     pub load_balance: f64,
-    /// By falling share of the phase. Empty with no samples, or only one.
-    pub functions: Vec<(FunctionId, f64)>,
+    /// `None` with no samples, or only one.
+    pub culprit: Option<Culprit>,
+    /// The hottest function besides that one, with its share of the phase.
+    pub next_function: Option<(FunctionId, f64)>,
+    pub samples: Weights,
     /// The calls around most of its time.
     pub sites: Option<(StackId, StackId)>,
 }
@@ -89,10 +93,7 @@ pub struct Phases<'a> {
 impl Phase {
     /// With no samples, the function that calls MPI after it.
     pub fn function(&self, code: &Code) -> Option<FunctionId> {
-        self.functions
-            .first()
-            .map(|function| function.0)
-            .or_else(|| Some(code.caller(self.sites?.1)?.function))
+        self.culprit.map(|culprit| culprit.place.function).or_else(|| Some(code.caller(self.sites?.1)?.function))
     }
 }
 
@@ -126,11 +127,23 @@ pub fn symbol(phase: usize) -> char {
 /// The weights of a piece's samples, by the function that they are blamed on.
 type Mix = FxHashMap<FunctionId, f64>;
 
-struct Blamer<'a>(Blame<'a>);
+/// Gives each sample to the deepest function that is no helper of several.
+struct Blamer<'a> {
+    judge: Judge<'a>,
+    whole: Totals,
+    owners: FxHashMap<StackId, Option<FunctionId>>,
+}
 
-impl Blamer<'_> {
+impl<'a> Blamer<'a> {
+    fn new(code: &'a Code, lanes: &[&Lane]) -> Blamer<'a> {
+        let mut judge = Judge::new(code);
+        let samples = lanes.iter().flat_map(|lane| &lane.samples);
+        let whole = judge.totals(&samples.map(|sample| (sample.stack, sample.weight)).collect());
+        Blamer { judge, whole, owners: FxHashMap::default() }
+    }
+
     fn function(&mut self, stack: StackId) -> Option<FunctionId> {
-        Some(self.0.source(stack)?.function)
+        *self.owners.entry(stack).or_insert_with(|| Some(self.judge.owner(stack, &self.whole)?.function))
     }
 
     fn samples(&mut self, lane: &Lane, piece: &Piece) -> impl Iterator<Item = (FunctionId, f64)> {
@@ -150,15 +163,7 @@ fn count(lane: &Lane, end: u64, column: Option<usize>) -> Option<u64> {
 }
 
 fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
-    // A compiler may copy a call, so the first site on a line stands for all.
-    let mut by_line = FxHashMap::default();
-    let mut by_site = FxHashMap::default();
-    let mut first_on_line = |site| {
-        *by_site.entry(site).or_insert_with(|| match code.caller(site).and_then(|caller| caller.line) {
-            Some(_) => *by_line.entry(code.frames(site).collect_vec()).or_insert(site),
-            None => site,
-        })
-    };
+    let lines = SiteLines::new(code);
     let instructions = column(timeline, "instructions");
     let cycles = column(timeline, "cycles");
     let step =
@@ -169,7 +174,7 @@ fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Ve
             end: burst.end,
             weight: burst.weight,
             after_gap: burst.after_gap,
-            sites: Some((first_on_line(burst.sites.0), first_on_line(burst.sites.1))),
+            sites: Some((lines.first_on_line(burst.sites.0), lines.first_on_line(burst.sites.1))),
             counts: count(lane, burst.end, instructions).zip(count(lane, burst.end, cycles)),
             phase: 0,
             turn: 0,
@@ -188,9 +193,16 @@ struct Sums {
     cycles: f64,
     /// Misses, and the instructions of the pieces that have them.
     misses: (f64, f64),
-    functions: Mix,
-    samples: usize,
+    samples: Weights,
+    sample_count: usize,
     sites: FxHashMap<(StackId, StackId), f64>,
+}
+
+fn next_function(code: &Code, samples: &Weights, culprit: Culprit) -> Option<(FunctionId, f64)> {
+    let by_function = samples.iter().filter_map(|(stack, weight)| Some((code.blame(stack)?.function, weight)));
+    let others = by_function.filter(|&(function, _)| function != culprit.place.function).into_grouping_map().sum();
+    let (function, weight) = others.into_iter().max_by_key(|&(function, weight)| (weight as u64, function))?;
+    Some((function, weight / samples.total()))
 }
 
 /// `None` where the job has no bursts and no samples with times. The scope is of one job.
@@ -202,7 +214,7 @@ pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
 pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>> {
     let (number, job) = scope.only_job().ok()?;
     let lanes = scope.lanes(number).filter(|lane| lane.is_main).collect_vec();
-    let mut blamer = Blamer(Blame::new(scope.code()));
+    let mut blamer = Blamer::new(scope.code(), &lanes);
     let mut rows = if job.mpi.is_some() {
         burst_rows(scope.code(), &job.timeline, &lanes)
     } else {
@@ -213,7 +225,7 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
     let useful = if job.timeline.traced {
         rows.iter().map(|row| row.lane.useful() as f64).sum()
     } else {
-        ranks().filter_map(|rank| rank.mpi()).map(|mpi| mpi.useful() as f64).sum::<f64>()
+        ranks().filter_map(|rank| rank.mpi()).map(|mpi| mpi.outside() as f64).sum::<f64>()
     };
     let whole =
         Some(recorded.max(if job.mpi.is_some() { useful } else { 0.0 })).filter(|_| recorded > 0.0)?;
@@ -238,12 +250,15 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
             if let Some(sites) = piece.sites {
                 *sum.sites.entry(sites).or_default() += piece.time();
             }
-            for (function, weight) in blamer.samples(row.lane, piece) {
-                *sum.functions.entry(function).or_default() += weight;
-                sum.samples += 1;
-            }
+            sum.samples.add_stretch(row.lane, piece.begin, piece.end + 1, piece.weight.into());
+            sum.sample_count += row.lane.time_in(piece.begin, piece.end + 1).count();
         }
     }
+    let mut all = Weights::default();
+    for sum in sums.values() {
+        all.add_all(&sum.samples, 1.0);
+    }
+    let all = blamer.judge.totals(&all);
     let major = sums
         .into_iter()
         .filter(|(_, sum)| sum.time >= smallest * whole)
@@ -257,7 +272,7 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
         if job.mpi.is_some() { scope.ranks.iter().filter(|rank| rank.mpi().is_some()).count() } else { 0 };
     let scale = ratio(measured as u64, rows.len() as u64)?.max(1.0);
     let phase = |(_, sum): (u32, Sums)| {
-        let sampled: f64 = sum.functions.values().sum();
+        let culprit = blamer.judge.culprit(&sum.samples, &all).filter(|_| sum.sample_count > 1);
         Phase {
             bursts: (sum.bursts * scale).round() as u64,
             total: (sum.time * scale) as u64,
@@ -265,13 +280,9 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
             ipc: (sum.cycles > 0.0).then(|| sum.instructions / sum.cycles),
             cache_mpki: (sum.misses.1 > 0.0).then(|| 1000.0 * sum.misses.0 / sum.misses.1),
             load_balance: sum.time / rows.len() as f64 / sum.by_row.values().copied().fold(0.0, f64::max),
-            functions: sum
-                .functions
-                .into_iter()
-                .filter(|_| sum.samples > 1)
-                .sorted_by_key(|&(function, weight)| (Reverse(weight as u64), function))
-                .map(|(function, weight)| (function, weight / sampled.max(1.0)))
-                .collect(),
+            next_function: culprit.and_then(|culprit| next_function(scope.code(), &sum.samples, culprit)),
+            culprit,
+            samples: sum.samples,
             sites: sum.sites.into_iter().max_by_key(|&(sites, time)| (time as u64, sites)).map(|most| most.0),
         }
     };

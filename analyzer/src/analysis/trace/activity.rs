@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use rankscope_format::hashing::scatter;
+use rayon::slice::ParallelSliceMut;
 
 use super::Analysed;
 use crate::analysis::Scope;
 use crate::model::StackId;
-use crate::model::timeline::{Kind, Lane, Timeline};
+use crate::model::timeline::{Kind, Lane, Message, Timeline};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Activity {
@@ -44,13 +45,52 @@ pub(crate) fn first_ending_after<T>(items: &[T], end: impl Fn(&T) -> u64, moment
 pub struct Activities<'a> {
     pub timeline: &'a Timeline,
     analysed: Arc<Analysed>,
+    /// The indices of the messages, in the order of the calls that send them and of those that receive them.
+    by_send: Vec<u32>,
+    by_receipt: Vec<u32>,
+}
+
+/// A message, as one of its ends sees it.
+pub struct Envelope {
+    pub is_sent: bool,
+    pub other_rank: u32,
+    pub bytes: u64,
+    pub tag: i32,
+}
+
+fn sorted_by(timeline: &Timeline, call: fn(&Message) -> u32) -> Vec<u32> {
+    let mut indices: Vec<u32> = (0..timeline.messages.len() as u32).collect();
+    indices.par_sort_by_key(|&index| call(&timeline.messages[index as usize]));
+    indices
 }
 
 impl<'a> Activities<'a> {
     /// `None` unless the scope is of one job, and that was traced.
     pub fn of(scope: &Scope<'a>) -> Option<Activities<'a>> {
         let (number, job) = scope.only_job().ok().filter(|(_, job)| job.timeline.traced)?;
-        Some(Activities { timeline: &job.timeline, analysed: super::analysed(scope, number) })
+        Some(Activities { timeline: &job.timeline, analysed: super::analysed(scope, number), by_send: sorted_by(&job.timeline, |message| message.send), by_receipt: sorted_by(&job.timeline, |message| message.received) })
+    }
+
+    /// Those that the call at one moment sends, and those whose receipt it completes.
+    pub fn messages_at(&self, lane: &Lane, moment: u64) -> Vec<Envelope> {
+        let timeline = self.timeline;
+        let index = first_ending_after(&lane.calls, |call| call.end(), moment);
+        if lane.calls.get(index).is_none_or(|call| call.begin() > moment) {
+            return Vec::new();
+        }
+        let call = lane.first + index as u32;
+        let mut found = Vec::new();
+        for (is_sent, order) in [(true, &self.by_send), (false, &self.by_receipt)] {
+            let message = |index: u32| timeline.messages[index as usize];
+            let own_end = |index: u32| if is_sent { message(index).send } else { message(index).received };
+            let first = order.partition_point(|&index| own_end(index) < call);
+            for &index in order[first..].iter().take_while(|&&index| own_end(index) == call) {
+                let Message { send, received, bytes, tag, .. } = message(index);
+                let other_rank = timeline.lanes[timeline.lane_of(if is_sent { received } else { send })].rank;
+                found.push(Envelope { is_sent, other_rank, bytes, tag });
+            }
+        }
+        found
     }
 
     /// What the lane was doing at one moment.

@@ -5,18 +5,17 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::waits::add_samples;
-use crate::analysis::Scope;
-use crate::base::Result;
+use crate::analysis::culprit::{Judge, Weights};
+use crate::analysis::{Scope, waiting};
 use crate::model::JobId;
 use crate::model::timeline::{Kind, Timeline};
-use crate::model::{FunctionId, Source, StackId};
+use crate::model::{FunctionId, StackId};
 
 pub struct PathRow {
     pub job: JobId,
     /// `None` for computation with no samples and no known caller.
     pub function: Option<FunctionId>,
-    /// With no samples to tell, it is the function that called MPI next.
+    /// There is no trace, or no sample, in which case it is the function that called MPI next.
     pub guessed: bool,
     pub time: u64,
     /// The rank on which most of that time lies.
@@ -27,7 +26,7 @@ pub struct PathRow {
 struct Stretch {
     in_call: u64,
     before: u64,
-    samples: FxHashMap<FunctionId, (i64, Source)>,
+    samples: Weights,
 }
 
 /// Walks back from the end. By rank and site: the time in those calls, and in the computation before them.
@@ -50,7 +49,7 @@ fn walk(scope: &Scope, job: JobId, timeline: &Timeline) -> FxHashMap<(u32, Optio
         let from = call.map_or(lane.start, |call| call.end());
         let stretch = stretches.entry((lane.rank, site)).or_default();
         stretch.before += until.saturating_sub(from);
-        add_samples(scope.code(), lane, (from, until), 1, &mut stretch.samples);
+        stretch.samples.add_stretch(lane, from, until, 1.0);
         let Some(call) = call else { break };
         let rank = lane.rank;
         let id = lane.first + next as u32 - 1;
@@ -67,38 +66,50 @@ fn walk(scope: &Scope, job: JobId, timeline: &Timeline) -> FxHashMap<(u32, Optio
     stretches
 }
 
-/// By falling time. Computation is shared out as its samples are.
-pub fn critical_path(scope: &Scope) -> Result<Vec<PathRow>> {
+/// Computation is shared out as its samples are, and a helper's time goes to its callers.
+fn of_trace(scope: &Scope, job: JobId, timeline: &Timeline) -> Vec<PathRow> {
     let code = scope.code();
-    let mut rows = Vec::new();
-    for (job, timeline) in super::traced(scope, "the critical path")? {
-        let mut parts: Vec<_> = Vec::new();
-        for ((rank, site), stretch) in walk(scope, job, timeline) {
-            let frame =
-                |depth| site.and_then(|site| code.frames(site).nth(depth)).map(|frame| frame.function);
-            parts.push((((frame(0), false), rank), stretch.in_call));
-            match stretch.samples.values().map(|sum| sum.0 as f64).sum::<f64>() {
-                0.0 => parts.push((((frame(1), true), rank), stretch.before)),
-                sampled => parts.extend(stretch.samples.iter().map(|(&function, sum)| {
-                    (((Some(function), false), rank), (stretch.before as f64 * sum.0 as f64 / sampled) as u64)
-                })),
+    let stretches = walk(scope, job, timeline);
+    let mut judge = Judge::new(code);
+    let mut all = Weights::default();
+    for stretch in stretches.values() {
+        all.add_all(&stretch.samples, 1.0);
+    }
+    let whole = judge.totals(&all);
+    // By function and whether that is a guess, the time on each rank.
+    let mut times = FxHashMap::<_, FxHashMap<u32, u64>>::default();
+    for ((rank, site), stretch) in stretches {
+        let mut add = |function, guessed, time: u64| {
+            if time > 0 {
+                *times.entry((function, guessed)).or_default().entry(rank).or_default() += time;
             }
+        };
+        let frame = |depth| site.and_then(|site| code.frames(site).nth(depth)).map(|frame| frame.function);
+        add(frame(0), false, stretch.in_call);
+        let owners = judge.by_owner(&stretch.samples, &whole);
+        let sampled: f64 = owners.values().sum();
+        if sampled == 0.0 {
+            add(frame(1), true, stretch.before);
         }
-        let sums = parts.into_iter().filter(|part| part.1 > 0).into_grouping_map().sum();
-        for ((function, guessed), ranks) in sums
-            .into_iter()
-            .map(|((function, rank), time)| (function, (time, Reverse(rank))))
-            .into_group_map()
-        {
-            rows.push(PathRow {
-                job,
-                function,
-                guessed,
-                time: ranks.iter().map(|part| part.0).sum(),
-                rank: ranks.iter().max().map_or(0, |part| part.1.0),
-            });
+        for (function, weight) in owners {
+            add(Some(function), false, (stretch.before as f64 * weight / sampled) as u64);
         }
     }
-    rows.sort_by_key(|row| (Reverse(row.time), row.function));
-    Ok(rows)
+    let row = |((function, guessed), ranks): (_, FxHashMap<u32, u64>)| PathRow {
+        job,
+        function,
+        guessed,
+        time: ranks.values().sum(),
+        rank: ranks.into_iter().max_by_key(|&(rank, time)| (time, Reverse(rank))).map_or(0, |most| most.0),
+    };
+    times.into_iter().map(row).collect()
+}
+
+/// By falling time. That of a job with no trace is an estimate.
+pub fn critical_path(scope: &Scope) -> Vec<PathRow> {
+    let rows = scope.jobs().flat_map(|(number, job)| match job.timeline.traced {
+        true => of_trace(scope, number, &job.timeline),
+        false => waiting::path::estimate(&scope.of_job(number), number),
+    });
+    rows.sorted_by_key(|row| (Reverse(row.time), row.function)).collect()
 }

@@ -1,8 +1,10 @@
 //! What only a trace can tell.
 //!
 //! - [`waits`], [`critical_path`], [`replay`]: the analyses. [`activity`]: a lane at any resolution.
+//! - `balance`: the steps that a replay evens out.
 
 pub mod activity;
+mod balance;
 pub mod critical_path;
 pub mod replay;
 pub mod waits;
@@ -65,9 +67,13 @@ pub fn omission(job: &Job) -> Option<&'static str> {
     })
 }
 
+/// Whether a trace does not say what this routine waits for.
+pub fn hides_its_waits(routine: &str) -> bool {
+    ["MPI_Win_", "MPI_Neighbor_", "MPI_Ineighbor_"].iter().any(|start| routine.starts_with(start))
+}
+
 /// The time in calls whose waiting cannot be told from their work, and the routine with most of it.
 pub fn unanalysed<'a>(scope: &Scope<'a>) -> Option<(u64, &'a str)> {
-    const ALWAYS: [&str; 3] = ["MPI_Win_", "MPI_Neighbor_", "MPI_Ineighbor_"];
     // Paraver's records do not say what these waited for.
     const IMPORTED: [&str; 8] = [
         "MPI_Probe",
@@ -83,7 +89,7 @@ pub fn unanalysed<'a>(scope: &Scope<'a>) -> Option<(u64, &'a str)> {
     let is_imported = scope.profile.origin == Origin::Paraver;
     let starts = |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
     let unseen =
-        routines.iter().filter(|(name, _)| starts(name, &ALWAYS) || is_imported && starts(name, &IMPORTED));
+        routines.iter().filter(|(name, _)| hides_its_waits(name) || is_imported && starts(name, &IMPORTED));
     let (&name, _) = unseen.clone().max_by_key(|(_, totals)| totals.time)?;
     // What is started waits in another call.
     let waiting =

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::balance::Balance;
 use crate::analysis::Scope;
 use crate::base::Result;
 use crate::base::error::refuse;
@@ -18,7 +19,7 @@ pub struct Machine {
     pub bandwidth: f64,
     /// How many times as fast as the real one it computes.
     pub speed: f64,
-    /// Every rank computes for as long as the mean one.
+    /// In each step, every rank computes for as long as the mean one.
     pub balanced: bool,
 }
 
@@ -80,19 +81,20 @@ fn levels(collective: &Collective) -> u32 {
 struct Replay<'a> {
     timeline: &'a Timeline,
     machine: &'a Machine,
-    /// By lane, what its computation is multiplied by.
-    scales: Vec<f64>,
+    balance: Option<Balance>,
 }
 
 impl Replay<'_> {
-    fn computed(&self, lane: usize, ready: u64, time: u64) -> u64 {
-        ready.saturating_add((time as f64 * self.scales[lane]) as u64).min(1 << 62)
+    /// When a lane that is ready then has done what it computed between two moments of the trace.
+    fn computed(&self, lane: usize, ready: u64, from: u64, until: u64) -> u64 {
+        let scale = self.balance.as_ref().map_or(1.0, |balance| balance.scale(lane, until)) / self.machine.speed;
+        ready.saturating_add((until.saturating_sub(from) as f64 * scale) as u64).min(1 << 62)
     }
 }
 
 impl Model for Replay<'_> {
     fn begin(&self, lane: usize, ready: u64, recorded: u64, call: Call) -> u64 {
-        self.computed(lane, ready, call.begin().saturating_sub(recorded))
+        self.computed(lane, ready, recorded, call.begin())
     }
 
     fn end(&self, begin: u64, call: Call) -> u64 {
@@ -117,19 +119,12 @@ impl Model for Replay<'_> {
 }
 
 pub(super) fn predict(timeline: &Timeline, steps: &Steps, machine: &Machine) -> u64 {
-    let useful = timeline.lanes.iter().map(|lane| lane.useful() as f64).collect_vec();
     let main = || timeline.lanes.iter().enumerate().filter(|(_, lane)| lane.is_main);
-    let mean = main().map(|(index, _)| useful[index]).sum::<f64>() / main().count() as f64;
-    let scale = |(lane, useful): (&Lane, &f64)| if machine.balanced && lane.is_main { mean / useful.max(1.0) } else { 1.0 } / machine.speed;
-    let mut replay =
-        Replay { timeline, machine, scales: timeline.lanes.iter().zip(&useful).map(scale).collect() };
+    let mut replay = Replay { timeline, machine, balance: machine.balanced.then(|| Balance::of(timeline)) };
     let (_, ends) = sweep(timeline, steps, &mut replay);
     let time = |(index, lane): (usize, &Lane)| {
-        replay.computed(
-            index,
-            ends[index],
-            lane.end - lane.calls.last().map_or(lane.start, |call| call.end()),
-        ) - lane.start
+        let last_call = lane.calls.last().map_or(lane.start, |call| call.end());
+        replay.computed(index, ends[index], last_call, lane.end) - lane.start
     };
     main().map(time).max().unwrap_or(0)
 }

@@ -6,12 +6,12 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::analysis::Scope;
-use crate::base::Result;
+use crate::analysis::culprit::{Judge, Weights};
+use crate::analysis::{Scope, waiting};
 use crate::model::JobId;
 use crate::model::timeline::steps::{Step, Steps};
-use crate::model::timeline::{Kind, Lane, NO_CALL, Timeline};
-use crate::model::{Code, FunctionId, Rank, Source, StackId};
+use crate::model::timeline::{Kind, NO_CALL, Timeline};
+use crate::model::{Rank, Source, StackId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum WaitKind {
@@ -45,7 +45,7 @@ pub struct Wait {
 }
 
 impl Timeline {
-    fn waited(&self, wait: &Wait) -> u64 {
+    pub fn waited(&self, wait: &Wait) -> u64 {
         self.call(wait.awaited).begin() - self.call(wait.call).begin()
     }
 }
@@ -178,7 +178,8 @@ pub struct WaitRow<'a> {
     pub kind: WaitKind,
     pub rank: &'a Rank,
     pub site: StackId,
-    pub count: u64,
+    /// `None` where the time is an estimate from a run with no trace.
+    pub count: Option<u64>,
     pub time: u64,
     pub cause_rank: u32,
     /// The function that ran longer there, or with no samples to tell, the one that called MPI next.
@@ -186,51 +187,37 @@ pub struct WaitRow<'a> {
     pub cause_guessed: bool,
 }
 
-/// Adds the samples of a stretch to each function's sum, with a sign.
-pub(super) fn add_samples(
-    code: &Code,
-    lane: &Lane,
-    (begin, end): (u64, u64),
-    sign: i64,
-    sums: &mut FxHashMap<FunctionId, (i64, Source)>,
-) {
-    for sample in lane.samples_in(begin, end) {
-        if let Some(source) = code.blame(sample.stack) {
-            sums.entry(source.function).or_insert((0, source)).0 += sign * sample.weight as i64;
-        }
-    }
-}
-
 fn rows_of<'a>(scope: &Scope<'a>, job: JobId, timeline: &Timeline) -> Vec<WaitRow<'a>> {
     let code = scope.code();
     let waits = &super::analysed(scope, job).waits;
     let place = |call: u32| (timeline.lanes[timeline.lane_of(call)].rank, timeline.call(call).site());
-    let mut excess: FxHashMap<_, FxHashMap<FunctionId, (i64, Source)>> = FxHashMap::default();
+    let mut excess: FxHashMap<_, Weights> = FxHashMap::default();
     let mut sums: IndexMap<_, (u64, u64), FxBuildHasher> = IndexMap::default();
     for (index, (wait, origin)) in waits.iter().zip(origins(timeline, waits)).enumerate() {
         let cause = place(waits[origin as usize].awaited);
         if origin as usize == index {
             let since = since(timeline, waits, wait);
-            let functions = excess.entry(cause).or_default();
-            for (call, sign) in [(wait.awaited, 1), (wait.call, -1)] {
-                add_samples(
-                    code,
-                    &timeline.lanes[timeline.lane_of(call)],
-                    (since, timeline.call(call).begin()),
-                    sign,
-                    functions,
-                );
+            let excess = excess.entry(cause).or_default();
+            for (call, sign) in [(wait.awaited, 1.0), (wait.call, -1.0)] {
+                let begin = timeline.call(call).begin();
+                excess.add_stretch(&timeline.lanes[timeline.lane_of(call)], since, begin, sign);
             }
         }
         let sum = sums.entry((wait.kind, place(wait.call), cause)).or_default();
         *sum = (sum.0 + 1, sum.1.saturating_add(timeline.waited(wait)));
     }
+    let mut judge = Judge::new(code);
+    let mut wholes = FxHashMap::default();
+    let mut culprits = FxHashMap::default();
+    for ((rank, site), excess) in excess {
+        let activity = || waiting::activity(scope, &scope.profile.job(job).ranks[rank as usize]);
+        let whole = wholes.entry(rank).or_insert_with(|| judge.totals(&activity()));
+        culprits.extend(judge.culprit(&excess, whole).map(|culprit| ((rank, site), culprit.place)));
+    }
     let mut rows: IndexMap<_, WaitRow> = IndexMap::new();
     for ((kind, (rank, site), (cause_rank, cause_site)), (count, time)) in sums {
-        let longest = excess.get(&(cause_rank, cause_site)).and_then(|functions| {
-            functions.values().filter(|sum| sum.0 > 0).max_by_key(|sum| (sum.0, sum.1.function))
-        });
-        let cause = longest.map(|sum| sum.1).or_else(|| code.caller(cause_site));
+        let longest = culprits.get(&(cause_rank, cause_site)).copied();
+        let cause = longest.or_else(|| code.caller(cause_site));
         let rank = &scope.profile.job(job).ranks[rank as usize];
         let key = (
             kind,
@@ -243,22 +230,23 @@ fn rows_of<'a>(scope: &Scope<'a>, job: JobId, timeline: &Timeline) -> Vec<WaitRo
             kind,
             rank,
             site,
-            count: 0,
+            count: None,
             time: 0,
             cause_rank,
             cause,
             cause_guessed: longest.is_none(),
         });
-        row.count += count;
+        *row.count.get_or_insert(0) += count;
         row.time = row.time.saturating_add(time);
     }
     rows.into_values().filter(|row| scope.has(row.rank)).collect()
 }
 
-/// The chosen ranks' waits, by falling time.
-pub fn waits<'a>(scope: &Scope<'a>) -> Result<Vec<WaitRow<'a>>> {
-    let rows = super::traced(scope, "finding waits")?
-        .into_iter()
-        .flat_map(|(job, timeline)| rows_of(scope, job, timeline));
-    Ok(rows.sorted_by_key(|row| Reverse(row.time)).collect())
+/// The chosen ranks' waits, by falling time. Those of a job with no trace are estimates.
+pub fn waits<'a>(scope: &Scope<'a>) -> Vec<WaitRow<'a>> {
+    let rows = scope.jobs().flat_map(|(number, job)| match job.timeline.traced {
+        true => rows_of(scope, number, &job.timeline),
+        false => waiting::causes::estimate(scope, number),
+    });
+    rows.sorted_by_key(|row| Reverse(row.time)).collect()
 }

@@ -116,7 +116,7 @@ fn tallies(threads: &[&Built], code: &Code) -> Vec<CallTally> {
         let Some(Place::Routine(routine)) = code.places(site).next() else { continue };
         let by_received = sent == 0 && received > 0 && collective.is_none();
         let bin = size_bin(if by_received { received } else { sent });
-        let empty = CallTally { site, routine, bin, by_received, calls: 0, sent: 0, received: 0, time: 0 };
+        let empty = CallTally::empty(site, routine, bin, by_received);
         let tally = tallies.entry((site, bin, by_received)).or_insert(empty);
         tally.calls += 1;
         tally.sent += sent;

@@ -147,6 +147,8 @@ pub struct Lane {
     pub counted: Vec<u64>,
     pub counts: Vec<u64>,
     pub samples: Vec<TimedSample>,
+    /// Each ends at its moment.
+    pub blocked: Vec<TimedSample>,
     pub regions: Vec<Span>,
     /// When measuring began again after each pause.
     pub resumed: Vec<u64>,
@@ -206,10 +208,19 @@ pub struct Timeline {
     pub kinds: Vec<Kind>,
 }
 
+fn between(samples: &[TimedSample], begin: u64, end: u64) -> &[TimedSample] {
+    let rest = &samples[samples.partition_point(|sample| sample.at < begin)..];
+    &rest[..rest.partition_point(|sample| sample.at < end)]
+}
+
 impl Lane {
     pub fn samples_in(&self, begin: u64, end: u64) -> &[TimedSample] {
-        let rest = &self.samples[self.samples.partition_point(|sample| sample.at < begin)..];
-        &rest[..rest.partition_point(|sample| sample.at < end)]
+        between(&self.samples, begin, end)
+    }
+
+    /// The samples on the CPU and off it.
+    pub fn time_in(&self, begin: u64, end: u64) -> impl Iterator<Item = &TimedSample> {
+        self.samples_in(begin, end).iter().chain(between(&self.blocked, begin, end))
     }
 
     /// The counts of the burst that ends then.

@@ -1,11 +1,13 @@
-//! MPI calls: `thread` times and tallies them, and [`window`] follows the part of the run that they lie in.
+//! MPI calls: `thread` times and tallies them, `timings` keeps a few of their times, and [`window`] follows the part
+//! of the run that they lie in.
 
 mod thread;
+mod timings;
 pub mod window;
 
 use std::collections::BTreeMap;
 
-use rankscope_format::records::{self, CallKind, Messages, Record};
+use rankscope_format::records::{self, CallKind, CallTimes, Messages, Record};
 use rankscope_format::units::WorldRank;
 
 use super::probe::{Checkpoint, Probe};
@@ -30,7 +32,7 @@ pub(crate) fn share() -> Option<Shared<Calls>> {
     slot().share()
 }
 
-fn drain_kinds(thread: &Calls, checkpoint: &mut Checkpoint, drained: &mut Vec<records::Calls>) {
+fn drain_kinds(thread: &Calls, checkpoint: &mut Checkpoint, drained: &mut Vec<records::Calls>, times: &mut Vec<CallTimes>) {
     let mut kinds = KINDS.get(checkpoint.turn);
     for kind in thread.kinds.iter() {
         let calls = kind.calls.drain();
@@ -47,6 +49,7 @@ fn drain_kinds(thread: &Calls, checkpoint: &mut Checkpoint, drained: &mut Vec<re
             });
             drained.push(records::Calls { kind: id, calls, sent, received, time });
         }
+        times.extend(kind.id.get().and_then(|id| kind.timings.drain(id, checkpoint)));
     }
 }
 
@@ -80,15 +83,17 @@ impl Probe for CallsProbe {
     fn drain(&self, checkpoint: &mut Checkpoint) -> Vec<Record> {
         let turn = checkpoint.turn;
         let mut calls = Vec::new();
+        let mut times = Vec::new();
         let mut messages = BTreeMap::new();
         THREADS.drain(turn, |thread, _| {
-            drain_kinds(thread, checkpoint, &mut calls);
+            drain_kinds(thread, checkpoint, &mut calls, &mut times);
             drain_destinations(thread, &mut messages);
         });
         let records = [
             window::drain(checkpoint).map(Record::World),
             KINDS.get(turn).take().map(Record::CallKinds),
             unless_empty(calls).map(Record::Calls),
+            unless_empty(times).map(Record::CallTimes),
             unless_empty(messages.into_values().collect()).map(Record::Messages),
         ];
         records.into_iter().flatten().collect()

@@ -6,6 +6,7 @@ use std::cell::Cell;
 use rankscope_format::records::{Peer, Sizing, size_bin};
 use rankscope_format::units::WorldRank;
 
+use super::timings::Timings;
 use crate::probes::counters::Counters;
 use crate::probes::timeline::Timeline;
 use crate::stacks::modules;
@@ -62,11 +63,14 @@ pub(super) struct Kind {
     pub sent: Tally,
     pub received: Tally,
     pub time: Tally<Ticks>,
+    /// The number of the next call that `timings` gets.
+    next_timed: Cell<u64>,
     /// What the site meant when it was first seen.
     pub stack: Vec<Word>,
     pub bin: u8,
     pub sizing: Sizing,
     pub id: RecordedId,
+    pub timings: Timings,
 }
 
 pub(super) struct Destination {
@@ -270,17 +274,22 @@ impl Calls {
             sent: Tally::default(),
             received: Tally::default(),
             time: Tally::default(),
+            next_timed: Cell::new(1),
             stack: caller.stack(),
             bin,
             sizing,
             id: RecordedId::default(),
+            timings: Timings::default(),
         };
         // SAFETY: `Calls` is not `Sync`, so this is its owner; the rest is passed on to the caller.
         let kind = unsafe { self.kinds.entry(KindKey::new(caller, bin, sizing), new) };
-        kind.calls.add(calls);
+        let number = kind.calls.add(calls);
         kind.sent.add(sent);
         kind.received.add(received);
         kind.time.add(time);
+        if number == kind.next_timed.get() {
+            kind.next_timed.set(kind.timings.keep(number, time));
+        }
     }
 
     /// # Safety

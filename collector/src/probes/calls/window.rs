@@ -6,7 +6,7 @@ use rankscope_format::units::WorldRank;
 
 use super::Calls;
 use crate::probes::probe::Checkpoint;
-use crate::probes::{counters, timeline};
+use crate::probes::{account, counters, timeline};
 use crate::stacks::sites::Caller;
 use crate::state::faults::contain;
 use crate::state::{mode, requests};
@@ -108,6 +108,7 @@ fn change(calls: &Calls, apply: impl FnOnce(&Turn, &mut Option<Window>)) {
             if let Some(window) = &mut *window {
                 window.settle(&turn);
             }
+            account::set_open(&turn, if window.is_some() { mode::is_in_window() } else { !mode::is_paused() });
         }
         calls.timeline.follow_gate();
     });
@@ -120,6 +121,7 @@ pub fn initialised(calls: &Calls, took: Ticks, world: World) {
         let window = window.get_or_insert_with(|| {
             let rank = WorldRank(world.rank.unwrap_or(0));
             timeline::join_job(turn, calls.process, &calls.timeline, rank, world.size.unwrap_or(1));
+            account::begin_measured_part(turn, calls.process);
             Window::new(thread, world)
         });
         if window.users == 0 {

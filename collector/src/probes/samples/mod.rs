@@ -1,9 +1,11 @@
 //! Samples each thread's stack as it uses the CPU.
 //!
 //! - `trigger`: what interrupts a thread. `thread`: what a sample weighs. `capture`: its stack. `ring`: where it waits.
+//! - `name`: what the thread is called.
 
-mod capture;
-mod ring;
+pub(super) mod capture;
+mod name;
+pub(super) mod ring;
 mod thread;
 mod trigger;
 
@@ -12,7 +14,7 @@ use std::collections::BTreeMap;
 use rankscope_format::records::{Mark, Record, Sample};
 
 use super::probe::{Checkpoint, Interruption, Probe};
-use super::timeline;
+use super::{account, timeline};
 use crate::stacks::sites::Site;
 use crate::stacks::word::Word;
 use crate::state::mode;
@@ -21,7 +23,7 @@ use crate::state::process::{Process, ThreadIndex};
 use crate::store::definitions::unless_empty;
 use crate::store::lock::Turn;
 use crate::store::roster::{Member, Roster, Slot};
-use crate::sys::clock::Nanoseconds;
+use crate::sys::clock::{self, Nanoseconds};
 use crate::sys::signal_stack;
 use thread::Sampler;
 use trigger::Trigger;
@@ -30,7 +32,7 @@ zeroed_thread_local!(fn slot() -> Slot<Sampler>, "rankscope_samples");
 static THREADS: Roster<Sampler> = Roster::new();
 
 /// A worker's stack starts with a frame that stands for the stack which opened its OpenMP region.
-fn stack_id(stack: &[Word], checkpoint: &mut Checkpoint) -> u32 {
+pub(super) fn stack_id(stack: &[Word], checkpoint: &mut Checkpoint) -> u32 {
     match Site::from_opener(stack[0]) {
         Some(opener) => {
             checkpoint.stacks.id(&[&opener.frames(), &[Word::mark(Mark::Team)][..], &stack[1..]].concat())
@@ -39,39 +41,45 @@ fn stack_id(stack: &[Word], checkpoint: &mut Checkpoint) -> u32 {
     }
 }
 
-/// One entry for each stack.
-fn drain_thread(
-    sampler: &Member<Sampler>,
-    checkpoint: &mut Checkpoint,
-) -> impl Iterator<Item = Sample> + use<> {
-    let thread = sampler.thread;
-    let weighs_time = checkpoint.process.settings.sample_on.is_none();
-    let mut by_stack = BTreeMap::new();
-    let mut add = |stack: u32, count: u64, weight: u64| {
-        let sum = by_stack.entry(stack).or_insert(Sample { thread: thread.0, stack, count: 0, weight: 0 });
+/// One entry for each thread and stack.
+#[derive(Default)]
+struct Sums(BTreeMap<(ThreadIndex, u32), Sample>);
+
+impl Sums {
+    fn add(&mut self, thread: ThreadIndex, stack: u32, count: u64, weight: u64) {
+        let none = Sample { thread: thread.0, stack, count: 0, weight: 0 };
+        let sum = self.0.entry((thread, stack)).or_insert(none);
         sum.count += count;
         sum.weight += weight;
-    };
+    }
+
+    fn in_units_of(self, unit: u64) -> Option<Vec<Sample>> {
+        let rounded = |sample: Sample| Sample { weight: (sample.weight + unit / 2) / unit, ..sample };
+        unless_empty(self.0.into_values().map(rounded).collect())
+    }
+}
+
+fn drain_thread(sampler: &Member<Sampler>, checkpoint: &mut Checkpoint, samples: &mut Sums, spins: &mut Sums) {
+    let thread = sampler.thread;
     if let Some(ring) = sampler.ring.get() {
-        ring.drain(|stack, weight, moment| {
-            let stack = stack_id(stack, checkpoint);
-            add(stack, 1, weight);
-            if weighs_time {
-                let at = checkpoint.since_origin(moment);
-                timeline::add_sample(
-                    checkpoint.turn,
-                    timeline::Sample { thread, at, stack, weight: Nanoseconds(weight) },
-                );
+        ring.drain(|entry| {
+            let stack = stack_id(entry.stack, checkpoint);
+            samples.add(thread, stack, 1, entry.weight);
+            if entry.tag == thread::SPINNING {
+                spins.add(thread, stack, 1, entry.weight);
+            }
+            if checkpoint.process.settings.sample_on.is_none() {
+                let at = checkpoint.since_origin(entry.moment);
+                let sample = timeline::Sample { thread, at, stack, weight: Nanoseconds(entry.weight) };
+                timeline::add_sample(checkpoint.turn, timeline::SampleKind::Running, sample);
             }
         });
     }
     for (mark, tally) in [(Mark::Dropped, &sampler.dropped), (Mark::System, &sampler.in_kernel)] {
         if let weight @ 1.. = tally.drain() {
-            add(checkpoint.stacks.id(&[Word::mark(mark)]), 0, weight);
+            samples.add(thread, checkpoint.stacks.id(&[Word::mark(mark)]), 0, weight);
         }
     }
-    let unit = if weighs_time { Sample::TIME_UNIT.0 } else { 1 };
-    by_stack.into_values().map(move |sample| Sample { weight: (sample.weight + unit / 2) / unit, ..sample })
 }
 
 pub struct SamplesProbe;
@@ -95,9 +103,22 @@ impl Probe for SamplesProbe {
         slot().leave();
     }
 
+    fn before_interruption(&self) {
+        if let Some(sampler) = slot().get() {
+            sampler.interrupted_at.set(clock::monotonic());
+        }
+    }
+
     fn interrupted(&self, interruption: &Interruption) {
         if let Some(sampler) = slot().get() {
             sampler.sample(interruption);
+        }
+    }
+
+    fn after_interruption(&self) {
+        if let Some((sampler, account)) = slot().get().zip(account::of_this_thread()) {
+            let sum = if thread::is_in_mpi() { &account.collector_in_calls } else { &account.collector_elsewhere };
+            sum.add(clock::monotonic().since(sampler.interrupted_at.get()).0);
         }
     }
 
@@ -112,9 +133,20 @@ impl Probe for SamplesProbe {
     }
 
     fn drain(&self, checkpoint: &mut Checkpoint) -> Vec<Record> {
-        let mut samples = Vec::new();
-        THREADS.drain(checkpoint.turn, |sampler, _| samples.extend(drain_thread(sampler, checkpoint)));
-        Vec::from_iter(unless_empty(samples).map(Record::Samples))
+        let mut samples = Sums::default();
+        let mut spins = Sums::default();
+        let mut names = Vec::new();
+        THREADS.drain(checkpoint.turn, |sampler, _| {
+            drain_thread(sampler, checkpoint, &mut samples, &mut spins);
+            names.extend(sampler.name.drain().map(|name| (sampler.thread.0, name)));
+        });
+        let unit = if checkpoint.process.settings.sample_on.is_none() { Sample::TIME_UNIT.0 } else { 1 };
+        let records = [
+            samples.in_units_of(unit).map(Record::Samples),
+            spins.in_units_of(unit).map(Record::Spins),
+            unless_empty(names).map(Record::ThreadNames),
+        ];
+        records.into_iter().flatten().collect()
     }
 
     fn reset(&self, turn: &mut Turn) {

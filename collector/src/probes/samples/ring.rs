@@ -1,7 +1,7 @@
 //! Carries stacks from one thread's signal handler to the recorder.
 //!
 //! Only the frames that differ from the stack before are stored: after `main f g`, the stack `main f h k` is
-//! "keep 2, add 2: h k". A sample is four words (its weight, its moment and those two counts) and the added frames.
+//! "keep 2, add 2: h k". A sample is five words (its weight, moment and tag, and those two counts) and the added frames.
 
 use std::cell::RefCell;
 
@@ -10,7 +10,16 @@ use crate::store::ring::Ring;
 use crate::sys::clock::Ticks;
 
 const CAPACITY: usize = 4096;
-const HEADER: usize = 4;
+const HEADER: usize = 5;
+
+pub struct Entry<'a> {
+    /// Outermost first.
+    pub stack: &'a [Word],
+    pub weight: u64,
+    pub moment: Ticks,
+    /// It means what the ring's owner wants.
+    pub tag: u8,
+}
 
 pub struct StackRing {
     words: Ring<u64, CAPACITY>,
@@ -30,14 +39,14 @@ impl StackRing {
     }
 
     /// `stack` runs outermost first. Returns false, storing nothing, if there is no room.
-    pub fn push(&self, stack: &[Word], weight: u64, moment: Ticks) -> bool {
+    pub fn push(&self, stack: &[Word], weight: u64, moment: Ticks, tag: u8) -> bool {
         let mut last = self.last_pushed.borrow_mut();
         let kept = stack.iter().zip(&*last).take_while(|(new, old)| new == old).count();
         let added = &stack[kept..];
         if self.words.room() < HEADER + added.len() {
             return false;
         }
-        let header: [u64; HEADER] = [weight, moment.0, kept as u64, added.len() as u64];
+        let header: [u64; HEADER] = [weight, moment.0, tag.into(), kept as u64, added.len() as u64];
         for word in header.into_iter().chain(added.iter().map(|frame| frame.0)) {
             // SAFETY: there is room for all of them.
             unsafe { self.words.push(word) };
@@ -52,17 +61,16 @@ impl StackRing {
         self.words.needs_checkpoint(CAPACITY / 3)
     }
 
-    /// Gives each stack with its weight and its moment.
-    pub fn drain(&self, mut each: impl FnMut(&[Word], u64, Ticks)) {
+    pub fn drain(&self, mut each: impl FnMut(Entry)) {
         let mut stack = self.last_drained.borrow_mut();
         let waiting = self.words.waiting();
         // SAFETY: the places are waiting.
         let mut words = waiting.clone().map(|place| unsafe { self.words.get(place) });
-        while let [Some(weight), Some(moment), Some(kept), Some(added)] = [(); HEADER].map(|()| words.next())
+        while let [Some(weight), Some(moment), Some(tag), Some(kept), Some(added)] = [(); HEADER].map(|()| words.next())
         {
             stack.truncate(kept as usize);
             stack.extend(words.by_ref().take(added as usize).map(Word));
-            each(&stack, weight, Ticks(moment));
+            each(Entry { stack: &stack, weight, moment: Ticks(moment), tag: tag as u8 });
         }
         self.words.release(waiting.end);
     }
@@ -75,14 +83,14 @@ mod tests {
     #[test]
     fn stacks_come_back_whole_across_the_wrap_and_a_full_ring_refuses() {
         let ring = StackRing::new().unwrap();
-        assert!(ring.push(&[Word(7), Word(u64::MAX)], 0, Ticks(0)));
-        ring.drain(|_, _, _| {});
+        assert!(ring.push(&[Word(7), Word(u64::MAX)], 0, Ticks(0), 0));
+        ring.drain(|_| {});
         for round in 0..3 {
-            let pushed = (0..).take_while(|&n| ring.push(&[Word(7), Word(n)], round, Ticks(n))).count();
+            let pushed = (0..).take_while(|&n| ring.push(&[Word(7), Word(n)], round, Ticks(n), 3)).count();
             assert_eq!(pushed, CAPACITY / (HEADER + 1));
             let mut seen = 0;
-            ring.drain(|stack, weight, moment| {
-                assert_eq!((stack, weight, moment), (&[Word(7), Word(seen)][..], round, Ticks(seen)));
+            ring.drain(|Entry { stack, weight, moment, tag }| {
+                assert_eq!((stack, weight, moment, tag), (&[Word(7), Word(seen)][..], round, Ticks(seen), 3));
                 seen += 1;
             });
             assert_eq!(seen as usize, pushed);

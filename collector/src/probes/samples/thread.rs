@@ -7,13 +7,17 @@ use once_cell::race::OnceBox;
 use rankscope_format::records::Mark;
 
 use super::capture::capture;
+use super::name::Name;
 use super::ring::StackRing;
 use super::trigger::{Basis, Trigger};
 use crate::probes::probe::{Interruption, Source};
+use crate::probes::{account, calls};
 use crate::stacks::word::Word;
 use crate::state::problems::{self, Problem};
 use crate::state::{mode, requests};
 use crate::store::sum::Tally;
+use crate::sys::arch::{self, Instruction};
+use crate::sys::checked::Memory;
 use crate::sys::clock::{self, Nanoseconds, Ticks};
 
 /// CPU time that ended threads used after their last samples. The next thread to start carries on
@@ -22,6 +26,32 @@ static LEFT_OVER: AtomicU64 = AtomicU64::new(0);
 
 pub fn forget_left_over() {
     LEFT_OVER.store(0, Relaxed);
+}
+
+/// The tags of samples in the ring.
+const WORKING: u8 = 0;
+pub const SPINNING: u8 = 1;
+
+pub fn is_in_mpi() -> bool {
+    calls::of_this_thread().is_some_and(|calls| calls.open_call().is_some())
+}
+
+/// Tells the ledger where a sample of CPU time fell.
+fn add_to_account(stack: &[Word], instruction: Instruction, weight: u64) {
+    let Some(account) = account::of_this_thread() else { return };
+    let is_in_mpi = is_in_mpi();
+    account.sampled.add(weight);
+    if is_in_mpi {
+        account.sampled_in_calls.add(weight);
+    }
+    if stack.last() == Some(&Word::mark(Mark::Collector)) {
+        let sum = if is_in_mpi { &account.collector_in_calls } else { &account.collector_elsewhere };
+        sum.add(weight);
+    }
+    let is_explained = is_in_mpi || account.is_in_file_call.get() || stack.last() == Some(&Word::mark(Mark::Collector));
+    if instruction == Instruction::SystemCall && is_explained {
+        account.kernel_explained.add(weight);
+    }
 }
 
 /// A weight is nanoseconds of CPU time, or a count of the chosen event.
@@ -37,6 +67,8 @@ pub struct Sampler {
     /// The weights of samples with no room in the ring, and of time in the kernel.
     pub dropped: Tally,
     pub in_kernel: Tally,
+    pub name: Name,
+    pub interrupted_at: Cell<Nanoseconds>,
 }
 
 impl Sampler {
@@ -52,6 +84,8 @@ impl Sampler {
             stack: RefCell::default(),
             dropped: Tally::default(),
             in_kernel: Tally::default(),
+            name: Name::default(),
+            interrupted_at: Cell::default(),
         }
     }
 
@@ -97,8 +131,14 @@ impl Sampler {
         } else {
             capture(interruption.registers, &mut stack);
         }
+        self.name.look();
+        let instruction = arch::instruction_before(interruption.registers.pc, &mut Memory::new());
+        if self.trigger.basis != Basis::Event {
+            add_to_account(&stack, instruction, weight);
+        }
+        let tag = if instruction == Instruction::SpinHint { SPINNING } else { WORKING };
         let ring = self.ring.get_or_try_init(|| StackRing::new().map(Box::new).ok_or(())).ok();
-        if !ring.is_some_and(|ring| ring.push(&stack, weight, Ticks::now())) {
+        if !ring.is_some_and(|ring| ring.push(&stack, weight, Ticks::now(), tag)) {
             self.dropped.add(weight);
             problems::note(Problem::SampleDropped);
             requests::checkpoint_soon();

@@ -1,7 +1,7 @@
 //! Chooses the bursts that a run with no trace records, so that its profile stays small however long it is.
 //!
-//! The first bursts are all recorded. After those, a short row of them is recorded about once a minute, and in
-//! between only the long ones.
+//! The first bursts are all recorded. After those, a short row of them is recorded whenever the run has grown by
+//! half, and at least once a minute. In between, only the long ones are.
 
 use std::cell::Cell;
 
@@ -17,6 +17,7 @@ const BETWEEN_ROWS: Nanoseconds = Nanoseconds::seconds(60);
 pub struct Selection {
     long_burst: Cell<Ticks>,
     between_rows: Cell<Ticks>,
+    began: Cell<Ticks>,
     left_in_row: Cell<u32>,
     next_row: Cell<Ticks>,
     /// The time in bursts that were left out since the last that was not.
@@ -28,6 +29,7 @@ impl Selection {
         Selection {
             long_burst: Cell::default(),
             between_rows: Cell::default(),
+            began: Cell::default(),
             left_in_row: Cell::new(FIRST_ROW),
             next_row: Cell::default(),
             skipped: Cell::default(),
@@ -35,6 +37,7 @@ impl Selection {
     }
 
     pub fn calibrate(&self, scale: Scale) {
+        self.began.set(Ticks::now());
         self.long_burst.set(scale.ticks(Nanoseconds(LONG_BURST)));
         self.between_rows.set(scale.ticks(BETWEEN_ROWS));
     }
@@ -45,7 +48,8 @@ impl Selection {
         }
         if let Some(left) = self.left_in_row.get().checked_sub(1) {
             self.left_in_row.set(left);
-            self.next_row.set(burst.end + self.between_rows.get());
+            let half_the_run = Ticks(burst.end.since(self.began.get()).0 / 2);
+            self.next_row.set(burst.end + half_the_run.min(self.between_rows.get()));
             return true;
         }
         let length = burst.end.since(burst.begin);

@@ -34,6 +34,12 @@ pub struct Sample {
     pub weight: Nanoseconds,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum SampleKind {
+    Running,
+    Blocked,
+}
+
 #[derive(Default)]
 pub struct Encoder {
     pub events: Events,
@@ -44,8 +50,8 @@ pub struct Encoder {
     polls: Option<Polls>,
     /// The call before the next burst, and the time in those left out.
     from: Option<(Caller, Nanoseconds)>,
-    /// Samples that wait to learn whether their burst is recorded.
-    held: Vec<Sample>,
+    /// Samples that wait to learn whether their burst is recorded, by their kind.
+    held: [Vec<Sample>; 2],
     samples_seen: u64,
     /// Handles lie close together, so only how they differ from this one is stored.
     first_request: Option<u64>,
@@ -77,27 +83,32 @@ impl Encoder {
         }
     }
 
-    pub fn sample(&mut self, sample: Sample) {
+    pub fn sample(&mut self, kind: SampleKind, sample: Sample) {
         if mode::is_tracing() {
-            self.push_sample(sample);
+            self.push_sample(kind, sample);
         } else if self.mpi_thread == Some(sample.thread) {
-            self.held.push(sample);
-            if self.held.len() == MOST_HELD_SAMPLES {
-                self.held = thinned(&self.held, 2);
+            let held = &mut self.held[kind as usize];
+            held.push(sample);
+            if held.len() == MOST_HELD_SAMPLES {
+                *held = thinned(held, 2);
             }
-        } else if self.mpi_thread.is_none() && sample.thread == ThreadIndex::MAIN {
+        } else if self.mpi_thread.is_none() && sample.thread == ThreadIndex::MAIN && kind == SampleKind::Running {
             let spacing = 1 << (self.samples_seen / SAMPLES_AT_A_SPACING + 1).ilog2();
             self.samples_seen += 1;
             if self.samples_seen.is_multiple_of(spacing) {
-                self.push_sample(Sample { weight: Nanoseconds(sample.weight.0 * spacing), ..sample });
+                self.push_sample(kind, Sample { weight: Nanoseconds(sample.weight.0 * spacing), ..sample });
             }
         }
     }
 
-    fn push_sample(&mut self, sample: Sample) {
+    fn push_sample(&mut self, kind: SampleKind, sample: Sample) {
         self.switch_to(sample.thread);
         let weight = sample.weight.0 / records::Sample::TIME_UNIT.0;
-        self.events.push(Event::Sample { stack: sample.stack, weight }, [sample.at.0, 0]);
+        let event = match kind {
+            SampleKind::Running => Event::Sample { stack: sample.stack, weight },
+            SampleKind::Blocked => Event::Blocked { stack: sample.stack, weight },
+        };
+        self.events.push(event, [sample.at.0, 0]);
     }
 
     fn add_poll(&mut self, caller: Caller, span: Span, checkpoint: &mut Checkpoint) {
@@ -165,10 +176,13 @@ impl Encoder {
     #[inline(never)]
     fn add_burst(&mut self, to: Caller, span: Span, checkpoint: &mut Checkpoint) {
         let [begin, end] = moments(span, checkpoint);
-        let earlier = self.held.partition_point(|sample| sample.at <= end);
-        let inside: Vec<Sample> = self.held.drain(..earlier).filter(|sample| sample.at >= begin).collect();
-        for sample in thinned(&inside, inside.len().div_ceil(SAMPLES_IN_BURST)) {
-            self.push_sample(sample);
+        for kind in [SampleKind::Running, SampleKind::Blocked] {
+            let held = &mut self.held[kind as usize];
+            let earlier = held.partition_point(|sample| sample.at <= end);
+            let inside: Vec<Sample> = held.drain(..earlier).filter(|sample| sample.at >= begin).collect();
+            for sample in thinned(&inside, inside.len().div_ceil(SAMPLES_IN_BURST)) {
+                self.push_sample(kind, sample);
+            }
         }
         let (from, skipped) = self.from.take().unwrap_or((to, Nanoseconds::ZERO));
         let from = checkpoint.stacks.id_of_caller(from);

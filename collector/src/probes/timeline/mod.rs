@@ -22,7 +22,7 @@ use crate::state::{mode, requests};
 use crate::store::lock::{Turn, TurnCell};
 use crate::store::roster::{Member, Roster, Shared, Slot};
 use encoder::Encoder;
-pub(crate) use encoder::Sample;
+pub(crate) use encoder::{Sample, SampleKind};
 use merge::Waiting;
 pub use thread::Timeline;
 
@@ -85,10 +85,10 @@ pub(crate) fn join_job(
     recording.traced_ranks = ranges().map(within_job).sum();
 }
 
-/// Samples of CPU time come here in each checkpoint, before the timeline is drained.
-pub(crate) fn add_sample(turn: &Turn, sample: Sample) {
+/// Samples of time come here in each checkpoint, before the timeline is drained.
+pub(crate) fn add_sample(turn: &Turn, kind: SampleKind, sample: Sample) {
     if gate::is_marked() {
-        RECORDING.get(turn).encoder.sample(sample);
+        RECORDING.get(turn).encoder.sample(kind, sample);
     }
 }
 

@@ -133,6 +133,9 @@ fn word(module: Option<&Module>, address: u64) -> Word {
 
 /// The frame of the call that returns to `address`.
 pub fn call_site(address: usize) -> Word {
-    let address = arch::plain_address(address as u64).wrapping_sub(1);
-    word(modules::containing(address, &mut Memory::new()), address)
+    code_at(arch::plain_address(address as u64).wrapping_sub(1) as usize)
+}
+
+pub fn code_at(address: usize) -> Word {
+    word(modules::containing(address as u64, &mut Memory::new()), address as u64)
 }

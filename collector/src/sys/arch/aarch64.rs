@@ -3,7 +3,7 @@ use std::mem::offset_of;
 
 use rankscope_format::machine;
 
-use super::{Call, Registers};
+use super::{Call, Instruction, Registers};
 use crate::sys::checked::Memory;
 
 /// DWARF register numbers.
@@ -123,6 +123,19 @@ pub fn call_before(address: u64, memory: &mut Memory) -> Option<Call> {
         return Some(Call::To(start.wrapping_add_signed(distance.into())));
     }
     (instruction & BLR.0 == BLR.1).then_some(Call::Indirect)
+}
+
+pub fn instruction_before(address: u64, memory: &mut Memory) -> Instruction {
+    const SVC: u32 = 0xD400_0001;
+    const YIELD: u32 = 0xD503_203F;
+    const WFE: u32 = 0xD503_205F;
+    const ISB: u32 = 0xD503_3FDF;
+    let bytes = memory.bytes(address.wrapping_sub(4), 4).and_then(|bytes| bytes.try_into().ok());
+    match bytes.map(u32::from_le_bytes) {
+        Some(SVC) => Instruction::SystemCall,
+        Some(YIELD | WFE | ISB) => Instruction::SpinHint,
+        _ => Instruction::Other,
+    }
 }
 
 /// Where the code at `address` leads, if it is a stub of the PLT.

@@ -30,6 +30,15 @@ pub(crate) enum Call {
     Indirect,
 }
 
+/// An interrupt comes after an instruction, and most often after a slow one. These two tell what the thread was doing.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Instruction {
+    SystemCall,
+    /// It tells the processor that the loop around it only waits.
+    SpinHint,
+    Other,
+}
+
 /// Defines `fn $name() -> &'static $type`, a thread-local that starts as zero bytes.
 ///
 /// `thread_local!` in a shared library goes through `__tls_get_addr`, which is slower and may call

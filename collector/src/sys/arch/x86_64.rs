@@ -1,7 +1,7 @@
 use std::arch::x86_64::{__cpuid, _rdtsc};
 use std::arch::{asm, naked_asm};
 
-use super::{Call, Registers};
+use super::{Call, Instruction, Registers};
 use crate::sys::checked::Memory;
 
 /// DWARF register numbers.
@@ -92,6 +92,14 @@ pub fn call_before(address: u64, memory: &mut Memory) -> Option<Call> {
     }
     let is_call = |start: usize| indirect_call_length(&bytes[start..]) == Some(LONGEST - start);
     (0..LONGEST).any(is_call).then_some(Call::Indirect)
+}
+
+pub fn instruction_before(address: u64, memory: &mut Memory) -> Instruction {
+    match memory.bytes(address.wrapping_sub(2), 2) {
+        Some([0x0F, 0x05]) => Instruction::SystemCall,
+        Some([0xF3, 0x90]) => Instruction::SpinHint,
+        _ => Instruction::Other,
+    }
 }
 
 /// Such a call is 0xFF and a ModRM byte with 2 in its middle field, which says what follows.

@@ -1,0 +1,190 @@
+//! Splits the time of MPI calls into waiting and transfer, with no trace.
+//!
+//! A call that nobody keeps waiting takes about as long as the quicker calls of its site and size do, on the rank where
+//! they are quickest. What other calls take beyond that is waiting (Mao and others, "Catching Idlers with Ease", 2014).
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::Scope;
+use crate::analysis::trace::waits::WaitKind;
+use crate::model::timeline::Kind;
+use crate::model::{CallTally, Code, JobId, Rank, StackId, TextId};
+
+/// No working network takes longer over a message, or over a byte, so time beyond this is waiting on any rank.
+const SLOWEST_MESSAGE: f64 = 50_000.0;
+pub const SLOWEST_BYTE: f64 = 8.0;
+/// Where every rank mostly waits, the median is a wait too. No transfer is taken to vary by more than this factor.
+const MOST_ABOVE_LEAST: f64 = 8.0;
+/// `MPI_Waitall` may complete this many times the bytes of the mean such call.
+const MOST_ABOVE_MEAN: f64 = 4.0;
+
+/// What a routine's time is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// It starts or ends MPI.
+    Lifetime,
+    File,
+    Poll,
+    /// It returns whatever other ranks do.
+    Immediate,
+    /// It waits for requests, whose sizes it does not know.
+    Completion,
+    Send,
+    Receive,
+    Collective,
+    FromRoot,
+    ToRoot,
+}
+
+impl Role {
+    pub fn of(code: &Code, site: StackId) -> Role {
+        let name = code.innermost(site).trim_start_matches("MPI_");
+        let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+        match Kind::of(code, site) {
+            _ if starts(&["Init", "Finalize", "Session_init", "Session_finalize", "Abort"]) => Role::Lifetime,
+            _ if starts(&["File_"]) => Role::File,
+            _ if starts(&["Test", "Iprobe", "Improbe", "Parrived", "Win_test", "Request_get_status"]) => Role::Poll,
+            _ if starts(&["Intercomm_"]) => Role::Collective,
+            _ if starts(&["I", "Start", "Bsend", "Comm_idup"]) || name.ends_with("_init") => Role::Immediate,
+            _ if starts(&["Wait", "Win_wait", "Win_complete", "Win_flush", "Win_unlock", "Win_lock"]) => Role::Completion,
+            _ if starts(&["Neighbor_", "Win_fence", "Win_create", "Win_allocate", "Win_free"]) => Role::Collective,
+            Kind::Transfer(_) if starts(&["Sendrecv"]) => Role::Receive,
+            Kind::Transfer(_) if starts(&["Send", "Ssend", "Rsend"]) => Role::Send,
+            Kind::Transfer(_) => Role::Receive,
+            Kind::Barrier | Kind::Everyone | Kind::Partial => Role::Collective,
+            Kind::FromRoot => Role::FromRoot,
+            Kind::ToRoot => Role::ToRoot,
+            Kind::Local | Kind::Other | Kind::Gap => Role::Immediate,
+        }
+    }
+
+    pub fn is_collective(self) -> bool {
+        matches!(self, Role::Collective | Role::FromRoot | Role::ToRoot)
+    }
+
+    pub fn is_point_to_point(self) -> bool {
+        matches!(self, Role::Send | Role::Receive | Role::Completion)
+    }
+
+    /// `None` for calls that need nobody, such as a broadcast's root.
+    pub fn wait_kind(self, tally: &CallTally) -> Option<WaitKind> {
+        let is_known_root = |own: u64, others: u64| own > 0 && others == 0;
+        match self {
+            Role::Lifetime | Role::File | Role::Immediate => None,
+            Role::Poll | Role::Completion | Role::Receive => Some(WaitKind::LateSender),
+            Role::Send => Some(WaitKind::LateReceiver),
+            Role::Collective => Some(WaitKind::AtCollective),
+            Role::FromRoot => (tally.sent == 0).then_some(WaitKind::LateBroadcast),
+            Role::ToRoot => (!is_known_root(tally.sent, tally.received)).then_some(WaitKind::EarlyReduce),
+        }
+    }
+}
+
+/// One rank's tally, and what its time was.
+#[derive(Clone, Copy)]
+pub struct Split<'a> {
+    pub tally: &'a CallTally,
+    pub role: Role,
+    pub waited: u64,
+}
+
+impl Split<'_> {
+    pub fn transfer(&self) -> u64 {
+        self.tally.time - self.waited
+    }
+}
+
+/// The least of each figure over a job's ranks.
+#[derive(Clone, Copy)]
+struct Quickest {
+    least: f64,
+    median: f64,
+}
+
+/// What each kind of call takes in one job, when it does not wait.
+pub struct Baselines {
+    roles: FxHashMap<TextId, Role>,
+    /// The routines that are collectives, whether or not they block.
+    collectives: FxHashSet<TextId>,
+    quickest: FxHashMap<(StackId, u8), Quickest>,
+    /// A collective passes through this many levels of a tree.
+    levels: f64,
+}
+
+fn is_collective(code: &Code, site: StackId) -> bool {
+    matches!(Kind::of(code, site), Kind::Barrier | Kind::Everyone | Kind::Partial | Kind::FromRoot | Kind::ToRoot)
+        || code.innermost(site).contains("eighbor_")
+}
+
+pub fn baselines(scope: &Scope, job: JobId) -> Arc<Baselines> {
+    scope.cached_for_job(job, || {
+        let ranks = &scope.profile.job(job).ranks;
+        let levels = f64::from(ranks.len().next_power_of_two().ilog2().max(1));
+        let mut found = Baselines { roles: FxHashMap::default(), collectives: FxHashSet::default(), quickest: FxHashMap::default(), levels };
+        for tally in ranks.iter().flat_map(|rank| &rank.calls) {
+            let role = *found.roles.entry(tally.routine).or_insert_with(|| {
+                if is_collective(scope.code(), tally.site) {
+                    found.collectives.insert(tally.routine);
+                }
+                Role::of(scope.code(), tally.site)
+            });
+            if tally.calls == 0 || role.wait_kind(tally).is_none() {
+                continue;
+            }
+            let mean = tally.time as f64 / tally.calls as f64;
+            let own = tally.quickest.map_or(Quickest { least: mean, median: mean }, |quickest| Quickest {
+                least: quickest.least.into(),
+                median: f64::from(quickest.median).min(mean),
+            });
+            let known = found.quickest.entry((tally.site, tally.bin)).or_insert(own);
+            *known = Quickest { least: known.least.min(own.least), median: known.median.min(own.median) };
+        }
+        found
+    })
+}
+
+impl Baselines {
+    pub fn role(&self, tally: &CallTally) -> Role {
+        self.roles[&tally.routine]
+    }
+
+    pub fn routines(&self) -> impl Iterator<Item = TextId> {
+        self.roles.keys().copied()
+    }
+
+    pub fn is_collective(&self, tally: &CallTally) -> bool {
+        self.collectives.contains(&tally.routine)
+    }
+
+    /// `None` if bytes were not measured.
+    pub fn collective_bytes(&self, rank: &Rank) -> Option<u64> {
+        rank.messages.as_ref()?;
+        Some(rank.calls.iter().filter(|tally| self.is_collective(tally)).map(|tally| tally.sent).sum())
+    }
+
+    /// The most bytes that one of a rank's completions is taken to wait for.
+    fn completed_bytes(&self, rank: &Rank) -> f64 {
+        let of_role = |role| rank.calls.iter().filter(move |tally| self.role(tally) == role);
+        let started: f64 = of_role(Role::Immediate).map(|tally| tally.sent as f64 + tally.received as f64).sum();
+        MOST_ABOVE_MEAN * started / of_role(Role::Completion).map(|tally| tally.calls).sum::<u64>().max(1) as f64
+    }
+
+    pub fn split<'a>(&self, rank: &'a Rank) -> impl Iterator<Item = Split<'a>> {
+        let completed_bytes = self.completed_bytes(rank);
+        rank.calls.iter().map(move |tally| {
+            let role = self.role(tally);
+            let quickest = self.quickest.get(&(tally.site, tally.bin)).filter(|_| role.wait_kind(tally).is_some());
+            let Some(quickest) = quickest else { return Split { tally, role, waited: 0 } };
+            let calls = tally.calls as f64;
+            let bytes = if role == Role::Completion { calls * completed_bytes } else { tally.sent as f64 + tally.received as f64 };
+            let levels = if role.is_collective() { self.levels } else { 1.0 };
+            // With an unknown MPI, a message may be of any size.
+            let slowest = if rank.messages.is_some() { levels * (calls * SLOWEST_MESSAGE + bytes * SLOWEST_BYTE) } else { f64::MAX };
+            let usual = calls * quickest.median.min(MOST_ABOVE_LEAST * quickest.least);
+            let transfer = if role == Role::Poll { 0.0 } else { usual.min(slowest) };
+            Split { tally, role, waited: tally.time.saturating_sub(transfer as u64) }
+        })
+    }
+}

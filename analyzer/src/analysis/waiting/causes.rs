@@ -1,0 +1,127 @@
+//! Waits by call site, each with the rank and the code that it most likely waited for.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::calls::{self, Split};
+use super::steps::{self, Steps};
+use crate::analysis::Scope;
+use crate::analysis::culprit::{Judge, Weights};
+use crate::analysis::mpi::SiteLines;
+use crate::analysis::trace::waits::{WaitKind, WaitRow};
+use crate::model::{Job, JobId, Rank, Source, StackId};
+
+/// The steps explain a site's waiting if their imbalance is this share of it.
+const EXPLAINED: f64 = 0.3;
+
+/// The two ranks that wait least at a site, each after its time there.
+#[derive(Default)]
+struct Latest(Vec<(u64, u32)>);
+
+impl Latest {
+    fn add(&mut self, waited: u64, rank: u32) {
+        self.0.push((waited, rank));
+        self.0.sort_unstable();
+        self.0.truncate(2);
+    }
+
+    fn other_than(&self, rank: u32) -> Option<u32> {
+        self.0.iter().map(|&(_, late)| late).find(|&late| late != rank)
+    }
+}
+
+struct Causes<'a, 's> {
+    scope: &'s Scope<'a>,
+    job: &'a Job,
+    steps: &'s Steps,
+    judge: Judge<'a>,
+    mean: Weights,
+    of_rank: FxHashMap<u32, Option<Source>>,
+}
+
+impl Causes<'_, '_> {
+    /// `waited` is the mean rank's waiting there.
+    fn at_site(&mut self, site: StackId, waited: f64) -> Option<Source> {
+        let meetings = self.steps.meetings.iter().filter(|meeting| meeting.sites.contains(&site));
+        let uneven = meetings.max_by(|one, other| one.imbalance.total_cmp(&other.imbalance))?;
+        let (loss, whole) = if uneven.imbalance >= EXPLAINED * waited {
+            (&uneven.excess, &self.steps.sum(|meeting| &meeting.late))
+        } else {
+            (&self.steps.held_back, &self.mean)
+        };
+        let whole = self.judge.totals(whole);
+        Some(self.judge.culprit(loss, &whole)?.place)
+    }
+
+    /// What a rank ran beyond the mean, over the whole run.
+    fn on_rank(&mut self, rank: u32) -> Option<Source> {
+        *self.of_rank.entry(rank).or_insert_with(|| {
+            let mut excess = super::activity(self.scope, &self.job.ranks[rank as usize]);
+            let whole = self.judge.totals(&excess);
+            excess.add_all(&self.mean, -1.0);
+            Some(self.judge.culprit(&excess, &whole)?.place)
+        })
+    }
+}
+
+/// A rank's waiting, by kind and by the first site on each line.
+fn by_site<'a>(splits: impl Iterator<Item = Split<'a>>, lines: &SiteLines) -> IndexMap<(WaitKind, StackId), u64> {
+    let mut sums = IndexMap::new();
+    for split in splits {
+        if let Some(kind) = split.role.wait_kind(split.tally) {
+            *sums.entry((kind, lines.first_on_line(split.tally.site))).or_default() += split.waited;
+        }
+    }
+    sums
+}
+
+/// Those of the chosen ranks of one job. All of its ranks are looked at for the causes.
+pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
+    let job = scope.profile.job(number);
+    let ranks: Vec<&Rank> = job.ranks.iter().filter(|rank| rank.mpi().is_some()).collect();
+    if ranks.len() < 2 {
+        return Vec::new();
+    }
+    let baselines = calls::baselines(scope, number);
+    let lines = SiteLines::new(scope.code());
+    let waits = ranks.iter().map(|rank| by_site(baselines.split(rank), &lines)).collect_vec();
+
+    let mut at_sites = FxHashMap::<StackId, (Latest, f64)>::default();
+    let mut partners = FxHashMap::<u32, Latest>::default();
+    let mut anywhere = Latest::default();
+    for (rank, waits) in ranks.iter().zip(&waits) {
+        for (&(_, site), &waited) in waits {
+            let (latest, mean) = at_sites.entry(site).or_default();
+            latest.add(waited, rank.number);
+            *mean += waited as f64 / ranks.len() as f64;
+        }
+        let in_all = waits.values().sum();
+        anywhere.add(in_all, rank.number);
+        for messages in rank.messages.iter().flatten() {
+            partners.entry(messages.destination).or_default().add(in_all, rank.number);
+        }
+    }
+
+    let whole_job = if scope.of_job(number).ranks.len() == job.ranks.len() { scope.of_job(number) } else { scope.with_ranks(&ranks) };
+    let steps = steps::steps(&whole_job);
+    let mean = super::mean_activity(scope, &ranks);
+    let judge = Judge::new(scope.code());
+    let mut causes = Causes { scope, job, steps: &steps, judge, mean, of_rank: FxHashMap::default() };
+    let of_sites: FxHashMap<_, _> = at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
+
+    let mut rows = Vec::new();
+    for (&rank, waits) in ranks.iter().zip(waits).filter(|(rank, _)| scope.has(rank)) {
+        for ((kind, site), time) in waits.into_iter().filter(|&(_, time)| time > 0) {
+            let candidates = match kind {
+                WaitKind::LateSender | WaitKind::LateReceiver => partners.get(&rank.number),
+                _ => Some(&at_sites[&site].0),
+            };
+            let late = candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
+            let cause_rank = late.expect("the job has another rank");
+            let cause = of_sites[&site].or_else(|| causes.on_rank(cause_rank));
+            rows.push(WaitRow { kind, rank, site, count: None, time, cause_rank, cause, cause_guessed: true });
+        }
+    }
+    rows
+}
