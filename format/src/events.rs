@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 pub const SHORTEST_BURST: u64 = 20_000;
 /// A burst this long is never left out.
 pub const LONG_BURST: u64 = 50_000_000;
+/// Of so many bursts between the same two calls, those that are left out still have their starts recorded.
+pub const LANDMARKS_OF_A_KIND: usize = 2000;
 
 /// With no trace, at most 128 ranks of a job record bursts. An odd step keeps out of step with grids.
 pub fn records_bursts(rank: u32, size: u32) -> bool {
@@ -117,6 +119,11 @@ pub enum Event {
         stack: u32,
         weight: u64,
     },
+    /// The start of a burst that was left out. Rare bursts mark the turns of outer loops.
+    Landmark {
+        from: u32,
+        to: u32,
+    },
 }
 
 impl Event {
@@ -124,7 +131,7 @@ impl Event {
         match self {
             Event::Call { .. } | Event::Burst { .. } => 2,
             Event::Open | Event::Close | Event::Begin(_) | Event::End(_) => 1,
-            Event::Sample { .. } | Event::Blocked { .. } => 1,
+            Event::Sample { .. } | Event::Blocked { .. } | Event::Landmark { .. } => 1,
             Event::Thread(_) | Event::Hidden | Event::Operation(_) | Event::Count(_) => 0,
         }
     }

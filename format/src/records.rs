@@ -364,8 +364,20 @@ pub struct Blocked {
 }
 
 /// What a blocked thread waits for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[derive(strum::IntoStaticStr, strum::FromRepr)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::FromRepr,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
     Sleep,
@@ -435,8 +447,9 @@ impl Account {
 pub struct CallTimes {
     pub kind: u32,
     pub least: u64,
-    pub lower_quartile: u64,
     pub median: u64,
+    /// The middles of the four eighths above the median.
+    pub above: [u64; 4],
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,6 +42,9 @@ pub struct Analysis {
     /// Show the functions with less than this share, such as 2%, as one
     #[arg(long, value_name = "SHARE", value_parser = text::parse_share)]
     min_share: Option<f64>,
+    /// Show the iterations of this level of the loops table [default: the one most like a time step]
+    #[arg(long = "loop", value_name = "LEVEL")]
+    loop_level: Option<usize>,
     /// Where the source tree is now
     #[arg(long, value_name = "DIR")]
     source_path: Vec<PathBuf>,
@@ -88,6 +91,7 @@ impl Analysis {
                 hide: self.hide.clone(),
                 min_share: self.min_share.unwrap_or(0.0),
             },
+            loop_level: self.loop_level,
             source_paths: self.source_path.clone(),
         };
         Ok(Scope::new(profile, options)?)

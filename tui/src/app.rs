@@ -227,7 +227,9 @@ impl<'a> App<'a> {
             }
             Some(Action::Reveal(view, subject)) => self.reveal(view, subject),
             Some(Action::Visit(view, subject)) => {
-                if let Some(seat) = subject.seat.filter(|_| subject.place.is_some() && self.scopes[0].ranks.len() > 1) {
+                if let Some(seat) =
+                    subject.seat.filter(|_| subject.place.is_some() && self.scopes[0].ranks.len() > 1)
+                {
                     self.choose(Some(vec![seat]));
                 }
                 self.reveal(view, subject);

@@ -19,5 +19,5 @@ mod terminal;
 mod tests;
 
 pub use app::App;
-pub use terminal::{Source, browse};
 pub use terminal::columns;
+pub use terminal::{Source, browse};

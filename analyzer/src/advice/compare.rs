@@ -208,8 +208,12 @@ impl<'a> Comparison<'a> {
         let major = found.iter().flat_map(|(code, phases)| {
             phases.iter().filter(|phase| phase.share >= phases::SMALLEST).map(|phase| phase_name(code, phase))
         });
-        let names: FxHashSet<String> = major.collect();
-        let rows = found.map(|(code, phases)| phases.iter().flat_map(|phase| by_code(code, phase, &names)).collect());
+        let all: FxHashSet<String> = major.collect();
+        let [before, after] = found.each_ref().map(|(code, phases)| sampled_functions(code, phases));
+        let is_shared = |name: &&String| before.contains(name.as_str()) && after.contains(name.as_str());
+        let names = PhaseNames { shared: all.iter().filter(is_shared).cloned().collect(), all };
+        let rows = found
+            .map(|(code, phases)| phases.iter().flat_map(|phase| by_code(code, phase, &names)).collect());
         let mut changes = self.paired(false, rows);
         // A count means something only where both runs have such bursts.
         for change in &mut changes {
@@ -226,12 +230,28 @@ fn phase_name(code: &Code, phase: &Phase) -> String {
     }
 }
 
-fn by_code(code: &Code, phase: &Phase, names: &FxHashSet<String>) -> Vec<Figures> {
-    let own = Some(phase_name(code, phase)).filter(|name| names.contains(name)).unwrap_or(MINOR_PHASES.into());
+/// Of both runs' major phases.
+struct PhaseNames {
+    all: FxHashSet<String>,
+    /// Those whose function ran in both. They go first, as only they can be compared.
+    shared: FxHashSet<String>,
+}
+
+fn sampled_functions<'a>(code: &'a Code, phases: &[Phase]) -> FxHashSet<&'a str> {
+    let stacks = phases.iter().flat_map(|phase| phase.samples.iter()).map(|(stack, _)| stack);
+    stacks.flat_map(|stack| code.frames(stack)).map(|frame| code.name(frame.function)).collect()
+}
+
+fn by_code(code: &Code, phase: &Phase, names: &PhaseNames) -> Vec<Figures> {
+    let own =
+        Some(phase_name(code, phase)).filter(|name| names.all.contains(name)).unwrap_or(MINOR_PHASES.into());
     let mut rows = Vec::new();
     let mut left = phase.total;
     for (stack, weight) in phase.samples.iter() {
-        let named = code.frames(stack).map(|frame| code.name(frame.function)).find(|&name| names.contains(name));
+        let deepest = |among: &FxHashSet<String>| {
+            code.frames(stack).map(|frame| code.name(frame.function)).find(|&name| among.contains(name))
+        };
+        let named = deepest(&names.shared).or_else(|| deepest(&names.all));
         if let Some(name) = named.filter(|&name| name != own) {
             let time = ((phase.total as f64 * weight / phase.samples.total()) as u64).min(left);
             left -= time;

@@ -40,13 +40,23 @@ pub fn waits<'a>(scope: &Scope<'a>) -> Vec<Wait<'a>> {
         let mut sums = IndexMap::<_, u64>::new();
         for blocked in &rank.blocked {
             let sample = blocked.sample;
-            let is_chosen = scope.options.filter.threads.as_ref().is_none_or(|chosen| chosen.contains(sample.thread));
+            let is_chosen =
+                scope.options.filter.threads.as_ref().is_none_or(|chosen| chosen.contains(sample.thread));
             if let Some(&deepest) = judge.path(sample.stack).last().filter(|_| is_chosen) {
                 let place = Some(deepest).filter(|&place| code.is_programs(place));
-                *sums.entry((sample.thread, place, call_name(code, sample.stack), blocked.reason)).or_default() += sample.weight;
+                *sums
+                    .entry((sample.thread, place, call_name(code, sample.stack), blocked.reason))
+                    .or_default() += sample.weight;
             }
         }
-        waits.extend(sums.into_iter().map(|((thread, place, call, reason), time)| Wait { rank, thread, place, call, reason, time }));
+        waits.extend(sums.into_iter().map(|((thread, place, call, reason), time)| Wait {
+            rank,
+            thread,
+            place,
+            call,
+            reason,
+            time,
+        }));
     }
     waits.into_iter().sorted_by_key(|wait| Reverse(wait.time)).collect()
 }

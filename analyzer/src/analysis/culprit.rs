@@ -18,6 +18,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::openmp;
+use crate::base::text;
 use crate::model::timeline::Lane;
 use crate::model::{Code, FunctionId, Rank, Source, StackId};
 
@@ -29,8 +31,18 @@ const HOT_CALLEE: f64 = 0.5;
 const OWN_CALLER: f64 = 0.8;
 /// Users call these, and do not change them.
 const LIBRARIES: [&str; 12] = [
-    "libblas", "libopenblas", "liblapack", "libblis", "libmkl", "libfftw", "libhdf5", "libnetcdf", "libz.",
-    "libpthread", "libgcc_s", "libc++",
+    "libblas",
+    "libopenblas",
+    "liblapack",
+    "libblis",
+    "libmkl",
+    "libfftw",
+    "libhdf5",
+    "libnetcdf",
+    "libz.",
+    "libpthread",
+    "libgcc_s",
+    "libc++",
 ];
 const SYSTEM_HEADERS: [&str; 2] = ["/usr/include/", "/usr/lib/gcc/"];
 
@@ -110,11 +122,24 @@ pub struct Culprit {
     pub usual_share: f64,
 }
 
+/// The widest that a name stands in a sentence.
+const NAME_ROOM: usize = 56;
+
+fn short_name(code: &Code, function: FunctionId) -> String {
+    text::shorten(openmp::as_written(code.name(function)), NAME_ROOM)
+}
+
+/// `solve (solver.c:88)`, for a sentence.
+pub fn describe(code: &Code, place: Source) -> String {
+    let position = code.position(place).map(|position| format!(" ({position})"));
+    short_name(code, place.function) + &position.unwrap_or_default()
+}
+
 impl Culprit {
     /// `refine (mesh.c:40), mostly in exp`.
     pub fn describe(&self, code: &Code) -> String {
-        let callee = self.callee.map(|callee| format!(", mostly in {}", code.name(callee)));
-        code.describe(self.place) + &callee.unwrap_or_default()
+        let callee = self.callee.map(|callee| format!(", mostly in {}", short_name(code, callee)));
+        describe(code, self.place) + &callee.unwrap_or_default()
     }
 }
 
@@ -155,10 +180,15 @@ impl<'a> Judge<'a> {
                 code.is_programs(*frame)
                     && code.name(frame.function) != "_start"
                     && !LIBRARIES.iter().any(|library| module.starts_with(library))
-                    && !code.file(*frame).is_some_and(|file| SYSTEM_HEADERS.iter().any(|at| file.starts_with(at)))
+                    && !code
+                        .file(*frame)
+                        .is_some_and(|file| SYSTEM_HEADERS.iter().any(|at| file.starts_with(at)))
             };
-            let mut path = code.frames(stack).filter(is_users).unique_by(|frame| frame.function).collect_vec();
-            if path.iter().any(|frame| !code.is_offset(frame.function)) {
+            let mut path =
+                code.frames(stack).filter(is_users).unique_by(|frame| frame.function).collect_vec();
+            // A stripped program has no name but `main`, which says less than an offset does.
+            if path.iter().any(|frame| !code.is_offset(frame.function) && code.name(frame.function) != "main")
+            {
                 path.retain(|frame| !code.is_offset(frame.function));
             }
             path.reverse();
@@ -190,7 +220,11 @@ impl<'a> Judge<'a> {
             from_caller >= OWN_CALLER * whole.of(callee.function)
         };
         let mut pairs = path.iter().rev().tuple_windows();
-        pairs.find(|(callee, caller)| is_own(caller, callee)).map(|(callee, _)| callee).or(path.first()).copied()
+        pairs
+            .find(|(callee, caller)| is_own(caller, callee))
+            .map(|(callee, _)| callee)
+            .or(path.first())
+            .copied()
     }
 
     /// Shares time out among the owners of its stacks.
@@ -226,13 +260,23 @@ impl<'a> Judge<'a> {
             }
         }
         let (place, _) = lines.into_iter().max_by_key(|&(place, weight)| (weight as i64, place.line))?;
-        let is_hot = |&(callee, weight): &(FunctionId, f64)| callee != function && weight >= HOT_CALLEE * lost.of(function);
+        let is_hot = |&(callee, weight): &(FunctionId, f64)| {
+            callee != function && weight >= HOT_CALLEE * lost.of(function)
+        };
         let rest = whole.all - lost.all;
         Some(Culprit {
             place,
-            callee: callees.into_iter().filter(is_hot).max_by_key(|&(callee, weight)| (weight as i64, callee)).map(|hot| hot.0),
+            callee: callees
+                .into_iter()
+                .filter(is_hot)
+                .max_by_key(|&(callee, weight)| (weight as i64, callee))
+                .map(|hot| hot.0),
             recall: deepest.recall,
-            usual_share: if rest > 0.0 { ((whole.of(function) - lost.of(function)) / rest).clamp(0.0, 1.0) } else { 0.0 },
+            usual_share: if rest > 0.0 {
+                ((whole.of(function) - lost.of(function)) / rest).clamp(0.0, 1.0)
+            } else {
+                0.0
+            },
         })
     }
 
@@ -287,7 +331,8 @@ mod tests {
 
     #[test]
     fn a_loss_that_two_functions_share_belongs_to_their_caller() {
-        let stacks = [("main>chemistry>burn", 100, 50), ("main>chemistry>mix", 100, 50), ("main>flow", 800, 0)];
+        let stacks =
+            [("main>chemistry>burn", 100, 50), ("main>chemistry>mix", 100, 50), ("main>flow", 800, 0)];
         assert!(culprit_of(&stacks).starts_with("chemistry"));
     }
 }

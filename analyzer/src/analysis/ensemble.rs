@@ -35,7 +35,8 @@ impl Process {
 
     /// A writer whose reader has had enough has not, and nor has a worker that its parent ended.
     pub fn has_failed(&self) -> bool {
-        !self.was_dismissed && self.exit.is_some_and(|exit| exit != Exit::Code(0) && exit != Exit::Signal(libc::SIGPIPE))
+        !self.was_dismissed
+            && self.exit.is_some_and(|exit| exit != Exit::Code(0) && exit != Exit::Signal(libc::SIGPIPE))
     }
 
     fn program(&self) -> &str {

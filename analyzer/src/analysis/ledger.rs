@@ -92,10 +92,17 @@ struct InMpi {
 
 /// Of each rank's main lane. Polls are left to their tallies.
 fn traced_waiting(scope: &Scope, number: JobId, timeline: &Timeline, ranks: usize) -> Vec<u64> {
-    let is_poll: Vec<bool> = scope.code().stacks().map(|site| {
-        timeline.kinds.get(site.index()).is_some_and(|kind| matches!(kind, crate::model::timeline::Kind::Transfer(_)))
-            && Role::of(scope.code(), site) == Role::Poll
-    }).collect();
+    let is_poll: Vec<bool> = scope
+        .code()
+        .stacks()
+        .map(|site| {
+            timeline
+                .kinds
+                .get(site.index())
+                .is_some_and(|kind| matches!(kind, crate::model::timeline::Kind::Transfer(_)))
+                && Role::of(scope.code(), site) == Role::Poll
+        })
+        .collect();
     let mut waiting = vec![0u64; ranks];
     for wait in &trace::analysed(scope, number).waits {
         let lane = &timeline.lanes[timeline.lane_of(wait.call)];
@@ -128,7 +135,8 @@ fn in_mpi(code: &Code, baselines: &calls::Baselines, rank: &Rank, inside: u64, t
 /// The main thread's time in OpenMP's barriers and locks.
 fn thread_waiting(rank: &Rank) -> u64 {
     let tallies = rank.constructs.iter().map(|(_, tally)| tally);
-    let own = tallies.filter(|tally| !tally.is_task && tally.member == 0 && (tally.measured || rank.mpi().is_none()));
+    let own = tallies
+        .filter(|tally| !tally.is_task && tally.member == 0 && (tally.measured || rank.mpi().is_none()));
     let (wall, busy) = own.fold((0, 0), |(wall, busy), tally| (wall + tally.wall, busy + tally.busy));
     u64::saturating_sub(wall, busy)
 }
@@ -174,7 +182,9 @@ fn divide_outside(ledger: &mut Ledger, code: &Code, rank: &Rank, run: &Run, wind
     let cpu = if run.unobserved > 0 { run.cpu().unwrap_or(account.cpu) } else { account.cpu }.min(window);
     let off = off_cpu(account, window, cpu, inside);
     let is_placed = |blocked: &&crate::model::Blocked| {
-        blocked.sample.thread == 0 && blocked.reason != Reason::File && code.blame(blocked.sample.stack).is_some()
+        blocked.sample.thread == 0
+            && blocked.reason != Reason::File
+            && code.blame(blocked.sample.stack).is_some()
     };
     // GCC's runtime sleeps by a system call of its own, so only the program's own waits are known for sure.
     let placed = rank.blocked.iter().filter(is_placed).map(|blocked| blocked.sample.weight).sum::<u64>();

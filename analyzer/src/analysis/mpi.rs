@@ -137,7 +137,8 @@ impl SiteLines {
     pub fn new(code: &Code) -> SiteLines {
         let mut by_line = FxHashMap::default();
         let mut by_site = FxHashMap::default();
-        for site in code.stacks().filter(|&site| matches!(code.places(site).next(), Some(Place::Routine(_)))) {
+        for site in code.stacks().filter(|&site| matches!(code.places(site).next(), Some(Place::Routine(_))))
+        {
             if code.caller(site).is_some_and(|caller| caller.line.is_some()) {
                 by_site.insert(site, *by_line.entry(code.frames(site).collect_vec()).or_insert(site));
             }

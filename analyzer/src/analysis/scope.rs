@@ -22,6 +22,8 @@ pub struct Options {
     /// The name of what stacks are weighed by, if that is not what the run sampled.
     pub measure: Option<String>,
     pub filter: Filter,
+    /// The level whose iterations are shown, if that is not the time step's.
+    pub loop_level: Option<usize>,
     /// Where source trees have been moved to.
     pub source_paths: Vec<PathBuf>,
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::phases::{self, iterations};
+use super::phases::{self, loops};
 use super::trace::critical_path::critical_path;
 use super::trace::waits::{WaitKind, waits};
 use super::{Options, Scope, calls, efficiency, threads};
@@ -128,7 +128,7 @@ fn a_difference_in_duration_alone_makes_no_second_phase() {
 fn iterations_are_counted_and_a_slow_one_is_named() {
     let profile = steps(40, |step| vec![("forces", if step == 24 { 290 } else { 90 }), ("output", 30)]);
     let scope = whole(&profile);
-    let found = iterations::main_loop(&scope, &phases::phases(&scope).unwrap()).unwrap();
+    let found = loops::loops(&scope, &phases::phases(&scope).unwrap()).levels.remove(0).found;
     assert_eq!((found.count, found.period), (40, 120 * MILLISECOND));
     assert_eq!(
         found.slow().map(|turn| (turn.number, turn.duration)).collect_vec(),

@@ -50,9 +50,14 @@ pub fn of_rank(scope: &Scope, rank: &Rank) -> Vec<Thread> {
     let mut blocked = FxHashMap::<u32, u64>::default();
     for sample in scope.options.filter.samples(rank, &Measure::BlockedTime) {
         *blocked.entry(sample.thread).or_default() += sample.weight;
-        weights.entry(sample.thread).or_default().entry(start_function(scope.code(), sample.stack)).or_default();
+        weights
+            .entry(sample.thread)
+            .or_default()
+            .entry(start_function(scope.code(), sample.stack))
+            .or_default();
     }
-    let names: FxHashMap<u32, &String> = rank.thread_names.iter().map(|(thread, name)| (*thread, name)).collect();
+    let names: FxHashMap<u32, &String> =
+        rank.thread_names.iter().map(|(thread, name)| (*thread, name)).collect();
     let thread = |(number, by_start): (u32, FxHashMap<Option<FunctionId>, u64>)| Thread {
         number,
         start_function: by_start

@@ -191,12 +191,15 @@ pub fn width(text: &str) -> usize {
 /// A class and its method are both kept, each cut at its end, where there are this many columns.
 const ROOM_FOR_BOTH: usize = 12;
 
-/// Fits a name in `room` columns. It drops template arguments first, then namespaces from the left, since a name's end
+/// Fits a name in `room` columns. It drops template arguments and parameters first, then namespaces from the left, since a name's end
 /// says the most. A method keeps its class, without which `compute` or `solve` says little.
 pub fn shorten(name: &str, room: usize) -> String {
     let mut name = plain(name).into_owned();
     if name.width() > room {
         name = without_template_arguments(&name);
+    }
+    if name.width() > room {
+        name = without_parameters(&name);
     }
     let mut rest = name.as_str();
     let is_too_wide = |rest: &str| rest.width() + usize::from(rest.len() < name.len()) > room;
@@ -205,7 +208,9 @@ pub fn shorten(name: &str, room: usize) -> String {
     {
         rest = inner;
     }
-    if let Some((class, method)) = rest.split_once("::").filter(|_| is_too_wide(rest) && room >= ROOM_FOR_BOTH) {
+    if let Some((class, method)) =
+        rest.split_once("::").filter(|_| is_too_wide(rest) && room >= ROOM_FOR_BOTH)
+    {
         let both = room - "::".len();
         let class = clip(class, both.saturating_sub(method.width()).max(both / 2));
         return format!("{class}::{}", clip(method, both - class.width()));
@@ -214,6 +219,19 @@ pub fn shorten(name: &str, room: usize) -> String {
         rest = &rest[rest.chars().next().map_or(0, char::len_utf8)..];
     }
     if rest.len() < name.len() && room > 0 { format!("…{rest}") } else { rest.into() }
+}
+
+/// Overloads have their parameters in their names.
+fn without_parameters(name: &str) -> String {
+    let opening = name.char_indices().find(|&(at, letter)| {
+        letter == '('
+            && name[..at].ends_with(|before: char| before.is_alphanumeric() || "_>".contains(before))
+            && !name[..at].ends_with("operator")
+    });
+    match opening.zip(name.rfind(')')) {
+        Some(((open, _), close)) if open < close => format!("{}(…){}", &name[..open], &name[close + 1..]),
+        _ => name.into(),
+    }
 }
 
 fn without_template_arguments(name: &str) -> String {
@@ -253,13 +271,22 @@ pub fn clip(text: &str, room: usize) -> String {
     text.chars().take_while(fits).chain((room > 0).then_some('…')).collect()
 }
 
-/// Breaks text at spaces into lines of at most `room` columns, where its words allow.
+/// Breaks text at spaces into lines of at most `room` columns, where its words allow. A number keeps its unit.
 pub fn wrap(text: &str, room: usize) -> Vec<String> {
+    const UNITS: [&str; 9] = ["s", "ms", "µs", "ns", "B", "KiB", "MiB", "GiB", "TiB"];
     let text = plain(text);
     let join = |line: String, word: String| {
         if line.width() + 1 + word.width() <= room { Ok(line + " " + &word) } else { Err((line, word)) }
     };
-    text.split(' ').map(str::to_owned).coalesce(join).collect()
+    let keep_unit = |number: String, word: String| {
+        let is_unit = UNITS.contains(&word.trim_end_matches([',', '.', ';', ':', ')']));
+        if is_unit && number.ends_with(|last: char| last.is_ascii_digit()) {
+            Ok(number + " " + &word)
+        } else {
+            Err((number, word))
+        }
+    };
+    text.split(' ').map(str::to_owned).coalesce(keep_unit).coalesce(join).collect()
 }
 
 #[cfg(test)]
@@ -286,6 +313,7 @@ mod tests {
         assert_eq!(shorten(name, 22), "…vector<…>::push_back");
         assert_eq!(shorten(name, 16), "vector…::push_b…");
         assert_eq!(shorten("LAMMPS_NS::PairLJCut::compute", 18), "PairLJCut::compute");
+        assert_eq!(shorten("Foam::Smoother::smooth(Foam::word const&, int)", 20), "…Smoother::smooth(…)");
         assert_eq!(shorten(name, 5), "…back");
         assert_eq!(shorten(name, 0), "");
     }

@@ -129,6 +129,7 @@ fn retime(lane: &mut Lane, new: impl Fn(u64) -> u64) {
         .iter_mut()
         .chain(&mut lane.blocked)
         .map(|sample| &mut sample.at)
+        .chain(lane.landmarks.iter_mut().map(|landmark| &mut landmark.begin))
         .chain(&mut lane.counted)
         .chain(&mut lane.resumed)
         .chain([&mut lane.start, &mut lane.end]);

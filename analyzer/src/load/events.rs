@@ -8,7 +8,9 @@ use rankscope_format::records::{MpiStatus, Sample};
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, Receive};
-use crate::model::timeline::{Burst, Call, LATEST, Lane, Message, NO_CALL, Part, Span, TimedSample};
+use crate::model::timeline::{
+    Burst, Call, LATEST, Landmark, Lane, Message, NO_CALL, Part, Span, TimedSample,
+};
 use crate::model::{Renumbering, StackId};
 
 /// An operation that has not completed: its list in `Ends`, and its place there.
@@ -117,8 +119,16 @@ impl Recorded {
                 Event::Burst { from, to, skipped } => {
                     thread.push_burst(begin, end, (names.stack(from), names.stack(to)), skipped)
                 }
-                Event::Sample { stack, weight } => thread.lane.samples.push(timed(begin, names.stack(stack), weight)),
-                Event::Blocked { stack, weight } => thread.lane.blocked.push(timed(begin, names.stack(stack), weight)),
+                Event::Landmark { from, to } => thread
+                    .lane
+                    .landmarks
+                    .push(Landmark { begin, sites: (names.stack(from), names.stack(to)) }),
+                Event::Sample { stack, weight } => {
+                    thread.lane.samples.push(timed(begin, names.stack(stack), weight))
+                }
+                Event::Blocked { stack, weight } => {
+                    thread.lane.blocked.push(timed(begin, names.stack(stack), weight))
+                }
                 Event::Begin(region) => thread.regions.push((region, begin)),
                 Event::End(region) => {
                     if let Some(at) = thread.regions.iter().rposition(|open| open.0 == region) {
@@ -313,6 +323,9 @@ impl Recorded {
             }
             for burst in lane.bursts.iter_mut() {
                 burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1));
+            }
+            for landmark in lane.landmarks.iter_mut() {
+                landmark.sites = (ids.stack(landmark.sites.0), ids.stack(landmark.sites.1));
             }
             lane.edges = lane.edges.map(|site| site.map(|site| ids.stack(site)));
             for sample in lane.samples.iter_mut().chain(&mut lane.blocked) {

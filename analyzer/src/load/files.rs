@@ -8,8 +8,8 @@ use std::time::SystemTime;
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{
-    self, Account, ConstructTally, Defined, End, EventState, FileTally, Formula, Launch, Outcome, Record, Sizing,
-    Status, Symbols, World,
+    self, Account, ConstructTally, Defined, End, EventState, FileTally, Formula, Launch, Outcome, Record,
+    Sizing, Status, Symbols, World,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -18,7 +18,8 @@ use super::ids::ById;
 use super::totals::Totals;
 use crate::base::{Error, Result, progress};
 use crate::model::{
-    Blocked, CallTally, Code, Crash, Measure, ModuleId, Place, Quickest, Region, Renumbering, Sample, StackId, sums,
+    Blocked, CallTally, Code, Crash, Measure, ModuleId, Place, Quickest, Region, Renumbering, Sample,
+    StackId, sums,
 };
 
 /// Deeper stacks and regions than the collector ever writes.
@@ -232,8 +233,11 @@ impl Writer {
 
     fn samples_from(&mut self, samples: Vec<records::Sample>, contents: &mut Contents) -> Vec<Sample> {
         let unit = contents.sampled.unit();
-        let sample = |records::Sample { thread, stack, count, weight }| {
-            Sample { thread, stack: self.stack(stack, &mut contents.code), count, weight: weight.saturating_mul(unit) }
+        let sample = |records::Sample { thread, stack, count, weight }| Sample {
+            thread,
+            stack: self.stack(stack, &mut contents.code),
+            count,
+            weight: weight.saturating_mul(unit),
         };
         samples.into_iter().map(sample).collect()
     }
@@ -251,7 +255,9 @@ impl Writer {
         if let Some(Some((_, tally))) = self.kinds.get(times.kind) {
             tally.quickest = Some(Quickest {
                 median: short(times.median),
-                lower_quartile: short(times.lower_quartile),
+                above: times
+                    .above
+                    .map(|time| u16::try_from(time.saturating_sub(times.median)).unwrap_or(u16::MAX)),
                 least: short(times.least),
             });
         }
@@ -280,7 +286,9 @@ impl Writer {
         for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
             let site = self.stack(kind.stack, code);
             let tally = match code.places(site).next() {
-                Some(Place::Routine(routine)) => Some(CallTally::empty(site, routine, kind.bin, kind.sizing != Sizing::Sent)),
+                Some(Place::Routine(routine)) => {
+                    Some(CallTally::empty(site, routine, kind.bin, kind.sizing != Sizing::Sent))
+                }
                 _ => None,
             };
             self.kinds.define(id, tally.map(|tally| (kind.sizing, tally)));
@@ -341,7 +349,11 @@ impl Writer {
         // A call that never returned has moved no bytes, but it has taken time.
         self.calls.extend(open.and_then(|(site, elapsed, mpi)| {
             let Some(Place::Routine(routine)) = code.places(site).next() else { return None };
-            Some(CallTally { calls: 1, time: mpi.in_call?.min(elapsed), ..CallTally::empty(site, routine, 0, false) })
+            Some(CallTally {
+                calls: 1,
+                time: mpi.in_call?.min(elapsed),
+                ..CallTally::empty(site, routine, 0, false)
+            })
         }));
         (self.modules, self.stacks) = Default::default();
         self.calls.shrink_to_fit();
@@ -379,8 +391,11 @@ impl Writer {
             samples.sort_unstable_by_key(|sample| (sample.thread, sample.stack));
             samples.dedup_by(|next, kept| sums::join_samples(kept, next));
         }
-        self.blocked.sort_unstable_by_key(|blocked| (blocked.sample.thread, blocked.sample.stack, blocked.reason));
-        self.blocked.dedup_by(|next, kept| next.reason == kept.reason && sums::join_samples(&mut kept.sample, &next.sample));
+        self.blocked
+            .sort_unstable_by_key(|blocked| (blocked.sample.thread, blocked.sample.stack, blocked.reason));
+        self.blocked.dedup_by(|next, kept| {
+            next.reason == kept.reason && sums::join_samples(&mut kept.sample, &next.sample)
+        });
         self.messages.sort_unstable_by_key(|messages| messages.destination);
         self.messages.dedup_by(|next, kept| {
             let same = next.destination == kept.destination;

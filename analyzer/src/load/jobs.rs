@@ -121,25 +121,37 @@ fn drop_idle_helpers(rank: &mut Rank, sampled: &Measure) {
     if rank.blocked.iter().all(|blocked| blocked.sample.thread == 0) {
         return;
     }
-    let by_thread = |measure| rank.samples_of(measure).map(|sample| (sample.thread, sample.weight)).into_grouping_map().sum();
+    let by_thread = |measure| {
+        rank.samples_of(measure).map(|sample| (sample.thread, sample.weight)).into_grouping_map().sum()
+    };
     let working = by_thread(sampled);
     let waiting = by_thread(&Measure::BlockedTime);
     let works = |thread| match working.get(&thread) {
         Some(&time) if sampled.is_time() => time >= waiting[&thread] / STANDING_BY,
         events => events.is_some(),
     };
-    rank.blocked.retain(|blocked| blocked.sample.thread == 0 || blocked.reason == Reason::File || works(blocked.sample.thread));
+    rank.blocked.retain(|blocked| {
+        blocked.sample.thread == 0 || blocked.reason == Reason::File || works(blocked.sample.thread)
+    });
 }
 
 /// A child's work counts as its rank's, as it does for `time`.
 fn add_child(rank: &mut Rank, child: Rank) {
-    let threads = rank.samples.iter().chain(rank.blocked.iter().map(|blocked| &blocked.sample)).map(|sample| sample.thread);
+    let threads = rank
+        .samples
+        .iter()
+        .chain(rank.blocked.iter().map(|blocked| &blocked.sample))
+        .map(|sample| sample.thread);
     let first_thread = threads.max().unwrap_or(0).saturating_add(1);
     let renumbered = |sample: Sample| Sample { thread: sample.thread.saturating_add(first_thread), ..sample };
     rank.samples.extend(child.samples.into_iter().map(renumbered));
     rank.spins.extend(child.spins.into_iter().map(renumbered));
-    rank.blocked.extend(child.blocked.into_iter().map(|blocked| Blocked { sample: renumbered(blocked.sample), ..blocked }));
-    rank.thread_names.extend(child.thread_names.into_iter().map(|(thread, name)| (thread.saturating_add(first_thread), name)));
+    rank.blocked.extend(
+        child.blocked.into_iter().map(|blocked| Blocked { sample: renumbered(blocked.sample), ..blocked }),
+    );
+    rank.thread_names.extend(
+        child.thread_names.into_iter().map(|(thread, name)| (thread.saturating_add(first_thread), name)),
+    );
     rank.regions.extend(child.regions);
     rank.files.extend(child.files);
     rank.mappings.extend(child.mappings);

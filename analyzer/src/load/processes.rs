@@ -116,7 +116,11 @@ pub(super) fn apply_dismissals(processes: &mut [Joined]) {
     }
     for process in processes.iter_mut().filter(|process| process.world.is_none()) {
         if let Some(Exit::Signal(signal)) = process.rank.exit
-            && dismissals.contains(&(process.neighbour(process.identity.parent), process.identity.pid, signal))
+            && dismissals.contains(&(
+                process.neighbour(process.identity.parent),
+                process.identity.pid,
+                signal,
+            ))
         {
             process.rank.was_dismissed = true;
             process.rank.state = State::Finished;
@@ -203,7 +207,9 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
             mixed: mpi.mixed,
         }),
         // No figure can be above the process's age, which the sums have been checked for.
-        account: writer.account.map(|account| Box::new(account.combined(*account, |figure, _| figure.min(status.elapsed)))),
+        account: writer
+            .account
+            .map(|account| Box::new(account.combined(*account, |figure, _| figure.min(status.elapsed)))),
         events: writer.events,
         counts: status.counts,
         perf_event_paranoid: identity.perf_event_paranoid,
@@ -270,7 +276,9 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
             run.problems.extend(before.problems);
             run.account = match (run.account.take(), before.account) {
                 (account, _) if run.mpi.is_some() => account,
-                (Some(account), Some(earlier)) if before.mpi.is_none() => Some(Box::new(across_exec(*earlier, *account))),
+                (Some(account), Some(earlier)) if before.mpi.is_none() => {
+                    Some(Box::new(across_exec(*earlier, *account)))
+                }
                 (account, earlier) => earlier.or(account),
             };
             run.mpi = run.mpi.take().or(before.mpi);

@@ -51,8 +51,12 @@ impl Totals {
     pub fn add(&mut self, record: &Record, sampled: &Measure) -> Option<()> {
         let unit = sampled.unit();
         match record {
-            Record::Blocked(waits) => self.put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time])),
-            Record::StillBlocked(waits) => Totals::default().put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time])),
+            Record::Blocked(waits) => {
+                self.put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time]))
+            }
+            Record::StillBlocked(waits) => {
+                Totals::default().put(Figure::Blocked, waits.iter().flat_map(|wait| [wait.count, wait.time]))
+            }
             Record::Samples(samples) | Record::Spins(samples) => self.put(
                 Figure::Samples,
                 samples.iter().flat_map(|sample| [sample.count, sample.weight.saturating_mul(unit)]),

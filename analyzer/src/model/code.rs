@@ -175,7 +175,9 @@ impl Code {
     }
 
     pub fn is_offset(&self, function: FunctionId) -> bool {
-        self.name(function).strip_prefix(self.module_name(function)).is_some_and(|rest| rest.starts_with("+0x"))
+        self.name(function)
+            .strip_prefix(self.module_name(function))
+            .is_some_and(|rest| rest.starts_with("+0x"))
     }
 
     /// The addresses in stacks, by binary.
@@ -310,8 +312,20 @@ impl Code {
     /// Whether a frame is the program's own to change.
     pub fn is_programs(&self, frame: Source) -> bool {
         const SYSTEM: [&str; 14] = [
-            "libmpi", "libopen-", "mca_", "libc.", "libc-", "libm.", "libm-", "libmvec", "ld-", "[vdso]", "libstdc++",
-            "libgomp", "libomp", "libgfortran",
+            "libmpi",
+            "libopen-",
+            "mca_",
+            "libc.",
+            "libc-",
+            "libm.",
+            "libm-",
+            "libmvec",
+            "ld-",
+            "[vdso]",
+            "libstdc++",
+            "libgomp",
+            "libomp",
+            "libgfortran",
         ];
         let name = self.name(frame.function);
         let module = self.module_name(frame.function);
@@ -341,6 +355,11 @@ impl Code {
         let called = self.frames(stack).take_while(|&frame| !self.is_programs(frame)).last();
         let function = called.or_else(|| self.frames(stack).next())?.function;
         (!self.is_offset(function) && !self.name(function).ends_with(PLT)).then_some(function)
+    }
+
+    /// A stack, then the stacks of its callers.
+    pub fn callers(&self, stack: StackId) -> impl Iterator<Item = StackId> {
+        std::iter::successors(Some(stack), |stack| self.stacks[stack.index()].0)
     }
 
     /// Innermost first.

@@ -81,10 +81,17 @@ impl Profile {
 impl Rank {
     /// `measure` is one of the profile's.
     pub fn samples_of<'a>(&'a self, measure: &Measure) -> impl Iterator<Item = Sample> + use<'a> {
-        let of_call = |tally: &CallTally| Sample { thread: 0, stack: tally.site, count: tally.calls, weight: tally.sent };
+        let of_call = |tally: &CallTally| Sample {
+            thread: 0,
+            stack: tally.site,
+            count: tally.calls,
+            weight: tally.sent,
+        };
         match measure {
             Measure::CpuTime | Measure::Event(_) => Either::Left(self.samples.iter().copied()),
-            Measure::BlockedTime => Either::Right(Either::Left(self.blocked.iter().map(|blocked| blocked.sample))),
+            Measure::BlockedTime => {
+                Either::Right(Either::Left(self.blocked.iter().map(|blocked| blocked.sample)))
+            }
             Measure::BytesSent => {
                 Either::Right(Either::Right(self.calls.iter().filter(|tally| tally.sent > 0).map(of_call)))
             }

@@ -15,8 +15,8 @@ pub use code::{
 };
 pub use measure::{Blocked, Measure, Sample};
 use rankscope_format::records::{
-    Account, ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages, Outcome, Peer,
-    Problem, RegionTotals, Usage,
+    Account, ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages,
+    Outcome, Peer, Problem, RegionTotals, Usage,
 };
 pub use rankscope_format::units::{Bytes, JobId, Nanoseconds, WorldRank};
 
@@ -256,8 +256,9 @@ pub struct CallTally {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Quickest {
     pub median: u32,
-    pub lower_quartile: u32,
     pub least: u32,
+    /// How far each eighth of the slower half is above the median, up to 65 µs.
+    pub above: [u16; 4],
 }
 
 impl CallTally {

@@ -76,7 +76,10 @@ pub fn legend(ledger: &Ledger, width: usize) -> Vec<Vec<(Part, String)>> {
 pub fn lines(ledger: &Ledger, margin: &str, width: usize) -> String {
     let indent = text::width(margin);
     let room = width.saturating_sub(indent);
-    let bar: String = cells(ledger, ledger.total(), room).into_iter().map(|(part, count)| glyph(part).repeat(count)).collect();
+    let bar: String = cells(ledger, ledger.total(), room)
+        .into_iter()
+        .map(|(part, count)| glyph(part).repeat(count))
+        .collect();
     let mut lines = format!("{margin}{bar}\n");
     for line in legend(ledger, room) {
         let line: String = line.into_iter().map(|(part, words)| glyph(part).to_owned() + &words).collect();

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
+use super::bar;
 use super::grid::{self, Grid};
 use super::report::{MARGIN, WIDTH, paragraph, titled};
-use super::bar;
 use crate::analysis::Scope;
 use crate::base::{pool, text};
 use crate::views::table::{Layout, Length, Row};
@@ -55,7 +55,9 @@ impl<'a> Piece<'a> {
         let mut grid = Grid::new(&grid::without_empty_columns(layout.clone(), &chosen), &chosen);
         let mut widths = grid.widths();
         grid.fit(&mut widths, width);
-        let mut lines = std::iter::once(&grid.headings).chain(&grid.lines).map(|cells| grid.line(cells, &widths).trim_end().to_owned());
+        let mut lines = std::iter::once(&grid.headings)
+            .chain(&grid.lines)
+            .map(|cells| grid.line(cells, &widths).trim_end().to_owned());
         let is_cut = !is_weighed && (*has_more || chosen.len() < rows.len());
         lines.join("\n") + if is_cut { "\n  … and more\n" } else { "\n" }
     }
@@ -83,7 +85,10 @@ pub fn brief(scope: &Scope, width: usize) -> String {
     let with_rows = |most: usize| {
         let with_data = views.iter().zip(&sections).filter(|(_, pieces)| !pieces.is_empty());
         let body = |pieces: &[Piece]| pieces.iter().map(|piece| piece.show(most, width)).join("");
-        with_data.map(|(view, pieces)| titled(view, &body(pieces))).chain([paragraph("", more, width.min(WIDTH))]).join("\n")
+        with_data
+            .map(|(view, pieces)| titled(view, &body(pieces)))
+            .chain([paragraph("", more, width.min(WIDTH))])
+            .join("\n")
     };
     let mut reports = (FEWEST_ROWS + 1..=MOST_ROWS).rev().map(with_rows);
     reports.find(|report| report.lines().count() <= HEIGHT).unwrap_or_else(|| with_rows(FEWEST_ROWS))

@@ -209,8 +209,9 @@ impl Grid {
         let taken = |widths: &[usize]| widths.iter().map(|width| width + GAP).sum::<usize>();
         let squeeze = |kinds: &[Kind], widths: &mut Vec<usize>, least: usize| {
             while taken(widths) > room
-                && let Some(widest) =
-                    (0..widths.len()).filter(|&at| kinds[at] != Kind::Number && widths[at] > least).max_by_key(|&at| widths[at])
+                && let Some(widest) = (0..widths.len())
+                    .filter(|&at| kinds[at] != Kind::Number && widths[at] > least)
+                    .max_by_key(|&at| widths[at])
             {
                 widths[widest] -= 1;
             }

@@ -13,6 +13,7 @@ mod files;
 pub mod findings;
 pub mod functions;
 pub mod listings;
+mod loops;
 pub mod mapping;
 pub mod mpi;
 mod openmp;
@@ -48,7 +49,8 @@ pub static VIEWS: &[&View] = &[
     &ranks::HOSTS,
     &ranks::GROUPS,
     &phases::PHASES,
-    &phases::ITERATIONS,
+    &loops::LOOPS,
+    &loops::ITERATIONS,
     &functions::FUNCTIONS,
     &trees::TREE,
     &trees::BOTTOM_UP,

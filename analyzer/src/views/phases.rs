@@ -1,4 +1,4 @@
-//! The kinds of computation in a run, and the loop that repeats them.
+//! The kinds of computation in a run.
 
 use itertools::Itertools;
 
@@ -6,8 +6,7 @@ use super::cell::{Decimal, Share, estimate_if, time};
 use super::table::Length;
 use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
-use crate::analysis::phases::iterations::{self, Loop};
-use crate::analysis::phases::{self, Phase, Phases};
+use crate::analysis::phases::{self, Phase, Phases, loops};
 use crate::base::text;
 use crate::model::{Code, JobId, StackId};
 
@@ -15,8 +14,6 @@ const STRIP_WIDTH: u64 = 68;
 const STRIP_RANKS: usize = 8;
 /// A phase's second function is named if it has this share of the phase.
 const WORTH_NAMING: f64 = 0.1;
-/// Iterations that grow or shrink by more than this share are pointed out.
-const NOTABLE_DRIFT: f64 = 0.2;
 
 pub static PHASES: View = View {
     id: "phases",
@@ -28,14 +25,6 @@ pub static PHASES: View = View {
     brief: Brief::Table,
     is_main: true,
     screen: Screen::Own(Tab::Phases),
-    ..View::DEFAULT
-};
-
-pub static ITERATIONS: View = View {
-    id: "iterations",
-    title: "Iterations",
-    when_empty: "No loop was found.",
-    table: Some(|scope| Ok(iterations_table(scope))),
     ..View::DEFAULT
 };
 
@@ -99,68 +88,10 @@ pub fn table<'a>(scope: &Scope<'a>, jobs: &[Phases]) -> Table<'a> {
         .build()
 }
 
-fn iterations_table<'a>(scope: &Scope<'a>) -> Table<'a> {
-    struct Turn {
-        job: JobId,
-        rank: u32,
-        is_estimated: bool,
-        iteration: iterations::Iteration,
-    }
-    let mut turns = Vec::new();
-    for phases in phases::of_jobs(scope) {
-        let Some(Loop { rank, iterations, estimate, .. }) = iterations::main_loop(scope, &phases) else {
-            continue;
-        };
-        turns.extend(iterations.into_iter().map(|iteration| Turn {
-            job: phases.job,
-            rank,
-            is_estimated: estimate,
-            iteration,
-        }));
-    }
-    Table::of(turns)
-        .column("iteration", |turn| estimate_if(turn.is_estimated, turn.iteration.number))
-        .column("start_s", |turn| time(turn.iteration.start))
-        .column("duration_s", |turn| time(turn.iteration.duration))
-        .column("job", |turn| turn.job)
-        .column("rank", |turn| turn.rank)
-        .column("number_estimated", |turn| turn.is_estimated)
-        .show_job(scope)
-        .show("iteration", "iteration")
-        .show("start_s", "start")
-        .show("duration_s", "duration")
-        .build()
-}
-
-fn describe_loop(found: &Loop) -> String {
-    let about = if found.estimate { "about " } else { "" };
-    let mut prose = format!(
-        "After {} of start-up, the main loop runs {about}{} of {}.",
-        text::time(found.iterations[0].start),
-        text::count(found.count, "iteration"),
-        text::time(found.period)
-    );
-    if let Some(slowest) = found.slow().max_by_key(|turn| turn.duration) {
-        let slow = found.slow().count();
-        prose += &format!(
-            " {} {} over half as long again; the slowest, number {}, takes {}.",
-            text::integer(slow as u64),
-            if slow == 1 { "takes" } else { "take" },
-            slowest.number,
-            text::time(slowest.duration)
-        );
-    }
-    if let Some(drift) = found.drift().filter(|drift| drift.abs() > NOTABLE_DRIFT) {
-        let way = if drift > 0.0 { "longer" } else { "shorter" };
-        prose += &format!(" They grow {} {way} over the run.", text::percent(drift.abs()));
-    }
-    prose
-}
-
 /// The main loop and the SPMD score, where there are such.
 pub fn describe(scope: &Scope, found: &Phases) -> String {
     let score = found.spmd.map(|score| format!("SPMD score {score:.2} (1 is every rank in step)."));
-    iterations::main_loop(scope, found).as_ref().map(describe_loop).into_iter().chain(score).join(" ")
+    loops::loops(scope, found).chosen(scope).map(super::loops::describe).into_iter().chain(score).join(" ")
 }
 
 /// A line for each of a few ranks, with time running across.

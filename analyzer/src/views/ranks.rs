@@ -14,7 +14,8 @@ use crate::model::Rank;
 const FEWEST_TO_GROUP: usize = 3;
 /// The brief report has groups for more ranks than this.
 const MOST_ONE_BY_ONE: usize = 4;
-const BYTES_SENT: &str = "P2P is the bytes sent point to point, which the hops are of; coll. is those sent in collectives.";
+const BYTES_SENT: &str =
+    "P2P is the bytes sent point to point, which the hops are of; coll. is those sent in collectives.";
 
 pub static RANKS: View = View {
     id: "ranks",
@@ -22,7 +23,9 @@ pub static RANKS: View = View {
     when_empty: "No process was measured.",
     table: Some(|scope| Ok(ranks(scope))),
     per_rank: Some(|scope| Ok(ranks(scope))),
-    note: |scope| if scope.jobs().any(|(_, job)| job.mpi.is_some()) { BYTES_SENT.into() } else { String::new() },
+    note: |scope| {
+        if scope.jobs().any(|(_, job)| job.mpi.is_some()) { BYTES_SENT.into() } else { String::new() }
+    },
     brief: Brief::Section(|scope, _| match scope.ranks.len() {
         2..=MOST_ONE_BY_ONE => vec![Block::Table(ranks(scope))],
         _ => Vec::new(),
@@ -90,7 +93,9 @@ pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("cpus", |rank| rank.run.as_ref().map(|run| run.cpus.as_str()))
         .column("mpi_share", |rank| rank.mpi_share().map(Share))
         .column("age_s", |rank| time(rank.age()))
-        .column("collective_bytes", move |rank| bytes(calls::baselines(&jobs, rank.job).collective_bytes(rank)))
+        .column("collective_bytes", move |rank| {
+            bytes(calls::baselines(&jobs, rank.job).collective_bytes(rank))
+        })
         .show_seat(scope)
         .show("host", "host")
         .show("elapsed_s", "elapsed")
@@ -100,7 +105,7 @@ pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
         .show("mpi_share", "MPI %")
         .show("max_rss_bytes", "memory")
         .show("bytes_sent", "P2P")
-.show("collective_bytes", "coll.")
+        .show("collective_bytes", "coll.")
         .show("avg_hops", "hops")
         .show("off_cpu_s", "off CPU")
         .show("state", "state")

@@ -178,7 +178,12 @@ impl<'a, T> Iterator for Lazy<'a, T> {
     fn next(&mut self) -> Option<Row<'a>> {
         let item = self.items.next()?;
         let cells = self.cells.iter().map(|cell| cell(&item)).collect();
-        Some(Row { cells, subject: (self.subject)(&item), is_detail: (self.is_detail)(&item), share: (self.share)(&item).unwrap_or(0.0) })
+        Some(Row {
+            cells,
+            subject: (self.subject)(&item),
+            is_detail: (self.is_detail)(&item),
+            share: (self.share)(&item).unwrap_or(0.0),
+        })
     }
 }
 

@@ -42,8 +42,11 @@ fn unmeasured(scope: &Scope) -> String {
 
 fn over_ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
     let mean = ledger::mean(scope, &scope.ranks).unwrap_or_default();
-    let spread = |&part: &Part| Some((part, Spread::over(&scope.ranks, |rank| ledger::ledger(scope, rank)?.measured(part))?));
-    let rows: Vec<_> = Part::VARIANTS.iter().filter_map(spread).filter(|(_, spread)| spread.max > 0).collect();
+    let spread = |&part: &Part| {
+        Some((part, Spread::over(&scope.ranks, |rank| ledger::ledger(scope, rank)?.measured(part))?))
+    };
+    let rows: Vec<_> =
+        Part::VARIANTS.iter().filter_map(spread).filter(|(_, spread)| spread.max > 0).collect();
     Table::of(rows)
         .column("part", |&(part, _)| Term(part.name()))
         .column("share", move |&(part, _)| share(mean.time(part), mean.total()))
@@ -67,7 +70,9 @@ fn per_rank<'a>(scope: &Scope<'a>) -> Table<'a> {
     };
     Table::per_rank(scope, parts)
         .column("part", |(_, (part, _))| Term(part.name()))
-        .column("time_s", |&(_, (part, ledger))| estimate_if(ledger.is_estimate(part), time(ledger.measured(part))))
+        .column("time_s", |&(_, (part, ledger))| {
+            estimate_if(ledger.is_estimate(part), time(ledger.measured(part)))
+        })
         .column("estimate", |&(_, (part, ledger))| ledger.is_estimate(part))
         .column("share", |&(_, (part, ledger))| share(ledger.measured(part)?, ledger.total()))
         .show("part", "part")

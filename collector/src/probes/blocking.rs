@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
-pub use rankscope_format::records::Reason;
 use rankscope_format::hashing::scatter;
+pub use rankscope_format::records::Reason;
 use rankscope_format::records::{Blocked, Mark, Record};
 
 use super::probe::{Checkpoint, Interruption, Probe};

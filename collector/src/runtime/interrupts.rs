@@ -8,8 +8,8 @@ use std::ffi::c_int;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::probes::PROBES;
 use super::fatal;
+use super::probes::PROBES;
 use crate::probes::probe::{Interruption, Source};
 use crate::state::faults::{contain, contain_on};
 use crate::state::problems::{self, Problem};

@@ -1,7 +1,9 @@
 //! The list of probes.
 
 use crate::probes::probe::Probe;
-use crate::probes::{account, blocking, calls, counters, deaths, files, openmp, regions, samples, timeline, usage};
+use crate::probes::{
+    account, blocking, calls, counters, deaths, files, openmp, regions, samples, timeline, usage,
+};
 
 /// Each comes after those that it uses. A thread begins in this order, and ends and is drained in the reverse.
 pub static PROBES: &[&dyn Probe] = &[

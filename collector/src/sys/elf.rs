@@ -215,7 +215,10 @@ impl Object {
     }
 
     /// The chosen ones of the symbols that it needs from others, each with the version that it asks for.
-    pub fn imports(&self, is_chosen: fn(&CStr) -> bool) -> impl Iterator<Item = (&'static CStr, Option<&'static CStr>)> {
+    pub fn imports(
+        &self,
+        is_chosen: fn(&CStr) -> bool,
+    ) -> impl Iterator<Item = (&'static CStr, Option<&'static CStr>)> {
         let tables = self.tables();
         // SAFETY: these are the object's tables, and the indices lie within them.
         unsafe {
@@ -400,7 +403,10 @@ mod tests {
                 let tables = libc.tables();
                 if tables.old_hash != 0 {
                     let is_default = |version| version & VERSION_HIDDEN == 0;
- assert_eq!(tables.find_by_old_hash(name, is_default), tables.find_by_gnu_hash(name, is_default));
+                    assert_eq!(
+                        tables.find_by_old_hash(name, is_default),
+                        tables.find_by_gnu_hash(name, is_default)
+                    );
                 }
             }
         }

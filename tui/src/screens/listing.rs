@@ -53,7 +53,10 @@ impl<'a> Listing<'a> {
     pub fn at(scope: &Scope, place: Source) -> Listing<'a> {
         let source = calls::source_at(scope, place);
         let label = place.line.map(|line| line.to_string());
-        let row = source.as_ref().ok().and_then(|source| source.rows.iter().position(|row| Some(&row.label) == label.as_ref()));
+        let row = source
+            .as_ref()
+            .ok()
+            .and_then(|source| source.rows.iter().position(|row| Some(&row.label) == label.as_ref()));
         let mut listing = Listing::new(scope, place.function, source, calls::Paths::of(scope).total());
         listing.list.cursor = Cursor::at(row.unwrap_or(listing.hottest));
         listing

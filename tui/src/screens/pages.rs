@@ -70,7 +70,12 @@ pub fn of_tab<'a>(scope: &Scope<'a>, tab: Tab) -> Pages<'a> {
         }
         _ => None,
     };
-    Pages { pages: VIEWS.iter().filter_map(page).collect(), current: 0, scope: Some(scope.clone()), source: None }
+    Pages {
+        pages: VIEWS.iter().filter_map(page).collect(),
+        current: 0,
+        scope: Some(scope.clone()),
+        source: None,
+    }
 }
 
 pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
@@ -88,14 +93,25 @@ pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
             ]
         }
     };
-    Pages { current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0), pages, scope: None, source: None }
+    Pages {
+        current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0),
+        pages,
+        scope: None,
+        source: None,
+    }
 }
 
 impl Screen for Pages<'_> {
     fn keys(&self) -> Keys {
         match (&self.source, self.place()) {
             (Some(_), _) => &[("Esc", "back"), ("*", "hottest line"), ("/", "search")],
-            (_, Some(_)) => &[("←→", "table"), ("↑↓", "move"), ("Enter", "source"), ("/", "search"), ("c", "choose ranks")],
+            (_, Some(_)) => &[
+                ("←→", "table"),
+                ("↑↓", "move"),
+                ("Enter", "source"),
+                ("/", "search"),
+                ("c", "choose ranks"),
+            ],
             _ => &[("←→", "table"), ("↑↓", "move"), ("/", "search"), ("c", "choose ranks")],
         }
     }

@@ -88,7 +88,8 @@ impl<'a> Ranks<'a> {
             view,
             groupings: [
                 Grouping::new(&scope, views::ranks::hosts(hosts.clone()), hosts),
-                Grouping::new(&scope,
+                Grouping::new(
+                    &scope,
                     views::ranks::groups(&scope, alike.clone()),
                     alike.into_iter().map(|group| group.ranks),
                 ),

@@ -95,7 +95,9 @@ impl<'a> Timeline<'a> {
                     format!(
                         "computes phase {}{}",
                         at + 1,
-                        culprit.map(|culprit| format!(", {}", code.name(culprit.place.function))).unwrap_or_default()
+                        culprit
+                            .map(|culprit| format!(", {}", code.name(culprit.place.function)))
+                            .unwrap_or_default()
                     )
                 })
             }
@@ -124,7 +126,11 @@ impl<'a> Timeline<'a> {
         };
         match messages.len() {
             0 => String::new(),
-            count => format!(" {}: {}", text::count(count, "message"), messages.iter().take(MOST).map(describe).join("; ")),
+            count => format!(
+                " {}: {}",
+                text::count(count, "message"),
+                messages.iter().take(MOST).map(describe).join("; ")
+            ),
         }
     }
 
@@ -133,7 +139,11 @@ impl<'a> Timeline<'a> {
         const LEAST_CELLS_APART: u64 = 14;
         let least = (self.length / cells.max(1)).max(1) * LEAST_CELLS_APART;
         let power = 10u64.pow(least.ilog10());
-        let step = [1, 2, 5, 10].into_iter().map(|factor| factor * power).find(|&step| step >= least).unwrap_or(least);
+        let step = [1, 2, 5, 10]
+            .into_iter()
+            .map(|factor| factor * power)
+            .find(|&step| step >= least)
+            .unwrap_or(least);
         let decimals = 9usize.saturating_sub(step.ilog10() as usize);
         let begin = self.begin - self.whole.0;
         let mut axis = String::new();
@@ -217,7 +227,10 @@ impl Screen for Timeline<'_> {
         }));
         frame.render_widget(choices, heading);
         let said = [self.caption(trace, chosen), self.messages(trace, chosen)];
-        frame.render_widget(Paragraph::new(said.map(|line| Line::from(text::clip(&line, area.width.into()))).to_vec()), caption);
+        frame.render_widget(
+            Paragraph::new(said.map(|line| Line::from(text::clip(&line, area.width.into()))).to_vec()),
+            caption,
+        );
         let cells = u64::from(area.width.saturating_sub(MARGIN + 1)).max(1);
         self.cells.set(cells);
         frame.render_widget(Line::from(self.axis(cells)), axis);

@@ -32,7 +32,9 @@ fn on<T: Copy>(
     call: impl FnOnce() -> T,
     operation: impl FnOnce(T) -> Option<Operation>,
 ) -> T {
-    let Some(file) = programs_file(descriptor) else { return crate::system::waiting(address, Reason::Pipe, call) };
+    let Some(file) = programs_file(descriptor) else {
+        return crate::system::waiting(address, Reason::Pipe, call);
+    };
     let (result, time) = timed(address, call);
     if let Some(operation) = operation(result) {
         file.tally(operation, time);

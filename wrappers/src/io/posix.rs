@@ -107,7 +107,10 @@ fn sends(Call { words: [to, from, ..], address }: Call, call: impl FnOnce() -> i
     copy(from, to, address, call)
 }
 
-fn maps(Call { words: [_, _, protection, flags, descriptor], .. }: Call, call: impl FnOnce() -> isize) -> isize {
+fn maps(
+    Call { words: [_, _, protection, flags, descriptor], .. }: Call,
+    call: impl FnOnce() -> isize,
+) -> isize {
     let result = call();
     let has = |word: usize, bit: c_int| word as c_int & bit != 0;
     if !has(flags, libc::MAP_ANONYMOUS)

@@ -28,9 +28,7 @@ unsafe extern "C-unwind" fn method<const WHICH: usize>(
     let original = ORIGINALS[WHICH].load(Relaxed);
     // SAFETY: the C library calls this with an open stream, as it would have called the original.
     let (descriptor, call) = unsafe {
-        (libc::fileno(stream), || {
-            std::mem::transmute::<usize, Method>(original)(stream, second, third)
-        })
+        (libc::fileno(stream), || std::mem::transmute::<usize, Method>(original)(stream, second, third))
     };
     match WHICH {
         0 => on(descriptor, original, call, read),

@@ -19,7 +19,9 @@ pub fn restore_first_forms(object: &Object) {
         if version.is_some_and(|version| version != FIRST_VERSION) {
             continue;
         }
-        let Some(first_form) = elf::objects().find_map(|library| library.first_version_of(name)) else { continue };
+        let Some(first_form) = elf::objects().find_map(|library| library.first_version_of(name)) else {
+            continue;
+        };
         for reference in object.references().filter(|reference| reference.name == name) {
             super::redirect(&reference, first_form);
         }

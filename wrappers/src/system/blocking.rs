@@ -55,7 +55,16 @@ type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize
 /// It is apart, so that a call which cannot block only jumps on.
 #[inline(never)]
 #[expect(clippy::too_many_arguments, reason = "the first six stay in their registers")]
-unsafe fn timed(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, real: Real, reason: Reason) -> isize {
+unsafe fn timed(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+    real: Real,
+    reason: Reason,
+) -> isize {
     // SAFETY: passed on to the caller.
     waiting(real as usize, reason, || unsafe { real(a, b, c, d, e, f) })
 }

@@ -58,7 +58,15 @@ extern "C" fn choose_system_call(number: c_long, first: usize, second: usize, th
     SYSCALL.get() as usize
 }
 
-unsafe extern "C-unwind" fn wait_on_futex(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+unsafe extern "C-unwind" fn wait_on_futex(
+    number: c_long,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+) -> c_long {
     let real = SYSCALL.get();
     // SAFETY: the program's own call.
     super::waiting(real as usize, Reason::Condition, || unsafe { real(number, a, b, c, d, e, f) })

@@ -18,6 +18,8 @@ const DOMINANT: f64 = 0.8;
 const LARGE: f64 = 0.2;
 /// Such a function is not slower if it has less than this much of its share of the excess.
 const UNTOUCHED: f64 = 0.15;
+/// A function stands out if it is this many times as much slower as the rest is.
+const STANDS_OUT: f64 = 3.0;
 /// Samples show where an excess lies if they hold this share of it.
 const SAMPLED: f64 = 0.3;
 
@@ -65,7 +67,9 @@ fn judge(case: &mut Case, evidence: &Evidence, gain: u64) -> Verdict {
         ((time - over) / (whole.all - lost), over / lost)
     });
     let large = shares.filter(|&(usual, _)| usual >= LARGE).collect_vec();
-    let stands_out = culprit.usual_share < DOMINANT && culprit.recall > (1.0 + culprit.usual_share) / 2.0;
+    let odds = |share: f64| share / (1.0 - share);
+    let stands_out =
+        culprit.usual_share < DOMINANT && odds(culprit.recall) >= STANDS_OUT * odds(culprit.usual_share);
     let is_proportional = whole.all > lost
         && large.iter().all(|&(usual, of_excess)| usual < DOMINANT && of_excess >= UNTOUCHED * usual);
     if is_proportional && !stands_out { Verdict::InEveryFunction } else { Verdict::In(culprit) }
@@ -86,9 +90,7 @@ fn alone(case: &Case, rank: &Rank) -> u64 {
     });
     let by_site = bursts.into_grouping_map().sum();
     // Only a collective is the same call on every rank, so only there does its absence elsewhere say anything.
-    let is_collective = |site| {
-        !matches!(timeline::Kind::of(code, site), timeline::Kind::Transfer(_))
-    };
+    let is_collective = |site| !matches!(timeline::Kind::of(code, site), timeline::Kind::Transfer(_));
     let by_line = by_site
         .iter()
         .filter(|((site, _), _)| is_collective(*site))
@@ -136,7 +138,11 @@ fn staying<'a>(case: &mut Case<'a>, gain: u64) -> Option<Finding<'a>> {
     }
     let Entry { rank, busy, .. } = *case.busiest();
     let who = case.who(rank);
-    let totals = format!("{who} computes for {}, and the mean rank for {}", text::time(busy), text::time(case.mean(|entry| entry.busy)));
+    let totals = format!(
+        "{who} computes for {}, and the mean rank for {}",
+        text::time(busy),
+        text::time(case.mean(|entry| entry.busy))
+    );
     let found = |kind, place: Option<Source>, what, advice| {
         let view = if place.is_some() { "functions" } else { "ranks" };
         Finding { kind, gain, rank: Some(rank), place, what, advice, view }
@@ -146,28 +152,52 @@ fn staying<'a>(case: &mut Case<'a>, gain: u64) -> Option<Finding<'a>> {
         Verdict::Unknown => None,
         Verdict::InEveryFunction => {
             let advice = "Swap the ranks' cores: if the same rank stays slow, give it less data, and if not, its core is slow";
-            let slow = found(Kind::SlowRank, None, format!("{totals}; it takes longer in every function"), advice);
+            let slow =
+                found(Kind::SlowRank, None, format!("{totals}; it takes longer in every function"), advice);
             return (gain as f64 > UNEXPLAINED * case.runtime as f64).then_some(slow);
         }
     };
     let place = culprit.map(|culprit| culprit.place);
     let alone = alone(case, rank);
     Some(if alone - alone / case.entries.len() as u64 > gain * 2 / 3 {
-        let what = format!("{who} alone computes for {}{}, while the others wait", text::time(alone), case.within(culprit));
+        let what = format!(
+            "{who} alone computes for {}{}, while the others wait",
+            text::time(alone),
+            case.within(culprit)
+        );
         found(Kind::SerialSection, place, what, "Share that work out, or overlap it with the others'")
-    } else if culprit.is_some() {
-        found(Kind::Imbalance, place, format!("{totals}; its excess is{}", case.within(culprit)), "Give the ranks equal shares of that work")
+    } else if let Some(Culprit { usual_share, .. }) = culprit {
+        // With nothing else to compare it with, more work and a slower core look alike.
+        let advice = match usual_share {
+            DOMINANT.. => {
+                "Give the ranks equal shares of that work; if they have those, this rank's core is slower"
+            }
+            _ => "Give the ranks equal shares of that work",
+        };
+        found(Kind::Imbalance, place, format!("{totals}; its excess is{}", case.within(culprit)), advice)
     } else {
-        let what = format!("{who} is outside MPI for {} longer than the mean rank, and no sample shows where", text::time(gain));
-        found(Kind::Unexplained, None, what, "Run again with the default sampling, or with --rate 1000 if the run is short")
+        let what = format!(
+            "{who} is outside MPI for {} longer than the mean rank, and no sample shows where",
+            text::time(gain)
+        );
+        found(
+            Kind::Unexplained,
+            None,
+            what,
+            "Run again with the default sampling, or with --rate 1000 if the run is short",
+        )
     })
 }
 
 /// Each step has its own late rank.
 fn moving<'a>(case: &mut Case<'a>, gain: u64) -> Option<Finding<'a>> {
-    let latest = case.steps.lateness.iter().max_by_key(|&(&rank, &time)| (time as i64, std::cmp::Reverse(rank)));
+    let latest =
+        case.steps.lateness.iter().max_by_key(|&(&rank, &time)| (time as i64, std::cmp::Reverse(rank)));
     let rank = latest.map(|(&rank, _)| &case.job.ranks[rank as usize]);
-    let uneven = format!("The late rank changes from step to step, and is {} behind the mean in all", text::time(gain));
+    let uneven = format!(
+        "The late rank changes from step to step, and is {} behind the mean in all",
+        text::time(gain)
+    );
     match judge(case, &of_steps(case), gain) {
         Verdict::In(culprit) => Some(Finding {
             kind: Kind::Imbalance,
@@ -198,7 +228,8 @@ pub fn uneven_work<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let busiest = case.busiest();
     let times = busiest.rank.mpi()?;
     let in_calls: u64 = busiest.rank.calls.iter().map(|tally| tally.time).sum();
-    let of_other_threads = in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0));
+    let of_other_threads =
+        in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0));
     if !case.matters(gain) || of_other_threads >= busiest.busy / 2 {
         return None;
     }

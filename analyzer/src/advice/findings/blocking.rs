@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::case::{Entry, Relief};
 use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
-use crate::analysis::culprit::Weights;
+use crate::analysis::culprit::{self, Weights};
 use crate::analysis::ledger::Part;
 use crate::analysis::waiting::calls::Role;
 use crate::analysis::{blocked, waiting};
@@ -21,7 +21,9 @@ fn waits<'a>(case: &Case<'a>, rank: &'a Rank) -> impl Iterator<Item = &'a Blocke
     let code = case.scope.code();
     let thread = if rank.blocked.is_empty() { 0 } else { waiting::main_thread(&case.scope, rank) };
     rank.blocked.iter().filter(move |blocked| {
-        blocked.sample.thread == thread && blocked.reason != Reason::File && code.blame(blocked.sample.stack).is_some()
+        blocked.sample.thread == thread
+            && blocked.reason != Reason::File
+            && code.blame(blocked.sample.stack).is_some()
     })
 }
 
@@ -30,7 +32,8 @@ fn others_work(case: &Case, rank: &Rank) -> u64 {
     let code = case.scope.code();
     let main = waiting::main_thread(&case.scope, rank);
     let of_threads = if rank.constructs.is_empty() && case.scope.profile.sampled.is_time() {
-        let beside = rank.samples.iter().filter(|sample| sample.thread != main && code.blame(sample.stack).is_some());
+        let beside =
+            rank.samples.iter().filter(|sample| sample.thread != main && code.blame(sample.stack).is_some());
         beside.map(|sample| sample.weight).sum()
     } else {
         0
@@ -62,7 +65,7 @@ impl Taken<'_> {
             case.who_has(&self.relief),
             text::time(self.relief.most()),
             blocked::call_name(code, self.longest.sample.stack),
-            self.place.map(|place| format!(", under {}", code.describe(place))).unwrap_or_default(),
+            self.place.map(|place| format!(", under {}", culprit::describe(code, place))).unwrap_or_default(),
             case.and_others_wait(&self.relief, self.gain)
         )
     }
@@ -71,7 +74,10 @@ impl Taken<'_> {
 fn take<'a>(case: &mut Case<'a>, is_chosen: impl Fn(Reason) -> bool) -> Option<Taken<'a>> {
     let time = |entry: &Entry| {
         let all: u64 = waits(case, entry.rank).map(|blocked| blocked.sample.weight).sum();
-        let chosen: u64 = waits(case, entry.rank).filter(|blocked| is_chosen(blocked.reason)).map(|blocked| blocked.sample.weight).sum();
+        let chosen: u64 = waits(case, entry.rank)
+            .filter(|blocked| is_chosen(blocked.reason))
+            .map(|blocked| blocked.sample.weight)
+            .sum();
         if chosen == 0 {
             return 0;
         }
@@ -85,7 +91,8 @@ fn take<'a>(case: &mut Case<'a>, is_chosen: impl Fn(Reason) -> bool) -> Option<T
         return None;
     }
     let all = case.entries.iter().flat_map(|entry| waits(case, entry.rank));
-    let stacks: FxHashSet<StackId> = all.filter(|blocked| is_chosen(blocked.reason)).map(|blocked| blocked.sample.stack).collect();
+    let stacks: FxHashSet<StackId> =
+        all.filter(|blocked| is_chosen(blocked.reason)).map(|blocked| blocked.sample.stack).collect();
     let moving = case.moving_in(&stacks, &relief);
     case.take(&relief, moving);
     case.explained.extend(stacks);
@@ -98,13 +105,24 @@ fn take<'a>(case: &mut Case<'a>, is_chosen: impl Fn(Reason) -> bool) -> Option<T
         gain: relief.gain + moving,
         relief,
         rank,
-        place: case.culprit(rank, &loss).map(|culprit| culprit.place).filter(|&place| code.is_programs(place)),
+        place: case
+            .culprit(rank, &loss)
+            .map(|culprit| culprit.place)
+            .filter(|&place| code.is_programs(place)),
         longest: own.into_iter().max_by_key(|blocked| blocked.sample.weight)?,
     })
 }
 
 fn finding<'a>(kind: Kind, taken: &Taken<'a>, what: String, advice: &'static str) -> Finding<'a> {
-    Finding { kind, gain: taken.gain, rank: Some(taken.rank), place: taken.place, what, advice, view: "blocked" }
+    Finding {
+        kind,
+        gain: taken.gain,
+        rank: Some(taken.rank),
+        place: taken.place,
+        what,
+        advice,
+        view: "blocked",
+    }
 }
 
 pub fn sleeps<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
@@ -165,7 +183,11 @@ pub fn unplaced_waits<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         gain: relief.gain,
         rank: Some(rank),
         place: None,
-        what: format!("{} is off the CPU for {} in no known call{clue}", case.who_has(&relief), text::time(relief.most())),
+        what: format!(
+            "{} is off the CPU for {} in no known call{clue}",
+            case.who_has(&relief),
+            text::time(relief.most())
+        ),
         advice,
         view: "time",
     })

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::culprit::{Culprit, Judge, Weights};
+use super::{Kind, LEAST};
+use crate::analysis::culprit::{self, Culprit, Judge, Weights};
 use crate::analysis::ledger::{self, Ledger, Part};
 use crate::analysis::waiting::calls::{self, Baselines, Split};
 use crate::analysis::waiting::steps::{self, Steps};
@@ -85,9 +86,13 @@ impl<'a> Case<'a> {
         let number = entries.first()?.rank.job;
         let longest_life = scope.ranks.iter().filter_map(|rank| Some(rank.run.as_ref()?.elapsed)).max()?;
         let measured = entries.iter().filter_map(|entry| Some(entry.rank.mpi()?.measured)).max();
-        let taking_part = if ranks.len() == scope.ranks.len() { scope.clone() } else { scope.with_ranks(ranks) };
+        let taking_part =
+            if ranks.len() == scope.ranks.len() { scope.clone() } else { scope.with_ranks(ranks) };
         let baselines = calls::baselines(scope, number);
-        let splits = entries.iter().flat_map(|entry| baselines.split(entry.rank).map(|split| (entry.rank, split))).collect();
+        let splits = entries
+            .iter()
+            .flat_map(|entry| baselines.split(entry.rank).map(|split| (entry.rank, split)))
+            .collect();
         let mut case = Case {
             scope: scope.clone(),
             job: scope.profile.job(number),
@@ -164,6 +169,10 @@ impl<'a> Case<'a> {
         super::matters(gain, self.runtime)
     }
 
+    pub fn is_worth_telling(&self, kind: Kind, gain: u64) -> bool {
+        gain >= LEAST && gain as f64 >= kind.least_share() * self.runtime as f64
+    }
+
     /// What a rank's main thread did, without what has been explained.
     pub fn activity(&self, rank: &Rank) -> Weights {
         let mut activity = waiting::activity(&self.scope, rank);
@@ -189,7 +198,9 @@ impl<'a> Case<'a> {
     /// The same, or that all ranks have about as much.
     pub fn who_has(&self, relief: &Relief) -> String {
         const ALIKE: f64 = 0.75;
-        if relief.times.len() > 1 && relief.times.iter().all(|&time| time as f64 >= ALIKE * relief.most() as f64) {
+        if relief.times.len() > 1
+            && relief.times.iter().all(|&time| time as f64 >= ALIKE * relief.most() as f64)
+        {
             return "Every rank".into();
         }
         self.who(self.entries[relief.worst].rank)
@@ -202,7 +213,7 @@ impl<'a> Case<'a> {
 
     /// ` in solve (solver.c:88)`, or nothing.
     pub fn at(&self, place: Option<Source>) -> String {
-        place.map(|place| format!(" in {}", self.scope.code().describe(place))).unwrap_or_default()
+        place.map(|place| format!(" in {}", culprit::describe(self.scope.code(), place))).unwrap_or_default()
     }
 
     /// The same, with the culprit's hot callee.

@@ -41,7 +41,8 @@ impl Sharers<'_> {
 
     /// Threads that sleep, or that run in turn, leave the cores idle or are seldom pushed off them.
     fn are_crowded(&self) -> bool {
-        let preempted: u64 = self.ranks.iter().filter_map(|rank| Some(rank.usage()?.involuntary_switches)).sum();
+        let preempted: u64 =
+            self.ranks.iter().filter_map(|rank| Some(rank.usage()?.involuntary_switches)).sum();
         f64::from(self.threads()) > self.cores
             && self.utilisation() > CROWDED
             && preempted as f64 > PREEMPTIONS * self.cores * self.span() / 1e9
@@ -53,7 +54,8 @@ impl Sharers<'_> {
 }
 
 fn sharers<'a>(ranks: impl Iterator<Item = &'a Rank>) -> Vec<Sharers<'a>> {
-    let placed = ranks.filter_map(|rank| Some(((rank.host.as_deref()?, rank.run.as_ref()?.cpus.as_str()), rank)));
+    let placed =
+        ranks.filter_map(|rank| Some(((rank.host.as_deref()?, rank.run.as_ref()?.cpus.as_str()), rank)));
     let groups = placed.into_group_map().into_iter().sorted_by_key(|(place, _)| *place);
     let group = |((host, cpus), ranks): ((&'a str, &'a str), _)| {
         Some(Sharers { host, cpus, cores: cpus.parse::<NumberSet>().ok()?.len() as f64, ranks })
@@ -76,8 +78,10 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = relief.gain + moving + case.take_waiting(lost_in_mpi);
 
     // The processes of a script may run one after another.
-    let together = if case.job.is_parallel() { sharers(case.scope.each_rank()) } else { sharers([rank].into_iter()) };
-    if let Some(crowd) = together.iter().filter(|group| group.are_crowded()).max_by_key(|group| group.gain()) {
+    let together =
+        if case.job.is_parallel() { sharers(case.scope.each_rank()) } else { sharers([rank].into_iter()) };
+    if let Some(crowd) = together.iter().filter(|group| group.are_crowded()).max_by_key(|group| group.gain())
+    {
         // Ranks that take turns on a core wait for each other because of that.
         case.moving = 0;
         case.take_waiting(u64::MAX);
@@ -86,7 +90,12 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
             gain: crowd.gain(),
             rank: Some(crowd.ranks[0]),
             place: None,
-            what: format!("On {}, {} take turns on CPU {}", crowd.host, text::count(crowd.threads(), "busy thread"), crowd.cpus),
+            what: format!(
+                "On {}, {} take turns on CPU {}",
+                crowd.host,
+                text::count(crowd.threads(), "busy thread"),
+                crowd.cpus
+            ),
             advice: "Give each a core: check the launcher's binding, the ranks per node and OMP_NUM_THREADS",
             view: "ranks",
         });
@@ -95,7 +104,9 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let neighbours = case.scope.profile.ranks().filter(|other| other.host == rank.host);
-    let is_own_doing = sharers(neighbours).iter().any(|group| group.cpus == cpus && group.ranks.len() > 1 && group.utilisation() > FULL);
+    let is_own_doing = sharers(neighbours)
+        .iter()
+        .any(|group| group.cpus == cpus && group.ranks.len() > 1 && group.utilisation() > FULL);
     (!is_own_doing).then(|| Finding {
         kind: Kind::LostCore,
         gain,

@@ -49,7 +49,7 @@ pub fn file_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let stacks: FxHashSet<StackId> = asleep.map(|sample| sample.stack).collect();
     let moving = case.moving_in(&stacks, &relief);
     let gain = relief.gain + moving;
-    if !case.matters(gain) {
+    if !case.is_worth_telling(Kind::Files, gain) {
         return None;
     }
     case.take(&relief, moving);
@@ -70,21 +70,40 @@ pub fn file_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let syncs: u64 = files.iter().map(|file| file.sums.syncs).sum();
     let is_mostly_sync = syncs > 0 && file.sums.other_time > io::time(&file.sums) / 2;
     let tiny = file.sums.writes.calls[0];
-    let found = |kind, gain, what, advice| Finding { kind, gain, rank: Some(rank), place, what, advice, view: "io" };
+    let found =
+        |kind, gain, what, advice| Finding { kind, gain, rank: Some(rank), place, what, advice, view: "io" };
 
     Some(if is_mostly_sync {
-        let what = format!("{spends} on {} that wait for the disk, most on {}{others_wait}", text::count(syncs, "sync"), file.path);
+        let what = format!(
+            "{spends} on {} that wait for the disk, most on {}{others_wait}",
+            text::count(syncs, "sync"),
+            file.path
+        );
         found(Kind::SynchronousWrites, gain, what, "Sync once after all the writes, or only at checkpoints")
     } else if tiny >= MANY_WRITES && tiny as f64 >= NEARLY_ALL * io::calls(&file.sums.writes) as f64 {
-        let what = format!("{spends} on {} of at most 256 bytes to {}{others_wait}", text::count(tiny, "write"), file.path);
+        let what = format!(
+            "{spends} on {} of at most 256 bytes to {}{others_wait}",
+            text::count(tiny, "write"),
+            file.path
+        );
         found(Kind::TinyWrites, gain, what, "Buffer them, and do not flush or sync after each")
     } else if case.entries.len() > 1 && relief.most() as f64 > NEARLY_ALL * relief.sum() as f64 {
-        let what = format!("{who} alone spends {}{} on files, most on {}, while the others wait", text::time(relief.most()), case.at(place), file.path);
+        let what = format!(
+            "{who} alone spends {}{} on files, most on {}, while the others wait",
+            text::time(relief.most()),
+            case.at(place),
+            file.path
+        );
         let advice = "Have every rank read or write its own share";
         found(Kind::SerialIo, gain.saturating_sub(relief.mean()), what, advice)
     } else {
         let bytes = text::bytes(file.sums.reads.bytes + file.sums.writes.bytes);
         let what = format!("{spends} on files, most on {bytes} of {}{others_wait}", file.path);
-        found(Kind::Files, gain, what, "Move fewer bytes, in fewer and larger calls, or use a faster file system")
+        found(
+            Kind::Files,
+            gain,
+            what,
+            "Move fewer bytes, in fewer and larger calls, or use a faster file system",
+        )
     })
 }

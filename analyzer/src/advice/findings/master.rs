@@ -26,7 +26,8 @@ fn master<'a>(scope: &Scope<'a>) -> Option<&'a Rank> {
     let workers = scope.each_rank().filter(|rank| rank.number != master.number).collect_vec();
     let least = FEWEST_TASKS * workers.len() as u64;
     let sent = |rank: &Rank| rank.messages.iter().flatten().map(|sent| sent.messages).sum::<u64>();
-    let asks_master = |rank: &&Rank| matches!(rank.messages.as_deref(), Some([only]) if only.destination == master.number);
+    let asks_master =
+        |rank: &&Rank| matches!(rank.messages.as_deref(), Some([only]) if only.destination == master.number);
     let is_star = !workers.is_empty()
         && partners(master) >= workers.len()
         && workers.iter().all(asks_master)
@@ -42,9 +43,12 @@ fn master<'a>(scope: &Scope<'a>) -> Option<&'a Rank> {
         sends.map(|tally| scope.code().caller(tally.site)).collect_vec()
     };
     let theirs = sends(workers[0]);
-    let has_own_code = scope.ranks.len() >= FEWEST_FOR_A_STAR || !sends(master).iter().any(|line| theirs.contains(line));
-    let (collective, other): (Vec<_>, Vec<_>) =
-        [master, workers[0]].into_iter().flat_map(|rank| baselines.split(rank)).partition(|split| split.role.is_collective());
+    let has_own_code =
+        scope.ranks.len() >= FEWEST_FOR_A_STAR || !sends(master).iter().any(|line| theirs.contains(line));
+    let (collective, other): (Vec<_>, Vec<_>) = [master, workers[0]]
+        .into_iter()
+        .flat_map(|rank| baselines.split(rank))
+        .partition(|split| split.role.is_collective());
     let waited = |splits: &[calls::Split]| splits.iter().map(|split| split.waited).sum::<u64>();
     (has_own_code && waited(&other) > waited(&collective)).then_some(master)
 }
@@ -68,7 +72,8 @@ pub fn overloaded_master<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let master = master(&case.scope)?;
     let busy = case.entries.iter().find(|entry| entry.rank.number == master.number)?.busy;
     let workers = case.entries.iter().filter(|entry| entry.rank.number != master.number).collect_vec();
-    let waited = workers.iter().map(|entry| entry.ledger.time(Part::MpiWait)).sum::<u64>() / workers.len().max(1) as u64;
+    let waited = workers.iter().map(|entry| entry.ledger.time(Part::MpiWait)).sum::<u64>()
+        / workers.len().max(1) as u64;
     let theirs = waiting::mean_activity(&case.scope, &workers.iter().map(|entry| entry.rank).collect_vec());
     let own = case.activity(master);
 
@@ -76,7 +81,10 @@ pub fn overloaded_master<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     both.add_all(&own, 1.0);
     let whole = case.judge.totals(&both);
     let [own_work, their_work] = [&own, &theirs].map(|weights| case.judge.by_owner(weights, &whole));
-    let in_common: f64 = own_work.iter().map(|(function, &time)| time.min(their_work.get(function).copied().unwrap_or(0.0))).sum();
+    let in_common: f64 = own_work
+        .iter()
+        .map(|(function, &time)| time.min(their_work.get(function).copied().unwrap_or(0.0)))
+        .sum();
     if in_common >= IN_COMMON * own_work.values().sum::<f64>() {
         return None;
     }

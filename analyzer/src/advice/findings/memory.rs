@@ -16,8 +16,8 @@ const MANY_MISSES: f64 = 3.0;
 const PAGE: u64 = 4096;
 /// Memory is being given back and taken again if faults have brought in this many times its peak.
 const REFAULTED: u64 = 3;
-/// A page fault costs at least this many nanoseconds.
-const CHEAPEST_FAULT: u64 = 250;
+/// Page faults may be the time in the kernel if each then takes at most this many nanoseconds.
+const DEAREST_FAULT: u64 = 10_000;
 /// Other time in the kernel is pointed out above one part in this many of the run.
 const MUCH_OF_THE_RUN: u64 = 5;
 /// The calls by which glibc's allocator gives memory back and takes it, and the ways into that allocator.
@@ -41,23 +41,31 @@ fn is_in_libc(code: &Code, sample: &Sample) -> bool {
 }
 
 fn is_resizing_the_heap(code: &Code, sample: &Sample) -> bool {
-    let mut in_libc = code.frames(sample.stack).take_while(|frame| code.module_name(frame.function).starts_with("libc"));
+    let mut in_libc =
+        code.frames(sample.stack).take_while(|frame| code.module_name(frame.function).starts_with("libc"));
     // `free` may jump to its helpers, which a stripped C library does not name. Only it calls `brk`.
     let call = blocked::call_name(code, sample.stack);
     HEAP_CALLS.contains(&call)
         && (call.ends_with("brk")
-            || in_libc.any(|frame| code.is_offset(frame.function) || ALLOCATOR.iter().any(|name| code.name(frame.function).contains(name))))
+            || in_libc.any(|frame| {
+                code.is_offset(frame.function)
+                    || ALLOCATOR.iter().any(|name| code.name(frame.function).contains(name))
+            }))
 }
 
 fn chosen_samples(rank: &Rank, is_chosen: impl Fn(&Sample) -> bool) -> Weights {
-    rank.samples.iter().filter(|sample| is_chosen(sample)).map(|sample| (sample.stack, sample.weight)).collect()
+    rank.samples
+        .iter()
+        .filter(|sample| is_chosen(sample))
+        .map(|sample| (sample.stack, sample.weight))
+        .collect()
 }
 
 pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let relief = case.relief(time_in_kernel);
     // Ranks fault at different places in a step, so each rank's share counts even where it is not the busiest.
     let gain = relief.gain.max(relief.mean());
-    if !case.matters(gain) {
+    if !case.is_worth_telling(Kind::Allocator, gain) {
         return None;
     }
     let code = case.scope.code();
@@ -65,7 +73,7 @@ pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let rank = entry.rank;
     let usage = rank.usage()?;
     let faults = usage.minor_faults + usage.major_faults;
-    let is_faulting = faults.saturating_mul(CHEAPEST_FAULT) > relief.most() / 10;
+    let is_faulting = faults.max(usage.max_rss_bytes / PAGE).saturating_mul(DEAREST_FAULT) > relief.most();
     let is_refaulting = is_faulting && faults.saturating_mul(PAGE) / REFAULTED > usage.max_rss_bytes;
     let spends = format!("{} spends {} in the kernel", case.who_has(&relief), text::time(relief.most()));
     let with_faults = format!("{spends}, with {}", text::count(faults, "page fault"));
@@ -99,7 +107,9 @@ pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let hottest = || Some(Blame::new(code).hottest(&[rank])?.1);
     let place = caller.map(|culprit| culprit.place).or_else(hottest).filter(|_| is_sampled);
     let (what, advice) = match (is_faulting, is_refaulting) {
-        (_, true) => (with_faults, "It gives the same memory back and takes it again, so keep it and use it again"),
+        (_, true) => {
+            (with_faults, "It gives the same memory back and takes it again, so keep it and use it again")
+        }
         (true, _) => (
             format!("{with_faults} as it grows to {}", text::bytes(usage.max_rss_bytes)),
             "Touch less new memory: free what is no longer needed, or use huge pages",
@@ -140,4 +150,3 @@ pub fn memory_bound<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         view: "counters",
     })
 }
-

@@ -13,6 +13,8 @@ use crate::model::{Rank, Source};
 
 /// Calls of at most this many bytes take their time whatever their size.
 const TINY: u64 = 256;
+/// A collective of more bytes than this has mostly been combined from several already.
+const FEW_NUMBERS: u64 = 64;
 const MANY: u64 = 10_000;
 /// A chain runs through messages, so at least this share of its waiting is in their calls.
 const THROUGH_MESSAGES: f64 = 0.25;
@@ -44,7 +46,13 @@ impl<'a> Calls<'a> {
         }
         let ranks = case.entries.len() as u64;
         let Calls { count, bytes, transfer, waited, longest } = sum;
-        Calls { count: count / ranks, bytes: bytes / ranks, transfer: transfer / ranks, waited: waited / ranks, longest }
+        Calls {
+            count: count / ranks,
+            bytes: bytes / ranks,
+            transfer: transfer / ranks,
+            waited: waited / ranks,
+            longest,
+        }
     }
 
     fn place(&self, case: &Case) -> Option<Source> {
@@ -63,8 +71,12 @@ impl<'a> Calls<'a> {
     }
 }
 
+fn has_at_most(split: &Split, bytes: u64) -> bool {
+    split.tally.sent.max(split.tally.received) <= bytes.saturating_mul(split.tally.calls)
+}
+
 fn is_tiny(split: &Split) -> bool {
-    split.tally.sent.max(split.tally.received) <= TINY.saturating_mul(split.tally.calls)
+    has_at_most(split, TINY)
 }
 
 /// Whether the bytes of calls were measured.
@@ -81,22 +93,30 @@ fn cost_of_small(case: &mut Case, calls: &Calls) -> u64 {
 }
 
 pub fn small_collectives<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let calls = Calls::of(case, |split| split.role.is_collective() && is_tiny(split));
+    let calls = Calls::of(case, |split| split.role.is_collective() && has_at_most(split, FEW_NUMBERS));
     if calls.count < MANY || !has_sizes(case) {
         return None;
     }
     let gain = cost_of_small(case, &calls);
     let what = format!(
-        "The mean rank makes {} of at most {TINY} bytes, at {} each, {}",
+        "The mean rank makes {} of at most {FEW_NUMBERS} bytes, at {} each, {}",
         text::count(calls.count, "collective call"),
         text::time(gain / calls.count),
         calls.most(case)
     );
-    Some(calls.finding(case, Kind::SmallCollectives, gain, what, "Combine several into one call, or make them less often"))
+    Some(calls.finding(
+        case,
+        Kind::SmallCollectives,
+        gain,
+        what,
+        "Combine several into one call, or make them less often",
+    ))
 }
 
 pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let is_send = |split: &Split| split.tally.sent > 0 && !case.baselines.is_collective(split.tally) && split.role != Role::File;
+    let is_send = |split: &Split| {
+        split.tally.sent > 0 && !case.baselines.is_collective(split.tally) && split.role != Role::File
+    };
     let all_sends = Calls::of(case, is_send);
     let sends = Calls::of(case, |split| is_send(split) && is_tiny(split));
     if sends.count * (case.entries.len() as u64).min(2) < MANY || !has_sizes(case) {
@@ -104,7 +124,8 @@ pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let mut calls = Calls::of(case, |split| {
         let moves_bytes = split.tally.sent + split.tally.received > 0;
-        let is_message = matches!(split.role, Role::Send | Role::Receive) || split.role == Role::Immediate && moves_bytes;
+        let is_message =
+            matches!(split.role, Role::Send | Role::Receive) || split.role == Role::Immediate && moves_bytes;
         is_message && is_tiny(split) && !case.baselines.is_collective(split.tally)
     });
     // A completion has no size, so it is shared out as the bytes of its messages would cost.
@@ -136,13 +157,20 @@ pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         polls.most(case),
         case.share(polls.waited)
     );
-    Some(polls.finding(case, Kind::Polling, gain, what, "Do more work between polls, or have the messages sent sooner"))
+    Some(polls.finding(
+        case,
+        Kind::Polling,
+        gain,
+        what,
+        "Do more work between polls, or have the messages sent sooner",
+    ))
 }
 
 /// Every rank waits in every step, so it is not that one has more to do.
 pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = case.waiting_in_balance();
-    let passes_on = |split: &Split| split.role.is_point_to_point() || matches!(split.role, Role::FromRoot | Role::Poll);
+    let passes_on =
+        |split: &Split| split.role.is_point_to_point() || matches!(split.role, Role::FromRoot | Role::Poll);
     if !case.matters(gain) || (Calls::of(case, passes_on).waited as f64) < THROUGH_MESSAGES * gain as f64 {
         return None;
     }
@@ -154,7 +182,12 @@ pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let culprit = case.judge.culprit(&case.steps.held_back, &whole)?;
-    let (rank, longest) = case.splits.iter().copied().filter(|(_, split)| passes_on(split)).max_by_key(|(_, split)| split.waited)?;
+    let (rank, longest) = case
+        .splits
+        .iter()
+        .copied()
+        .filter(|(_, split)| passes_on(split))
+        .max_by_key(|(_, split)| split.waited)?;
     case.take_waiting(gain);
     let code = case.scope.code();
     Some(Finding {
@@ -178,7 +211,8 @@ pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 pub fn placement<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let calls = Calls::of(case, |split| split.role.is_point_to_point());
     let bytes = case.mean(|entry| entry.rank.bytes_sent().unwrap_or(0));
-    let moving = (calls.transfer + calls.waited.min(case.waiting_in_balance())).min((bytes as f64 * SLOWEST_BYTE) as u64);
+    let moving = (calls.transfer + calls.waited.min(case.waiting_in_balance()))
+        .min((bytes as f64 * SLOWEST_BYTE) as u64);
     if !case.matters(moving)
         || case.job.ranks.len() > MOST_RANKS_PLACED
         || traffic::total(&case.scope)?.average_hops? <= 0.0
@@ -212,10 +246,19 @@ pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let most = if completions.transfer > large.transfer { &completions } else { &large };
     let advice = match most.longest?.1.role {
-        role if role.is_collective() => "Exchange fewer bytes, or among fewer ranks, as another decomposition may",
-        _ if case.calls_any(&["MPI_Irecv", "MPI_Isend", "MPI_Start"]) => "Send fewer bytes, or compute more between starting and completing them",
+        role if role.is_collective() => {
+            "Exchange fewer bytes, or among fewer ranks, as another decomposition may"
+        }
+        _ if case.calls_any(&["MPI_Irecv", "MPI_Isend", "MPI_Start"]) => {
+            "Send fewer bytes, or compute more between starting and completing them"
+        }
         _ => "Send fewer bytes, or start them with MPI_Isend and MPI_Irecv and compute meanwhile",
     };
-    let what = format!("The mean rank spends {} moving {}, {}", text::time(gain), text::bytes(large.bytes), most.most(case));
+    let what = format!(
+        "The mean rank spends {} moving {}, {}",
+        text::time(gain),
+        text::bytes(large.bytes),
+        most.most(case)
+    );
     Some(most.finding(case, Kind::Transfer, gain, what, advice))
 }

@@ -35,6 +35,8 @@ const MOST: usize = 5;
 /// A smaller gain, as a share of the run or in nanoseconds, is within what a busy machine causes.
 const LEAST_SHARE: f64 = 0.08;
 const LEAST: u64 = 30_000_000;
+/// No busy machine makes a program sleep, write or fault, so a smaller share of those is worth telling.
+const LEAST_CERTAIN_SHARE: f64 = 0.05;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -70,6 +72,16 @@ pub enum Kind {
     TinyWrites,
     Transfer,
     Unexplained,
+}
+
+impl Kind {
+    fn least_share(self) -> f64 {
+        use Kind::*;
+        match self {
+            Allocator | Files | SerialIo | Sleep | SynchronousWrites | TinyWrites => LEAST_CERTAIN_SHARE,
+            _ => LEAST_SHARE,
+        }
+    }
 }
 
 pub struct Finding<'a> {
@@ -131,7 +143,9 @@ const RULES: &[Rule] = &[
 fn of_case(mut case: Case) -> Vec<Finding> {
     let mut found = Vec::new();
     for rule in RULES {
-        if let Some(finding) = rule(&mut case).filter(|finding| case.matters(finding.gain)) {
+        if let Some(finding) =
+            rule(&mut case).filter(|finding| case.is_worth_telling(finding.kind, finding.gain))
+        {
             found.push(Finding { gain: finding.gain.min(case.longest_life), ..finding });
         }
     }

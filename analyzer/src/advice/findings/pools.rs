@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::{Case, Finding, Kind};
-use crate::analysis::culprit::{Culprit, Judge, Weights};
+use crate::analysis::culprit::{self, Culprit, Judge, Weights};
 use crate::analysis::ledger::Part;
 use crate::analysis::{Scope, ensemble, threads, waiting};
 use crate::base::text;
@@ -30,7 +30,11 @@ fn excess(judge: &mut Judge, workers: &[Weights]) -> Option<Culprit> {
 }
 
 fn describe(workers: &str, most: u64, mean: u64, within: &str) -> String {
-    format!("Of {workers}, one works for {}{within}, and the mean one for {}", text::time(most), text::time(mean))
+    format!(
+        "Of {workers}, one works for {}{within}, and the mean one for {}",
+        text::time(most),
+        text::time(mean)
+    )
 }
 
 /// Threads that start in the same function, while the main thread waits for them.
@@ -38,11 +42,15 @@ pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let entry = case.entries.iter().max_by_key(|entry| entry.ledger.time(Part::Blocked))?;
     let rank = entry.rank;
     let waited = entry.ledger.time(Part::Blocked);
-    if !case.matters(waited) || !rank.constructs.is_empty() || case.scope.profile.sampled != Measure::CpuTime {
+    if !case.matters(waited) || !rank.constructs.is_empty() || case.scope.profile.sampled != Measure::CpuTime
+    {
         return None;
     }
-    let workers = threads::of_rank(&case.scope, rank).into_iter().filter(|thread| thread.number > 0 && thread.cpu.is_some());
-    let pools = workers.sorted_by_key(|thread| Reverse(thread.cpu)).into_group_map_by(|thread| thread.start_function);
+    let workers = threads::of_rank(&case.scope, rank)
+        .into_iter()
+        .filter(|thread| thread.number > 0 && thread.cpu.is_some());
+    let pools =
+        workers.sorted_by_key(|thread| Reverse(thread.cpu)).into_group_map_by(|thread| thread.start_function);
     let mut pool = pools.into_values().max_by_key(|pool| (pool[0].cpu, pool[0].number))?;
     let most = pool[0].cpu?;
     pool.retain(|thread| thread.cpu.is_some_and(|cpu| cpu as f64 >= LEAST_WORK * most as f64));
@@ -51,7 +59,11 @@ pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let work = |thread: &threads::Thread| {
-        rank.samples.iter().filter(|sample| sample.thread == thread.number).map(|sample| (sample.stack, sample.weight)).collect()
+        rank.samples
+            .iter()
+            .filter(|sample| sample.thread == thread.number)
+            .map(|sample| (sample.stack, sample.weight))
+            .collect()
     };
     let culprit = excess(&mut case.judge, &pool.iter().map(work).collect_vec());
     Some(Finding {
@@ -68,9 +80,12 @@ pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 /// Children of one parent that start together and run the same command. It concerns the whole run.
 pub fn last_task<'a>(scope: &Scope<'a>) -> Option<Finding<'a>> {
     let all = ensemble::processes(scope);
-    let length = all.iter().map(|process| process.end()).max()? - all.iter().map(|process| process.start).min()?;
-    let is_worker = |process: &&Process| process.seat.is_some_and(|seat| !scope.profile.job(seat.job).is_parallel());
-    let workers = all.into_iter().filter(is_worker).sorted_by_key(|process| (Reverse(process.cpu), process.pid));
+    let length =
+        all.iter().map(|process| process.end()).max()? - all.iter().map(|process| process.start).min()?;
+    let is_worker =
+        |process: &&Process| process.seat.is_some_and(|seat| !scope.profile.job(seat.job).is_parallel());
+    let workers =
+        all.into_iter().filter(is_worker).sorted_by_key(|process| (Reverse(process.cpu), process.pid));
     let pools = workers.into_group_map_by(|process| (&process.host, process.parent, &process.command));
     let mut pool = pools.into_values().max_by_key(|pool| (pool[0].cpu, pool[0].pid))?;
     let busiest = pool[0];
@@ -89,7 +104,7 @@ pub fn last_task<'a>(scope: &Scope<'a>) -> Option<Finding<'a>> {
         work
     });
     let culprit = excess(&mut Judge::new(scope.code()), &work.collect_vec());
-    let within = culprit.map(|culprit| format!(" in {}", scope.code().describe(culprit.place)));
+    let within = culprit.map(|culprit| format!(" in {}", culprit::describe(scope.code(), culprit.place)));
     super::matters(gain, length).then(|| Finding {
         kind: Kind::LastTask,
         gain,

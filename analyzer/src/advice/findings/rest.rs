@@ -43,7 +43,15 @@ pub fn unexplained_waiting<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 pub fn start_and_end<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let start_up = case.mean(|entry| entry.ledger.time(Part::StartUp));
     // Ranks that are done early wait in `MPI_Finalize`, which is imbalance.
-    let ends = case.entries.iter().map(|entry| entry.ledger.time(Part::ShutDown) - entry.rank.mpi().and_then(|mpi| mpi.finalize).unwrap_or(0).min(entry.ledger.time(Part::ShutDown)));
+    let ends = case.entries.iter().map(|entry| {
+        entry.ledger.time(Part::ShutDown)
+            - entry
+                .rank
+                .mpi()
+                .and_then(|mpi| mpi.finalize)
+                .unwrap_or(0)
+                .min(entry.ledger.time(Part::ShutDown))
+    });
     let shut_down = ends.max()?;
     let gain = (start_up + shut_down).saturating_sub(USUAL_START_AND_END);
     let in_init = case.mean(|entry| entry.rank.mpi().and_then(|mpi| mpi.init).unwrap_or(0));
@@ -74,9 +82,13 @@ pub fn verdict(scope: &Scope) -> String {
     let whole = judge.totals(&all);
     let owners = judge.by_owner(&all, &whole);
     let hottest = owners.into_iter().max_by_key(|&(function, time)| (time as u64, function));
-    let Some(((function, time), mean)) = hottest.zip(ledger::mean(scope, &scope.ranks)) else { return NONE.into() };
+    let Some(((function, time), mean)) = hottest.zip(ledger::mean(scope, &scope.ranks)) else {
+        return NONE.into();
+    };
     let cpu: f64 = all.total();
-    if scope.profile.sampled != Measure::CpuTime || whole.all < MOSTLY * cpu.min((mean.total() - mean.time(Part::StartUp)) as f64) {
+    if scope.profile.sampled != Measure::CpuTime
+        || whole.all < MOSTLY * cpu.min((mean.total() - mean.time(Part::StartUp)) as f64)
+    {
         return NONE.into();
     }
     let mut own = all.clone();

@@ -19,7 +19,11 @@ const WAITING_NAMES: [&str; 4] = ["spin_wait", "spinwait", "busy_wait", "spin_lo
 
 pub fn thread_imbalance<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let code = case.scope.code();
-    let regions = case.entries.iter().map(|entry| entry.rank).filter(|rank| openmp::threads(rank).is_some())
+    let regions = case
+        .entries
+        .iter()
+        .map(|entry| entry.rank)
+        .filter(|rank| openmp::threads(rank).is_some())
         .flat_map(|rank| openmp::constructs(code, rank));
     let waits = regions.filter_map(|region| {
         Some((((region.at_barriers()? + region.at_locks) as f64 / region.threads()?) as u64, region))
@@ -72,14 +76,20 @@ fn hottest(case: &Case, rank: &Rank, keep: impl Fn(&Sample) -> bool) -> Option<S
 }
 
 pub fn serial_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let hybrid = case.entries.iter().map(|entry| entry.rank).filter(|rank| !rank.constructs.is_empty()).filter_map(|rank| Some((rank, openmp::threads(rank)?)));
+    let hybrid = case
+        .entries
+        .iter()
+        .map(|entry| entry.rank)
+        .filter(|rank| !rank.constructs.is_empty())
+        .filter_map(|rank| Some((rank, openmp::threads(rank)?)));
     let (rank, threads) =
         hybrid.max_by_key(|(_, threads)| threads.useful).filter(|(_, threads)| threads.count > 1)?;
     let code = case.scope.code();
     let place = hottest(case, rank, |sample| !code.frames(sample.stack).any(|frame| code.is_openmp(frame)));
     // What sleeps or waits for a file gains nothing from more threads, and has its own finding.
     let entry = case.entries.iter().find(|entry| entry.rank.seat() == rank.seat())?;
-    let serial = threads.serial.saturating_sub(entry.ledger.time(Part::Blocked) + entry.ledger.time(Part::Io));
+    let serial =
+        threads.serial.saturating_sub(entry.ledger.time(Part::Blocked) + entry.ledger.time(Part::Io));
     Some(Finding {
         kind: Kind::SerialSection,
         gain: serial - serial / threads.count,
@@ -100,13 +110,18 @@ pub fn serial_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 /// The samples of a rank that fell in wait loops of the program's own.
 fn spins(code: &Code, rank: &Rank) -> Vec<Sample> {
     let leaf = |stack: StackId| code.places(stack).next().map(|place| code.sources(place)[0].function);
-    let by_leaf = |samples: &[Sample]| samples.iter().map(|sample| (leaf(sample.stack), sample.weight)).into_grouping_map().sum();
+    let by_leaf = |samples: &[Sample]| {
+        samples.iter().map(|sample| (leaf(sample.stack), sample.weight)).into_grouping_map().sum()
+    };
     let hinted = by_leaf(&rank.spins);
     let all = if hinted.is_empty() { Default::default() } else { by_leaf(&rank.samples) };
     let is_spinning = |sample: &Sample| {
         let function = leaf(sample.stack);
         let name = code.innermost(sample.stack);
-        let is_hinted = hinted.get(&function).zip(all.get(&function)).is_some_and(|(&hinted, &all)| hinted as f64 >= HINTED * all as f64);
+        let is_hinted = hinted
+            .get(&function)
+            .zip(all.get(&function))
+            .is_some_and(|(&hinted, &all)| hinted as f64 >= HINTED * all as f64);
         is_hinted || name.ends_with("sched_yield") || WAITING_NAMES.iter().any(|word| name.contains(word))
     };
     let found = rank.samples.iter().copied().filter(is_spinning);
@@ -121,9 +136,14 @@ pub fn spinning<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     if case.scope.profile.sampled != Measure::CpuTime || case.entries[0].run.gpu {
         return None;
     }
-    let threaded = case.entries.iter().map(|entry| entry.rank).filter(|rank| rank.samples.iter().any(|sample| sample.thread > 0));
+    let threaded = case
+        .entries
+        .iter()
+        .map(|entry| entry.rank)
+        .filter(|rank| rank.samples.iter().any(|sample| sample.thread > 0));
     let time = |samples: &[Sample]| samples.iter().map(|sample| sample.weight).sum::<u64>();
-    let (rank, spins) = threaded.map(|rank| (rank, spins(code, rank))).max_by_key(|(_, spins)| time(spins))?;
+    let (rank, spins) =
+        threaded.map(|rank| (rank, spins(code, rank))).max_by_key(|(_, spins)| time(spins))?;
     let threads = rank.busy_threads();
     let gain = time(&spins) / u64::from(threads);
     if !case.matters(gain) {
@@ -131,7 +151,8 @@ pub fn spinning<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let all: Weights = rank.samples.iter().map(|sample| (sample.stack, sample.weight)).collect();
     let whole = case.judge.totals(&all);
-    let waiter = case.judge.culprit(&spins.iter().map(|sample| (sample.stack, sample.weight)).collect(), &whole);
+    let waiter =
+        case.judge.culprit(&spins.iter().map(|sample| (sample.stack, sample.weight)).collect(), &whole);
 
     // The thread that works most is the one that the others wait for.
     let mut work = FxHashMap::<u32, Weights>::default();
@@ -171,7 +192,11 @@ pub fn spinning<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 pub fn contended_locks<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let code = case.scope.code();
     let waits = |rank: &'a Rank| {
-        let at_locks = rank.blocked.iter().filter(|blocked| blocked.reason == Reason::Lock).map(|blocked| blocked.sample);
+        let at_locks = rank
+            .blocked
+            .iter()
+            .filter(|blocked| blocked.reason == Reason::Lock)
+            .map(|blocked| blocked.sample);
         at_locks.filter(|sample| sample.thread > 0 && code.blame(sample.stack).is_some())
     };
     let time = |rank| waits(rank).map(|sample| sample.weight).sum::<u64>();
@@ -179,7 +204,10 @@ pub fn contended_locks<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let rank = entry.rank;
     let threads = waits(rank).map(|sample| sample.thread).unique().count() as u64;
     // Workers that a busy main thread does not wait for cost the run nothing.
-    let gain = time(rank).checked_div(threads.max(rank.busy_threads().into()))?.min(entry.ledger.time(Part::Blocked)).min(entry.busy);
+    let gain = time(rank)
+        .checked_div(threads.max(rank.busy_threads().into()))?
+        .min(entry.ledger.time(Part::Blocked))
+        .min(entry.busy);
     let loss: Weights = waits(rank).map(|sample| (sample.stack, sample.weight)).collect();
     let place = case.culprit(rank, &loss)?.place;
     Some(Finding {

@@ -57,7 +57,12 @@ fn overhead(scope: &Scope) -> Option<String> {
 pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
     let mut entries = Vec::new();
     whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
-    entries.extend(overhead(scope).map(|advice| Entry { rank: None, problem: Kind::Overhead, count: 1, advice }));
+    entries.extend(overhead(scope).map(|advice| Entry {
+        rank: None,
+        problem: Kind::Overhead,
+        count: 1,
+        advice,
+    }));
     for &rank in scope.ranks.iter() {
         one_rank(scope, rank, |problem, count, advice| {
             entries.push(Entry { rank: Some(rank), problem, count, advice })

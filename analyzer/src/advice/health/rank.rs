@@ -41,7 +41,11 @@ pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64
     };
     match rank.state {
         State::Finished if ended_unseen(rank) && rank.was_dismissed => {
-            add(Kind::UnseenExit, 1, "was killed by its parent, so its last second of CPU time is in no sample".into());
+            add(
+                Kind::UnseenExit,
+                1,
+                "was killed by its parent, so its last second of CPU time is in no sample".into(),
+            );
         }
         State::Finished if ended_unseen(rank) && !scope.profile.incomplete => {
             let advice = "exited by a system call of its own, as Go programs do, so its last second of CPU time is in no sample";

@@ -1,4 +1,4 @@
-//! The main loop: where it starts, its period, and the turns that are slow.
+//! The finest loop: where it starts, its period, and the turns that are slow.
 //!
 //! A burst's symbol is the call that ends it, so a step that does extra work now and then is still a
 //! step; where that call ends a cycle of phases, it is the phase too. The period is the shortest lag at
@@ -21,6 +21,7 @@ const FEWEST: usize = 3;
 /// An iteration is slow if it takes this many times the median.
 const SLOW: f64 = 1.5;
 
+#[derive(Clone, Copy)]
 pub struct Iteration {
     /// From 1.
     pub number: u64,
@@ -40,7 +41,7 @@ pub struct Loop {
     pub period: u64,
 }
 
-fn median(iterations: &[Iteration]) -> u64 {
+pub(super) fn median(iterations: &[Iteration]) -> u64 {
     iterations
         .iter()
         .map(|iteration| iteration.duration)
@@ -50,6 +51,21 @@ fn median(iterations: &[Iteration]) -> u64 {
 }
 
 impl Loop {
+    /// Numbers the turns, of which there is one at least, and fills each gap between them with turns of their mean.
+    pub(super) fn of(rank: u32, mut iterations: Vec<Iteration>, estimate: bool, least_count: u64) -> Loop {
+        let mean = (iterations.iter().map(|iteration| iteration.duration).sum::<u64>()
+            / iterations.len() as u64)
+            .max(1);
+        let mut number = 0;
+        let mut reached = iterations[0].start;
+        for iteration in &mut iterations {
+            number += 1 + (iteration.start.saturating_sub(reached) + mean / 2) / mean;
+            iteration.number = number;
+            reached = iteration.start + iteration.duration;
+        }
+        Loop { rank, count: least_count.max(number), period: median(&iterations), iterations, estimate }
+    }
+
     pub fn slow(&self) -> impl Iterator<Item = &Iteration> {
         self.iterations.iter().filter(|iteration| iteration.duration as f64 > SLOW * self.period as f64)
     }
@@ -129,9 +145,7 @@ fn starts_with_set_up(scope: &Scope, phases: &Phases, row: &Row, markers: &[usiz
         .any(|&site| 10 * calls(site) < markers.len() as u64)
 }
 
-/// Follows the rank with most computation.
-pub fn main_loop(scope: &Scope, phases: &Phases) -> Option<Loop> {
-    let row = phases.rows.iter().max_by_key(|row| row.pieces.iter().map(Piece::duration).sum::<u64>())?;
+pub(super) fn finest_loop(scope: &Scope, phases: &Phases, row: &Row) -> Option<Loop> {
     let mut markers = markers(row).filter(|markers| markers.len() >= FEWEST)?;
     if starts_with_set_up(scope, phases, row, &markers) {
         markers.remove(0);
@@ -164,12 +178,9 @@ pub fn main_loop(scope: &Scope, phases: &Phases) -> Option<Loop> {
         iteration.duration -= start_up;
     }
     let estimate = iterations.len() < markers.len() - 1 || pieces[last].weight > 1.0;
-    let mean = iterations
-        .iter()
-        .map(|iteration| iteration.duration)
-        .sum::<u64>()
-        .checked_div(iterations.len() as u64)?
-        .max(1);
+    if iterations.is_empty() {
+        return None;
+    }
     // The last turn has no next to end it. It lasts as far as its phases go, and the usual time beyond.
     let length = last - markers[markers.len() - 2];
     let work_ends = |from: usize| {
@@ -184,19 +195,6 @@ pub fn main_loop(scope: &Scope, phases: &Phases) -> Option<Loop> {
     let beyond = pieces[last].begin.saturating_sub(work_ends(last - length));
     let end = (work_ends(last) + beyond).min(row.lane.end).max(pieces[last].end);
     iterations.extend((pieces[last].weight == 1.0).then(|| turn(pieces[last].begin, end)));
-    let mut number = 0;
-    let mut reached = iterations[0].start;
-    for iteration in &mut iterations {
-        number += 1 + (iteration.start.saturating_sub(reached) + mean / 2) / mean;
-        iteration.number = number;
-        reached = iteration.start + iteration.duration;
-    }
     let weights: f64 = markers.iter().map(|&at| f64::from(pieces[at].weight)).sum();
-    Some(Loop {
-        rank: row.lane.rank,
-        count: (weights.round() as u64).max(number),
-        period: median(&iterations),
-        iterations,
-        estimate,
-    })
+    Some(Loop::of(row.lane.rank, iterations, estimate, weights.round() as u64))
 }

@@ -1,12 +1,14 @@
 //! The structure of a run: kinds of computation, and the loop that repeats them.
 //!
 //! - `cluster`: sorts bursts into phases, with `density`. `slices`: the same for a program with no MPI.
-//! - `alignment`: whether ranks go through the phases alike. [`iterations`]: the main loop.
+//! - `alignment`: whether ranks go through the phases alike. [`iterations`]: the finest loop.
+//! - [`loops`]: the loops around that, and which is the time step.
 
 mod alignment;
 mod cluster;
 mod density;
 pub mod iterations;
+pub mod loops;
 mod slices;
 
 use std::cmp::Reverse;
@@ -93,7 +95,9 @@ pub struct Phases<'a> {
 impl Phase {
     /// With no samples, the function that calls MPI after it.
     pub fn function(&self, code: &Code) -> Option<FunctionId> {
-        self.culprit.map(|culprit| culprit.place.function).or_else(|| Some(code.caller(self.sites?.1)?.function))
+        self.culprit
+            .map(|culprit| culprit.place.function)
+            .or_else(|| Some(code.caller(self.sites?.1)?.function))
     }
 }
 
@@ -199,9 +203,12 @@ struct Sums {
 }
 
 fn next_function(code: &Code, samples: &Weights, culprit: Culprit) -> Option<(FunctionId, f64)> {
-    let by_function = samples.iter().filter_map(|(stack, weight)| Some((code.blame(stack)?.function, weight)));
-    let others = by_function.filter(|&(function, _)| function != culprit.place.function).into_grouping_map().sum();
-    let (function, weight) = others.into_iter().max_by_key(|&(function, weight)| (weight as u64, function))?;
+    let by_function =
+        samples.iter().filter_map(|(stack, weight)| Some((code.blame(stack)?.function, weight)));
+    let others =
+        by_function.filter(|&(function, _)| function != culprit.place.function).into_grouping_map().sum();
+    let (function, weight) =
+        others.into_iter().max_by_key(|&(function, weight)| (weight as u64, function))?;
     Some((function, weight / samples.total()))
 }
 

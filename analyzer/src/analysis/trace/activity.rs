@@ -68,7 +68,12 @@ impl<'a> Activities<'a> {
     /// `None` unless the scope is of one job, and that was traced.
     pub fn of(scope: &Scope<'a>) -> Option<Activities<'a>> {
         let (number, job) = scope.only_job().ok().filter(|(_, job)| job.timeline.traced)?;
-        Some(Activities { timeline: &job.timeline, analysed: super::analysed(scope, number), by_send: sorted_by(&job.timeline, |message| message.send), by_receipt: sorted_by(&job.timeline, |message| message.received) })
+        Some(Activities {
+            timeline: &job.timeline,
+            analysed: super::analysed(scope, number),
+            by_send: sorted_by(&job.timeline, |message| message.send),
+            by_receipt: sorted_by(&job.timeline, |message| message.received),
+        })
     }
 
     /// Those that the call at one moment sends, and those whose receipt it completes.

@@ -26,9 +26,15 @@ fn places_of(timeline: &Timeline, calls: impl Iterator<Item = u32>) -> Places {
 
 /// For each main lane, the calls that end its steps. All have as many.
 fn step_ends(timeline: &Timeline, main: &[usize]) -> Places {
-    let holds_all = timeline.collectives.iter().filter(|collective| collective.kind == Kind::Everyone).map(|collective| timeline.parts_of(collective)).filter(|parts| {
-        parts.len() == main.len() && parts.iter().all(|part| timeline.lanes[timeline.lane_of(part.done)].is_main)
-    });
+    let holds_all = timeline
+        .collectives
+        .iter()
+        .filter(|collective| collective.kind == Kind::Everyone)
+        .map(|collective| timeline.parts_of(collective))
+        .filter(|parts| {
+            parts.len() == main.len()
+                && parts.iter().all(|part| timeline.lanes[timeline.lane_of(part.done)].is_main)
+        });
     let collectives = places_of(timeline, holds_all.flatten().map(|part| part.done));
     let mut receives = places_of(timeline, timeline.messages.iter().map(|message| message.received));
     for places in &mut receives {
@@ -43,7 +49,9 @@ fn step_ends(timeline: &Timeline, main: &[usize]) -> Places {
             let at = |place| receives[lane].partition_point(|&receive| receive < place);
             &receives[lane][at(after)..at(until)]
         };
-        let sites = |lane: usize| receives_before(lane).iter().map(move |&place| timeline.lanes[lane].calls[place].site());
+        let sites = |lane: usize| {
+            receives_before(lane).iter().map(move |&place| timeline.lanes[lane].calls[place].site())
+        };
         let are_alike = main.iter().all(|&lane| sites(lane).eq(sites(main[0])));
         for (ends, &lane) in ends.iter_mut().zip(main) {
             if are_alike {

@@ -87,7 +87,8 @@ struct Replay<'a> {
 impl Replay<'_> {
     /// When a lane that is ready then has done what it computed between two moments of the trace.
     fn computed(&self, lane: usize, ready: u64, from: u64, until: u64) -> u64 {
-        let scale = self.balance.as_ref().map_or(1.0, |balance| balance.scale(lane, until)) / self.machine.speed;
+        let scale =
+            self.balance.as_ref().map_or(1.0, |balance| balance.scale(lane, until)) / self.machine.speed;
         ready.saturating_add((until.saturating_sub(from) as f64 * scale) as u64).min(1 << 62)
     }
 }

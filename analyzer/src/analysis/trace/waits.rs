@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::analysis::culprit::{Judge, Weights};
 use crate::analysis::{Scope, waiting};
 use crate::model::JobId;
-use crate::model::timeline::steps::{Step, Steps};
+use crate::model::timeline::steps::{Step, Steps, awaited_by_send};
 use crate::model::timeline::{Kind, NO_CALL, Timeline};
 use crate::model::{Rank, Source, StackId};
 
@@ -78,7 +78,9 @@ pub(super) fn find(timeline: &Timeline, steps: &Steps) -> Vec<Wait> {
                 Step::Receive(message) | Step::Peek(message) => {
                     (timeline.messages[message as usize].send, WaitKind::LateSender)
                 }
-                Step::Sent(message) => (timeline.messages[message as usize].post, WaitKind::LateReceiver),
+                Step::Sent(message) => {
+                    (awaited_by_send(timeline, &timeline.messages[message as usize]), WaitKind::LateReceiver)
+                }
                 Step::Leave(part) => {
                     let part = &timeline.parts[part as usize];
                     let kind = match timeline.collectives[part.collective as usize].kind {

@@ -17,6 +17,9 @@ const SLOWEST_MESSAGE: f64 = 50_000.0;
 pub const SLOWEST_BYTE: f64 = 8.0;
 /// Where every rank mostly waits, the median is a wait too. No transfer is taken to vary by more than this factor.
 const MOST_ABOVE_LEAST: f64 = 8.0;
+/// A message is on its way for about this long. A receiver that is late finds it there, so the quick calls leave that
+/// out, while it is a part of every call that waits. A larger message may vary by as much as it takes.
+const IN_TRANSIT: f64 = 2_000.0;
 /// `MPI_Waitall` may complete this many times the bytes of the mean such call.
 const MOST_ABOVE_MEAN: f64 = 4.0;
 
@@ -45,11 +48,17 @@ impl Role {
         match Kind::of(code, site) {
             _ if starts(&["Init", "Finalize", "Session_init", "Session_finalize", "Abort"]) => Role::Lifetime,
             _ if starts(&["File_"]) => Role::File,
-            _ if starts(&["Test", "Iprobe", "Improbe", "Parrived", "Win_test", "Request_get_status"]) => Role::Poll,
+            _ if starts(&["Test", "Iprobe", "Improbe", "Parrived", "Win_test", "Request_get_status"]) => {
+                Role::Poll
+            }
             _ if starts(&["Intercomm_"]) => Role::Collective,
             _ if starts(&["I", "Start", "Bsend", "Comm_idup"]) || name.ends_with("_init") => Role::Immediate,
-            _ if starts(&["Wait", "Win_wait", "Win_complete", "Win_flush", "Win_unlock", "Win_lock"]) => Role::Completion,
-            _ if starts(&["Neighbor_", "Win_fence", "Win_create", "Win_allocate", "Win_free"]) => Role::Collective,
+            _ if starts(&["Wait", "Win_wait", "Win_complete", "Win_flush", "Win_unlock", "Win_lock"]) => {
+                Role::Completion
+            }
+            _ if starts(&["Neighbor_", "Win_fence", "Win_create", "Win_allocate", "Win_free"]) => {
+                Role::Collective
+            }
             Kind::Transfer(_) if starts(&["Sendrecv"]) => Role::Receive,
             Kind::Transfer(_) if starts(&["Send", "Ssend", "Rsend"]) => Role::Send,
             Kind::Transfer(_) => Role::Receive,
@@ -114,15 +123,22 @@ pub struct Baselines {
 }
 
 fn is_collective(code: &Code, site: StackId) -> bool {
-    matches!(Kind::of(code, site), Kind::Barrier | Kind::Everyone | Kind::Partial | Kind::FromRoot | Kind::ToRoot)
-        || code.innermost(site).contains("eighbor_")
+    matches!(
+        Kind::of(code, site),
+        Kind::Barrier | Kind::Everyone | Kind::Partial | Kind::FromRoot | Kind::ToRoot
+    ) || code.innermost(site).contains("eighbor_")
 }
 
 pub fn baselines(scope: &Scope, job: JobId) -> Arc<Baselines> {
     scope.cached_for_job(job, || {
         let ranks = &scope.profile.job(job).ranks;
         let levels = f64::from(ranks.len().next_power_of_two().ilog2().max(1));
-        let mut found = Baselines { roles: FxHashMap::default(), collectives: FxHashSet::default(), quickest: FxHashMap::default(), levels };
+        let mut found = Baselines {
+            roles: FxHashMap::default(),
+            collectives: FxHashSet::default(),
+            quickest: FxHashMap::default(),
+            levels,
+        };
         for tally in ranks.iter().flat_map(|rank| &rank.calls) {
             let role = *found.roles.entry(tally.routine).or_insert_with(|| {
                 if is_collective(scope.code(), tally.site) {
@@ -167,22 +183,40 @@ impl Baselines {
     /// The most bytes that one of a rank's completions is taken to wait for.
     fn completed_bytes(&self, rank: &Rank) -> f64 {
         let of_role = |role| rank.calls.iter().filter(move |tally| self.role(tally) == role);
-        let started: f64 = of_role(Role::Immediate).map(|tally| tally.sent as f64 + tally.received as f64).sum();
-        MOST_ABOVE_MEAN * started / of_role(Role::Completion).map(|tally| tally.calls).sum::<u64>().max(1) as f64
+        let started: f64 =
+            of_role(Role::Immediate).map(|tally| tally.sent as f64 + tally.received as f64).sum();
+        MOST_ABOVE_MEAN * started
+            / of_role(Role::Completion).map(|tally| tally.calls).sum::<u64>().max(1) as f64
     }
 
     pub fn split<'a>(&self, rank: &'a Rank) -> impl Iterator<Item = Split<'a>> {
         let completed_bytes = self.completed_bytes(rank);
         rank.calls.iter().map(move |tally| {
             let role = self.role(tally);
-            let quickest = self.quickest.get(&(tally.site, tally.bin)).filter(|_| role.wait_kind(tally).is_some());
+            let quickest =
+                self.quickest.get(&(tally.site, tally.bin)).filter(|_| role.wait_kind(tally).is_some());
             let Some(quickest) = quickest else { return Split { tally, role, waited: 0 } };
             let calls = tally.calls as f64;
-            let bytes = if role == Role::Completion { calls * completed_bytes } else { tally.sent as f64 + tally.received as f64 };
+            let bytes = if role == Role::Completion {
+                calls * completed_bytes
+            } else {
+                tally.sent as f64 + tally.received as f64
+            };
             let levels = if role.is_collective() { self.levels } else { 1.0 };
             // With an unknown MPI, a message may be of any size.
-            let slowest = if rank.messages.is_some() { levels * (calls * SLOWEST_MESSAGE + bytes * SLOWEST_BYTE) } else { f64::MAX };
-            let usual = calls * quickest.median.min(MOST_ABOVE_LEAST * quickest.least);
+            let slowest = if rank.messages.is_some() {
+                levels * (calls * SLOWEST_MESSAGE + bytes * SLOWEST_BYTE)
+            } else {
+                f64::MAX
+            };
+            let slower = tally.quickest.filter(|_| role.is_point_to_point()).map(|own| own.above);
+            let in_transit = slower
+                .into_iter()
+                .flatten()
+                .map(|above| f64::from(above).min(quickest.median.max(IN_TRANSIT)))
+                .sum::<f64>()
+                / 8.0;
+            let usual = calls * (quickest.median.min(MOST_ABOVE_LEAST * quickest.least) + in_transit);
             let transfer = if role == Role::Poll { 0.0 } else { usual.min(slowest) };
             Split { tally, role, waited: tally.time.saturating_sub(transfer as u64) }
         })

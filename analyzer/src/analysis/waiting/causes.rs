@@ -66,7 +66,10 @@ impl Causes<'_, '_> {
 }
 
 /// A rank's waiting, by kind and by the first site on each line.
-fn by_site<'a>(splits: impl Iterator<Item = Split<'a>>, lines: &SiteLines) -> IndexMap<(WaitKind, StackId), u64> {
+fn by_site<'a>(
+    splits: impl Iterator<Item = Split<'a>>,
+    lines: &SiteLines,
+) -> IndexMap<(WaitKind, StackId), u64> {
     let mut sums = IndexMap::new();
     for split in splits {
         if let Some(kind) = split.role.wait_kind(split.tally) {
@@ -103,12 +106,17 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
         }
     }
 
-    let whole_job = if scope.of_job(number).ranks.len() == job.ranks.len() { scope.of_job(number) } else { scope.with_ranks(&ranks) };
+    let whole_job = if scope.of_job(number).ranks.len() == job.ranks.len() {
+        scope.of_job(number)
+    } else {
+        scope.with_ranks(&ranks)
+    };
     let steps = steps::steps(&whole_job);
     let mean = super::mean_activity(scope, &ranks);
     let judge = Judge::new(scope.code());
     let mut causes = Causes { scope, job, steps: &steps, judge, mean, of_rank: FxHashMap::default() };
-    let of_sites: FxHashMap<_, _> = at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
+    let of_sites: FxHashMap<_, _> =
+        at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
 
     let mut rows = Vec::new();
     for (&rank, waits) in ranks.iter().zip(waits).filter(|(rank, _)| scope.has(rank)) {
@@ -117,10 +125,20 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
                 WaitKind::LateSender | WaitKind::LateReceiver => partners.get(&rank.number),
                 _ => Some(&at_sites[&site].0),
             };
-            let late = candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
+            let late =
+                candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
             let cause_rank = late.expect("the job has another rank");
             let cause = of_sites[&site].or_else(|| causes.on_rank(cause_rank));
-            rows.push(WaitRow { kind, rank, site, count: None, time, cause_rank, cause, cause_guessed: true });
+            rows.push(WaitRow {
+                kind,
+                rank,
+                site,
+                count: None,
+                time,
+                cause_rank,
+                cause,
+                cause_guessed: true,
+            });
         }
     }
     rows

@@ -131,7 +131,9 @@ fn meeting(mut stretches: Stretches, ranks: f64, lateness: &mut FxHashMap<u32, f
     let mut imbalance = 0.0;
     for alike in stretches.usable.chunk_by(|one, other| one.step().ilog2() == other.step().ilog2()) {
         let all: f64 = alike.iter().map(|one| one.weight).sum();
-        let mean_of = |value: fn(&Stretch) -> u64| alike.iter().map(|one| value(one) as f64 * one.weight).sum::<f64>() / all;
+        let mean_of = |value: fn(&Stretch) -> u64| {
+            alike.iter().map(|one| value(one) as f64 * one.weight).sum::<f64>() / all
+        };
         let mean_length = mean_of(|one| one.length());
         let mean_gap = mean_of(|one| one.gap);
         let mut left = all / ranks;
@@ -145,7 +147,8 @@ fn meeting(mut stretches: Stretches, ranks: f64, lateness: &mut FxHashMap<u32, f
                 late.add(stretch, share * stands_for);
                 longer += share * (stretch.length() as f64 - mean_length);
                 shorter_gaps += share * (mean_gap - stretch.gap as f64);
-                *lateness.entry(stretch.lane.rank).or_default() += share * stands_for * (mean_gap - stretch.gap as f64);
+                *lateness.entry(stretch.lane.rank).or_default() +=
+                    share * stands_for * (mean_gap - stretch.gap as f64);
             }
         }
         // In a pipeline the gaps differ too, but no stretch is the longer for it.
@@ -202,7 +205,13 @@ fn find(scope: &Scope, timeline: &Timeline, lanes: &[&Lane]) -> Steps {
             }
             opening = None;
             let weight = f64::from(burst.weight) * for_the_rest;
-            let stretch = Stretch { lane, begin: first.begin, end: burst.end.max(first.begin), gap: gap.unwrap_or(0), weight };
+            let stretch = Stretch {
+                lane,
+                begin: first.begin,
+                end: burst.end.max(first.begin),
+                gap: gap.unwrap_or(0),
+                weight,
+            };
             let stretches = by_site.entry(site).or_default();
             stretches.time += stretch.length() as f64 * weight;
             stretches.usable.extend(gap.map(|_| stretch));

@@ -113,6 +113,13 @@ pub struct Burst {
     pub after_gap: bool,
 }
 
+/// A burst of a rare kind that was left out, and is known only by its start.
+#[derive(Clone, Copy)]
+pub struct Landmark {
+    pub begin: u64,
+    pub sites: (StackId, StackId),
+}
+
 #[derive(Clone, Copy)]
 pub struct TimedSample {
     pub at: u64,
@@ -143,6 +150,7 @@ pub struct Lane {
     pub edges: [Option<StackId>; 2],
     /// Those recorded as such, with no trace.
     pub bursts: Vec<Burst>,
+    pub landmarks: Vec<Landmark>,
     /// When bursts with counts ended, and a row of counts for each.
     pub counted: Vec<u64>,
     pub counts: Vec<u64>,

@@ -11,6 +11,18 @@ pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
     }
 }
 
+/// The receiver's call that a send waited for, if it was blocked.
+///
+/// A small message may be posted for in good time, yet need its receiver to be in MPI before the send completes.
+/// Such a send that is still not done when the receiver comes to complete it has waited for that.
+pub fn awaited_by_send(timeline: &Timeline, message: &Message) -> u32 {
+    let completion = timeline.call(message.sent);
+    let during = completion.begin()..completion.end();
+    let needed_progress =
+        !is_rendezvous(timeline, message) && during.contains(&timeline.call(message.received).begin());
+    if needed_progress { message.received } else { message.post }
+}
+
 /// Each holds an index into one of the timeline's lists.
 #[derive(Clone, Copy)]
 pub enum Step {
@@ -35,8 +47,8 @@ impl<'a> Steps<'a> {
             message.sent != NO_CALL
                 && (is_rendezvous(timeline, message) || {
                     let completion = timeline.call(message.sent);
-                    let posted = timeline.call(message.post).begin();
-                    (completion.begin()..completion.end()).contains(&posted)
+                    let awaited = timeline.call(awaited_by_send(timeline, message)).begin();
+                    (completion.begin()..completion.end()).contains(&awaited)
                 })
         };
         let all = 0..(2 * timeline.parts.len() + 2 * timeline.messages.len() + timeline.peeks.len()) as u32;

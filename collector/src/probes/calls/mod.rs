@@ -32,7 +32,12 @@ pub(crate) fn share() -> Option<Shared<Calls>> {
     slot().share()
 }
 
-fn drain_kinds(thread: &Calls, checkpoint: &mut Checkpoint, drained: &mut Vec<records::Calls>, times: &mut Vec<CallTimes>) {
+fn drain_kinds(
+    thread: &Calls,
+    checkpoint: &mut Checkpoint,
+    drained: &mut Vec<records::Calls>,
+    times: &mut Vec<CallTimes>,
+) {
     let mut kinds = KINDS.get(checkpoint.turn);
     for kind in thread.kinds.iter() {
         let calls = kind.calls.drain();

@@ -23,7 +23,11 @@ pub struct Timings {
 
 impl Default for Timings {
     fn default() -> Timings {
-        Timings { kept: [const { AtomicU32::new(0) }; _], calls: Sum::default(), calls_written: Sum::default() }
+        Timings {
+            kept: [const { AtomicU32::new(0) }; _],
+            calls: Sum::default(),
+            calls_written: Sum::default(),
+        }
     }
 }
 
@@ -48,10 +52,16 @@ impl Timings {
             return None;
         }
         self.calls_written.set(calls);
-        let mut times: Vec<u32> = self.kept.iter().map(|time| time.load(Relaxed)).filter(|&time| time > 0).collect();
+        let mut times: Vec<u32> =
+            self.kept.iter().map(|time| time.load(Relaxed)).filter(|&time| time > 0).collect();
         times.sort_unstable();
         let last = times.len().checked_sub(1)?;
-        let quarters = |quarters: usize| checkpoint.time(Ticks(times[last * quarters / 4].into()));
-        Some(CallTimes { kind, least: quarters(0), lower_quartile: quarters(1), median: quarters(2) })
+        let sixteenths = |sixteenths: usize| checkpoint.time(Ticks(times[last * sixteenths / 16].into()));
+        Some(CallTimes {
+            kind,
+            least: sixteenths(0),
+            median: sixteenths(8),
+            above: [9, 11, 13, 15].map(sixteenths),
+        })
     }
 }

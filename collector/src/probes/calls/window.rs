@@ -108,7 +108,10 @@ fn change(calls: &Calls, apply: impl FnOnce(&Turn, &mut Option<Window>)) {
             if let Some(window) = &mut *window {
                 window.settle(&turn);
             }
-            account::set_open(&turn, if window.is_some() { mode::is_in_window() } else { !mode::is_paused() });
+            account::set_open(
+                &turn,
+                if window.is_some() { mode::is_in_window() } else { !mode::is_paused() },
+            );
         }
         calls.timeline.follow_gate();
     });

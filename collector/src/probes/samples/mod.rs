@@ -59,7 +59,12 @@ impl Sums {
     }
 }
 
-fn drain_thread(sampler: &Member<Sampler>, checkpoint: &mut Checkpoint, samples: &mut Sums, spins: &mut Sums) {
+fn drain_thread(
+    sampler: &Member<Sampler>,
+    checkpoint: &mut Checkpoint,
+    samples: &mut Sums,
+    spins: &mut Sums,
+) {
     let thread = sampler.thread;
     if let Some(ring) = sampler.ring.get() {
         ring.drain(|entry| {
@@ -117,7 +122,8 @@ impl Probe for SamplesProbe {
 
     fn after_interruption(&self) {
         if let Some((sampler, account)) = slot().get().zip(account::of_this_thread()) {
-            let sum = if thread::is_in_mpi() { &account.collector_in_calls } else { &account.collector_elsewhere };
+            let sum =
+                if thread::is_in_mpi() { &account.collector_in_calls } else { &account.collector_elsewhere };
             sum.add(clock::monotonic().since(sampler.interrupted_at.get()).0);
         }
     }

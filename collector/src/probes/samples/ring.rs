@@ -66,7 +66,8 @@ impl StackRing {
         let waiting = self.words.waiting();
         // SAFETY: the places are waiting.
         let mut words = waiting.clone().map(|place| unsafe { self.words.get(place) });
-        while let [Some(weight), Some(moment), Some(tag), Some(kept), Some(added)] = [(); HEADER].map(|()| words.next())
+        while let [Some(weight), Some(moment), Some(tag), Some(kept), Some(added)] =
+            [(); HEADER].map(|()| words.next())
         {
             stack.truncate(kept as usize);
             stack.extend(words.by_ref().take(added as usize).map(Word));

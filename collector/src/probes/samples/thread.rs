@@ -48,7 +48,8 @@ fn add_to_account(stack: &[Word], instruction: Instruction, weight: u64) {
         let sum = if is_in_mpi { &account.collector_in_calls } else { &account.collector_elsewhere };
         sum.add(weight);
     }
-    let is_explained = is_in_mpi || account.is_in_file_call.get() || stack.last() == Some(&Word::mark(Mark::Collector));
+    let is_explained =
+        is_in_mpi || account.is_in_file_call.get() || stack.last() == Some(&Word::mark(Mark::Collector));
     if instruction == Instruction::SystemCall && is_explained {
         account.kernel_explained.add(weight);
     }

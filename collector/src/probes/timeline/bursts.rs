@@ -1,18 +1,22 @@
 //! Chooses the bursts that a run with no trace records, so that its profile stays small however long it is.
 //!
 //! The first bursts are all recorded. After those, a short row of them is recorded whenever the run has grown by
-//! half, and at least once a minute. In between, only the long ones are.
+//! half, and at least once a minute. In between, only the long ones are, and the starts of those of rare kinds.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
-use rankscope_format::events::LONG_BURST;
+use rankscope_format::events::{LANDMARKS_OF_A_KIND, LONG_BURST};
+use rustc_hash::FxHashMap;
 
 use super::raw::Span;
+use crate::stacks::sites::Caller;
 use crate::sys::clock::{Nanoseconds, Scale, Ticks};
 
 const FIRST_ROW: u32 = 20_000;
 const LATER_ROW: u32 = 1000;
 const BETWEEN_ROWS: Nanoseconds = Nanoseconds::seconds(60);
+/// Later kinds of burst make no landmarks.
+const MOST_KINDS: usize = 1024;
 
 pub struct Selection {
     long_burst: Cell<Ticks>,
@@ -20,6 +24,8 @@ pub struct Selection {
     began: Cell<Ticks>,
     left_in_row: Cell<u32>,
     next_row: Cell<Ticks>,
+    /// By the calls around them.
+    counts: RefCell<FxHashMap<(Caller, Caller), usize>>,
     /// The time in bursts that were left out since the last that was not.
     pub skipped: Cell<Ticks>,
 }
@@ -32,6 +38,7 @@ impl Selection {
             began: Cell::default(),
             left_in_row: Cell::new(FIRST_ROW),
             next_row: Cell::default(),
+            counts: RefCell::default(),
             skipped: Cell::default(),
         }
     }
@@ -40,6 +47,17 @@ impl Selection {
         self.began.set(Ticks::now());
         self.long_burst.set(scale.ticks(Nanoseconds(LONG_BURST)));
         self.between_rows.set(scale.ticks(BETWEEN_ROWS));
+    }
+
+    /// Counts a burst between two calls, and returns whether such are still rare.
+    pub fn is_rare(&self, from: Caller, to: Caller) -> bool {
+        let Ok(mut counts) = self.counts.try_borrow_mut() else { return false };
+        if counts.len() == MOST_KINDS && !counts.contains_key(&(from, to)) || counts.try_reserve(1).is_err() {
+            return false;
+        }
+        let count = counts.entry((from, to)).or_default();
+        *count += 1;
+        *count <= LANDMARKS_OF_A_KIND
     }
 
     pub fn keeps(&self, burst: Span) -> bool {

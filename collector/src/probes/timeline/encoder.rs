@@ -92,7 +92,10 @@ impl Encoder {
             if held.len() == MOST_HELD_SAMPLES {
                 *held = thinned(held, 2);
             }
-        } else if self.mpi_thread.is_none() && sample.thread == ThreadIndex::MAIN && kind == SampleKind::Running {
+        } else if self.mpi_thread.is_none()
+            && sample.thread == ThreadIndex::MAIN
+            && kind == SampleKind::Running
+        {
             let spacing = 1 << (self.samples_seen / SAMPLES_AT_A_SPACING + 1).ilog2();
             self.samples_seen += 1;
             if self.samples_seen.is_multiple_of(spacing) {
@@ -151,6 +154,7 @@ impl Encoder {
             Raw::Poll(caller, span) => self.add_poll(caller, span, checkpoint),
             Raw::From { call, skipped } => self.from = Some((call, checkpoint.scale.nanoseconds(skipped))),
             Raw::Burst(to, span) => self.add_burst(to, span, checkpoint),
+            Raw::Landmark(to, span) => self.add_landmark(to, span, checkpoint),
             Raw::Count(count) => self.push_rare(Event::Count(count), Nanoseconds::ZERO),
             Raw::Hidden(_) => self.push_rare(Event::Hidden, Nanoseconds::ZERO),
             Raw::Window { opens, at } => {
@@ -171,6 +175,13 @@ impl Encoder {
     #[inline(never)]
     fn push_rare(&mut self, event: Event, at: Nanoseconds) {
         self.events.push(event, [at.0, 0]);
+    }
+
+    #[inline(never)]
+    fn add_landmark(&mut self, to: Caller, span: Span, checkpoint: &mut Checkpoint) {
+        let from = self.from.take().map_or(to, |(from, _)| from);
+        let [from, to] = [from, to].map(|call| checkpoint.stacks.id_of_caller(call));
+        self.push_rare(Event::Landmark { from, to }, checkpoint.since_origin(span.begin));
     }
 
     #[inline(never)]

@@ -29,6 +29,8 @@ pub enum Raw {
     },
     /// With the call that ends it.
     Burst(Caller, Span),
+    /// The same for a burst of which only the start is kept.
+    Landmark(Caller, Span),
     Call(Caller, Span),
     /// A call that found nothing.
     Poll(Caller, Span),
@@ -50,7 +52,9 @@ impl Raw {
     pub fn moment(&self) -> Option<Ticks> {
         match *self {
             Raw::Operation(_) | Raw::Count(_) | Raw::From { .. } => None,
-            Raw::Burst(_, span) | Raw::Call(_, span) | Raw::Poll(_, span) => Some(span.end),
+            Raw::Burst(_, span) | Raw::Landmark(_, span) | Raw::Call(_, span) | Raw::Poll(_, span) => {
+                Some(span.end)
+            }
             Raw::Hidden(at) | Raw::Window { at, .. } | Raw::Region { at, .. } => Some(at),
         }
     }

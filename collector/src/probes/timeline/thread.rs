@@ -111,10 +111,15 @@ impl Timeline {
         let Some(from) = self.after.get().filter(|_| gate::is_open()) else { return };
         // A trace has every call, and so every burst between two.
         let is_traced = mode::is_tracing();
-        if !is_traced && !self.selection.keeps(burst) {
-            return;
-        }
         contain(|| {
+            let is_rare = !is_traced && self.selection.is_rare(from, to);
+            if !is_traced && !self.selection.keeps(burst) {
+                if is_rare {
+                    self.push(Raw::From { call: from, skipped: Ticks::ZERO });
+                    self.commit(Raw::Landmark(to, burst));
+                }
+                return;
+            }
             counters.counts_over(burst.begin, burst.end, |count| _ = self.push(Raw::Count(count)));
             if !is_traced {
                 self.push(Raw::From { call: from, skipped: self.selection.skipped.take() });
