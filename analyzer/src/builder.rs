@@ -13,12 +13,13 @@
 //! assert_eq!(profile.jobs[0].ranks[1].mpi_share(), Some(2.0 / 3.0));
 //! ```
 
-use rankscope_format::records::{Messages, Module, Usage, size_bin};
+use rankscope_format::records::{Account, Messages, Module, Reason, Usage, size_bin};
 use rustc_hash::FxHashMap;
 
 use crate::model::timeline::{Call, Collective, Kind, Lane, Message, Part, TimedSample};
 use crate::model::{
-    CallTally, Job, ModuleId, MpiLibrary, MpiTimes, Place, Profile, Rank, Run, Sample, Source, StackId, State,
+    Blocked, CallTally, Job, ModuleId, MpiLibrary, MpiTimes, Place, Profile, Quickest, Rank, Run, Sample,
+    Source, StackId, State,
 };
 
 pub const SECOND: u64 = 1_000_000_000;
@@ -39,6 +40,8 @@ pub struct Builder {
     messages: Vec<(CallAt, CallAt, u64)>,
     /// Each member's call, and the bytes.
     collectives: Vec<(Vec<CallAt>, u64)>,
+    /// Of each call, by its rank and the index of its tally.
+    call_times: FxHashMap<(usize, usize), Vec<u64>>,
     /// What a message or a collective takes once all sides are there.
     pub latency: u64,
 }
@@ -64,6 +67,7 @@ impl Builder {
             let run = Run {
                 usage: Some(Usage { max_rss_bytes: 1 << 30, ..Usage::default() }),
                 mpi: Some(MpiTimes::default()),
+                account: Some(Box::default()),
                 cpus: (number % 2).to_string(),
                 sample_rate: (SECOND / PERIOD) as u32,
                 ..Run::default()
@@ -78,8 +82,16 @@ impl Builder {
             });
             job.timeline.lanes.push(Lane { rank: number, is_main: true, ..Lane::default() });
         }
-        let addresses = FxHashMap::default();
-        Builder { profile, job, module, addresses, messages: Vec::new(), collectives: Vec::new(), latency: 0 }
+        Builder {
+            profile,
+            job,
+            module,
+            addresses: FxHashMap::default(),
+            messages: Vec::new(),
+            collectives: Vec::new(),
+            call_times: FxHashMap::default(),
+            latency: 0,
+        }
     }
 
     pub fn rank(&mut self, rank: usize) -> &mut Rank {
@@ -154,6 +166,37 @@ impl Builder {
         self.spend(rank, stack, time);
     }
 
+    fn account(&mut self, rank: usize) -> &mut Account {
+        self.run(rank).account.get_or_insert_default()
+    }
+
+    /// As `compute`, but in the kernel.
+    pub fn in_kernel(&mut self, rank: usize, path: &str, time: u64) {
+        self.compute(rank, path, time);
+        let usage = self.run(rank).usage.get_or_insert_default();
+        usage.user -= time;
+        usage.system += time;
+        self.account(rank).system += time;
+    }
+
+    /// `path` ends with the function of the C library's in which it sleeps.
+    pub fn block(&mut self, rank: usize, path: &str, reason: Reason, time: u64) {
+        let stack = self.stack(&format!("{path}@libc.so.6"));
+        self.idle(rank, time);
+        let at = self.now(rank) - 1;
+        self.job.timeline.lanes[rank].blocked.push(TimedSample { at, stack, weight: time });
+        self.rank(rank)
+            .blocked
+            .push(Blocked { sample: Sample { thread: 0, stack, count: 1, weight: time }, reason });
+        self.account(rank).blocked += time;
+    }
+
+    /// Another process has its core.
+    pub fn lose_core(&mut self, rank: usize, time: u64) {
+        self.idle(rank, time);
+        self.account(rank).in_line += time;
+    }
+
     /// A call that lasts until then. `path` ends with its routine.
     fn call(&mut self, rank: usize, path: &str, until: u64, sent: u64, received: u64) -> CallAt {
         let site = self.stack(path);
@@ -176,6 +219,7 @@ impl Builder {
         tally.sent += sent;
         tally.received += received;
         tally.time += time;
+        self.call_times.entry((rank, index)).or_default().push(time);
 
         let calls = &mut self.job.timeline.lanes[rank].calls;
         calls.push(Call::new(begin, begin + time, site));
@@ -217,7 +261,24 @@ impl Builder {
         self
     }
 
+    fn close_accounts(&mut self) {
+        for ((rank, index), mut times) in std::mem::take(&mut self.call_times) {
+            times.sort_unstable();
+            let [least, median] = [0, times.len() / 2].map(|at| u32::try_from(times[at]).unwrap_or(u32::MAX));
+            self.rank(rank).calls[index].quickest = Some(Quickest { least, median, above: [0; 4] });
+        }
+        for run in self.job.ranks.iter_mut().filter_map(|rank| rank.run.as_deref_mut()) {
+            let cpu = run.cpu().unwrap_or(0);
+            let Some(account) = &mut run.account else { continue };
+            account.wall = run.elapsed;
+            account.cpu = cpu;
+            account.sampled = cpu;
+            account.sampled_in_calls = run.mpi.as_ref().map_or(0, |mpi| mpi.inside);
+        }
+    }
+
     pub fn finish(mut self) -> Profile {
+        self.close_accounts();
         let code = &mut self.profile.code;
         code.name_the_rest();
         let timeline = &mut self.job.timeline;

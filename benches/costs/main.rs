@@ -15,9 +15,13 @@ mod mapping;
 #[path = "../../tests/end_to_end/matrices.rs"]
 mod matrices;
 mod measure;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../../tests/end_to_end/planted.rs"]
+mod planted;
 mod regions;
 mod scale;
 mod traces;
+mod verdicts;
 mod view;
 
 const COMPARISONS: &[(&str, fn())] = &[
@@ -28,6 +32,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("scale", scale::compare),
     ("traces", traces::compare),
     ("view", view::compare),
+    ("verdicts", verdicts::compare),
     ("beyond-mpi", beyond_mpi::compare),
 ];
 

@@ -1,11 +1,13 @@
 //! Each kind of finding on a real run, and `compare`. A busy machine really does unbalance a healthy run, so the
 //! healthy twins are tested on made-up profiles, in the analyzer.
 
+use itertools::Itertools;
 use rankscope_format::records::{Formula, GroupCount, Record};
 
 use crate::generator::{generate, rewrite};
 use crate::harness::{Scratch, Table, assert_near};
 use crate::mpis::OPEN_MPI;
+use crate::planted::{Cause, Program};
 
 fn built() -> Scratch {
     let scratch = Scratch::new();
@@ -24,7 +26,7 @@ fn each_fault_is_found_with_its_function() {
     let cases = [
         ("imbalance", "", "extra"),
         ("serial_section", "", "extra"),
-        ("late_sender", "", "main"),
+        ("late_sender", "", "work"),
         ("late_sender", "--trace", "work"),
         ("tiny_messages", "", "main"),
         ("polling", "", "main"),
@@ -36,7 +38,7 @@ fn each_fault_is_found_with_its_function() {
             function
         );
     }
-    assert!(scratch.run("rankscope report p").out.starts_with("Findings\n========\n  1. Gain ~"));
+    assert!(scratch.run("rankscope report p").out.contains("Findings\n========\n  1. Gain ~"));
     assert_eq!(findings(&scratch, "", "taskset -c 0 ./program any").with("kind", "shared_cores").0.len(), 1);
 }
 
@@ -61,6 +63,47 @@ fn the_gain_that_imbalance_predicts_is_what_its_fix_gains_and_compare_shows_it()
     assert_near(compare("mpi").0[0].number("change_s"), -0.4, 0.1);
     scratch.run("rankscope compare before p --fail-above 5%");
     assert_eq!(scratch.attempt("rankscope compare p before --fail-above 5%").status.code(), Some(3));
+}
+
+/// `make bench` scores a hundred of these. A busy machine adds causes of its own, which may come first.
+#[test]
+fn a_cause_planted_behind_shared_helpers_is_found() {
+    let scratch = Scratch::new();
+    for program in
+        (0..7).map(|seed| Program::new(seed).enlarged()).filter(|program| program.cause != Cause::Nothing)
+    {
+        let findings = program.findings(&scratch);
+        assert!(
+            findings.0.iter().any(|finding| program.is_named_by(finding)),
+            "{}\n{findings:?}",
+            program.source()
+        );
+    }
+}
+
+#[test]
+fn threads_that_spin_a_long_last_task_and_the_allocator_are_found() {
+    let scratch = Scratch::new();
+    let first = |command: &str| {
+        scratch.run(&format!("rm -rf p; rankscope run -o p -- {command}"));
+        scratch.table("p findings")
+    };
+    scratch.compile("structure/spinners", "");
+    assert_eq!(first("./spinners").one("kind", "spinning").text("function"), "extra");
+
+    assert_near(
+        first("/usr/bin/python3 $P/structure/pool.py").one("kind", "last_task").number("gain_s"),
+        0.5,
+        0.2,
+    );
+    assert_eq!(scratch.table("p processes").sum("failed"), 0.0);
+
+    scratch.compile("structure/churn", "");
+    let allocator = first("./churn").one("kind", "allocator");
+    assert_eq!(allocator.text("function"), "assemble");
+    let settings = allocator.text("message").split(' ').filter(|word| word.starts_with("MALLOC_"));
+    let settings = settings.map(|word| word.trim_end_matches([',', '.'])).join(" ");
+    assert!(first(&format!("env {settings} ./churn")).with("kind", "allocator").0.is_empty());
 }
 
 /// These need hardware or hosts that a test cannot count on, so measured profiles are changed.

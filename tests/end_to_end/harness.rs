@@ -220,3 +220,22 @@ impl Scratch {
         Table::parse(&self.run(&format!("rankscope export {arguments}")).out)
     }
 }
+
+/// Whatever profile a test leaves in `p`, the parts of each rank's time must sum to its elapsed time.
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if std::thread::panicking() || !self.path("p").is_dir() {
+            return;
+        }
+        // Some tests leave one that cannot be read, and so has no rows.
+        let table = |name: &str| Table::parse(&self.attempt(&format!("rankscope export p {name}")).out);
+        let mut sums = BTreeMap::<String, f64>::new();
+        for part in table("time").0.iter().filter(|part| !part.text("time_s").is_empty()) {
+            *sums.entry(part.cells("job rank")).or_default() += part.number("time_s");
+        }
+        for rank in table("ranks").0.iter().filter(|rank| !rank.text("elapsed_s").is_empty()) {
+            let elapsed = rank.number("elapsed_s");
+            assert_near(sums[&rank.cells("job rank")], elapsed, 0.01 * elapsed);
+        }
+    }
+}

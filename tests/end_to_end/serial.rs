@@ -6,7 +6,7 @@ use crate::harness::{Scratch, assert_near};
 fn a_threaded_program_gets_times_memory_and_stacks_on_every_thread() {
     let scratch = Scratch::new();
     scratch.compile("harm/threaded", "");
-    assert!(scratch.run("rankscope run -o p -- ./threaded").err.contains("Off CPU"));
+    assert!(scratch.run("rankscope run -o p -- ./threaded").err.contains("blocked"));
     let rank = scratch.table("p ranks").one("rank", "0");
     let cpu = rank.number("user_s") + rank.number("system_s");
     assert!(cpu >= 0.5 && rank.number("elapsed_s") >= 0.6 && rank.number("off_cpu_s") >= 0.29, "{rank:?}");

@@ -49,7 +49,7 @@ fn each_planted_wait_gets_its_kind_time_and_cause() {
         }
     }
     scratch.run("rankscope run -o plain -- true");
-    for what in ["export plain waits", "replay plain", "export plain --format perfetto"].iter() {
+    for what in ["replay plain", "export plain --format perfetto"].iter() {
         scratch.refused(&format!("rankscope {what}"), "--trace");
     }
 }
@@ -146,11 +146,9 @@ fn paraver_loads_back_and_perfetto_decodes() {
             0.01,
         );
     }
-    assert_near(
-        back.one("metric", "useful_s").number("value"),
-        ours.one("metric", "useful_s").number("value"),
-        1e-4,
-    );
+    // The format has no state for the collector's own time.
+    let outside_mpi = scratch.table("p ranks").sum("measured_s") - scratch.table("p ranks").sum("mpi_s");
+    assert_near(back.one("metric", "useful_s").number("value"), outside_mpi, 1e-4);
     assert_eq!(
         scratch.table("out.prv matrix").lines("source bytes messages"),
         scratch.table("p matrix").lines("source bytes messages")

@@ -5,7 +5,9 @@ use rankscope_analyzer::output::report::{Style, report};
 use rankscope_analyzer::output::{self, Grid};
 use rankscope_analyzer::views::{Screen, Tab, Table, VIEWS};
 use rankscope_analyzer::{Options, Profile, Scope};
-use rankscope_format::records::{ConstructTally, EventState, FileTally, GroupCount, RegionTotals, Transfers};
+use rankscope_format::records::{
+    ConstructTally, EventState, FileTally, GroupCount, Reason, RegionTotals, Transfers,
+};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 
@@ -40,6 +42,7 @@ fn full_profile() -> Profile {
     let site = run.stack("step._omp_fn.0:30");
     for rank in 0..4 {
         run.compute(rank, "main:5>output:44", SECOND);
+        run.block(rank, "main:6>flush:50>usleep", Reason::Sleep, SECOND / 2);
         let counts = vec![GroupCount { enabled: 1, running: 1, values: vec![1000 + rank as u64] }];
         run.run(rank).events = vec![vec![EventState { name: "page-faults".into(), refused: None }]].into();
         run.run(rank).counts = counts.clone();

@@ -1,12 +1,15 @@
 //! Each analysis on a made-up run, against arithmetic.
 
 use itertools::Itertools;
+use rankscope_format::records::Reason;
+use strum::VariantArray;
 
+use super::ledger::{self, Part};
 use super::phases::{self, loops};
 use super::trace::critical_path::critical_path;
 use super::trace::waits::{WaitKind, waits};
 use super::{Options, Scope, calls, efficiency, threads};
-use crate::builder::{Builder, MILLISECOND, SECOND};
+use crate::builder::{Builder, MICROSECOND, MILLISECOND, SECOND};
 use crate::model::{Place, Profile, Sample};
 
 fn whole(profile: &Profile) -> Scope<'_> {
@@ -184,4 +187,77 @@ fn a_thread_is_known_by_the_function_that_it_was_started_with() {
     let found =
         found.iter().map(|thread| (profile.code.name(thread.start_function.unwrap()), thread.cpu.unwrap()));
     assert_eq!(found.collect_vec(), [("main", SECOND), ("write_behind", 300 * MILLISECOND)]);
+}
+
+#[test]
+fn every_second_is_in_one_part_of_the_ledger() {
+    let mut run = Builder::mpi(2);
+    run.latency = 10 * MICROSECOND;
+    run.compute(0, "main>solve", 4 * SECOND);
+    run.in_kernel(0, "main>touch", 3 * SECOND);
+    run.block(0, "main>usleep", Reason::Sleep, 2 * SECOND);
+    run.lose_core(0, SECOND);
+    run.compute(1, "main>solve", 4 * SECOND);
+    run.collective("main>MPI_Barrier", 0);
+    let profile = run.finish();
+    let scope = whole(&profile);
+    let parts = |rank: usize| {
+        let ledger = ledger::ledger(&scope, scope.ranks[rank]).unwrap();
+        let all = Part::VARIANTS.iter().map(|&part| (part.name(), ledger.time(part)));
+        all.filter(|&(_, time)| time > 0).collect_vec()
+    };
+    let transfer = ("mpi_transfer", 10 * MICROSECOND);
+    assert_eq!(
+        parts(0),
+        [
+            ("compute", 4 * SECOND),
+            ("system", 3 * SECOND),
+            ("blocked", 2 * SECOND),
+            ("no_core", SECOND),
+            transfer
+        ]
+    );
+    assert_eq!(parts(1), [("compute", 4 * SECOND), ("mpi_wait", 6 * SECOND), transfer]);
+}
+
+#[test]
+fn with_no_trace_a_wait_is_still_blamed_on_the_rank_and_code_that_were_late() {
+    let mut run = Builder::mpi(2);
+    for _ in 0..10 {
+        for rank in 0..2 {
+            run.compute(rank, "main>shared", 200 * MILLISECOND);
+        }
+        run.compute(1, "main>extra", 100 * MILLISECOND);
+        run.collective("main>MPI_Barrier", 0);
+    }
+    assert_eq!(waits_of(&run.finish()), [(WaitKind::AtCollective, 0, SECOND, 1, "extra")]);
+}
+
+#[test]
+fn phases_that_share_a_helper_are_named_after_their_own_functions() {
+    let profile = steps(40, |_| vec![("advect>exp", 90), ("refine>exp", 30)]);
+    assert_eq!(phases_of(&profile), [("advect", 80, 0.75), ("refine", 80, 0.25)]);
+}
+
+#[test]
+fn a_solver_inside_the_time_step_is_a_level_of_its_own() {
+    let mut run = Builder::mpi(1);
+    run.latency = MILLISECOND;
+    let mut solver_turns = 0;
+    for step in 0..30 {
+        run.compute(0, "main>advance>assemble", 50 * MILLISECOND);
+        run.collective("main>advance:5>MPI_Barrier", 0);
+        for _ in 0..15 + step % 7 {
+            run.compute(0, "main>advance>solve>multiply", 10 * MILLISECOND);
+            run.collective("main>advance>solve:9>MPI_Allreduce", 8);
+            solver_turns += 1;
+        }
+    }
+    let profile = run.finish();
+    let scope = whole(&profile);
+    let found = loops::loops(&scope, &phases::phases(&scope).unwrap());
+    let name = |level: &loops::Level| profile.code.name(level.function.unwrap());
+    assert_eq!(found.levels.iter().map(name).collect_vec(), ["advance", "solve"]);
+    assert_eq!((found.step, found.levels[0].found.count), (0, 30));
+    assert!(found.levels[1].found.count.abs_diff(solver_turns) <= 30, "{}", found.levels[1].found.count);
 }

@@ -144,6 +144,8 @@ pub struct Reference {
     pub slot: *mut usize,
     /// The object can do without the symbol.
     pub is_weak: bool,
+    /// Its index in the object's table. One name may be there twice, with two versions.
+    symbol: u32,
 }
 
 impl Reference {
@@ -230,6 +232,12 @@ impl Object {
         }
     }
 
+    /// The version that one of its own references asks for.
+    pub fn version_of(&self, reference: &Reference) -> Option<&'static CStr> {
+        // SAFETY: the index is from this object's relocations.
+        unsafe { self.tables().needed_version(reference.symbol) }
+    }
+
     /// Those whose addresses it takes.
     pub fn addresses_taken(&self) -> impl Iterator<Item = Reference> {
         let tables = self.tables();
@@ -248,11 +256,13 @@ impl Object {
         // SAFETY: the dynamic linker has just applied these relocations.
         relocations.step_by(size_of::<Elf64_Rela>()).filter_map(move |address| unsafe {
             let relocation = &*(address as *const Elf64_Rela);
-            let symbol = tables.symbol((relocation.r_info >> 32) as u32);
+            let index = (relocation.r_info >> 32) as u32;
+            let symbol = tables.symbol(index);
             (symbol.st_shndx == 0).then(|| Reference {
                 name: tables.name(symbol),
                 slot: self.bias.wrapping_add(relocation.r_offset as usize) as *mut usize,
                 is_weak: symbol.st_info >> 4 == STB_WEAK,
+                symbol: index,
             })
         })
     }

@@ -4,7 +4,7 @@
 
 use std::ffi::CStr;
 
-use rankscope_collector::sys::elf::{self, Object};
+use rankscope_collector::sys::elf::{self, Object, Reference};
 
 const CHANGED: [&CStr; 3] = [c"pthread_cond_wait", c"pthread_cond_timedwait", c"timer_create"];
 /// The first on x86-64. AArch64 came after these functions had changed.
@@ -14,15 +14,15 @@ pub fn restore_first_forms(object: &Object) {
     if cfg!(not(target_arch = "x86_64")) {
         return;
     }
-    for (name, version) in object.imports(|name| CHANGED.contains(&name)) {
-        // A reference with no version gets the first too.
-        if version.is_some_and(|version| version != FIRST_VERSION) {
-            continue;
-        }
+    // A reference with no version gets the first too.
+    let is_first = |version: Option<&CStr>| version.is_none_or(|version| version == FIRST_VERSION);
+    for (name, _) in object.imports(|name| CHANGED.contains(&name)).filter(|&(_, version)| is_first(version))
+    {
         let Some(first_form) = elf::objects().find_map(|library| library.first_version_of(name)) else {
             continue;
         };
-        for reference in object.references().filter(|reference| reference.name == name) {
+        let is_old = |reference: &Reference| reference.name == name && is_first(object.version_of(reference));
+        for reference in object.references().filter(is_old) {
             super::redirect(&reference, first_form);
         }
     }

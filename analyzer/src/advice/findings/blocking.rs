@@ -159,11 +159,18 @@ pub fn other_waits<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     Some(finding(Kind::Blocked, &taken, taken.describe(case, "is blocked for"), advice))
 }
 
+/// All that a profile with no account says of a rank's time off the CPU, outside start-up and shut-down.
+fn unaccounted(entry: &Entry) -> u64 {
+    let around = entry.ledger.time(Part::StartUp) + entry.ledger.time(Part::ShutDown);
+    let off_cpu = entry.run.off_cpu.filter(|_| entry.run.account.is_none() && entry.run.mpi.is_some());
+    off_cpu.unwrap_or(0).saturating_sub(around)
+}
+
 /// Sleep that no wrapper saw.
 pub fn unplaced_waits<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let unplaced = |entry: &Entry| {
         let placed: u64 = waits(case, entry.rank).map(|blocked| blocked.sample.weight).sum();
-        match entry.ledger.time(Part::Blocked).saturating_sub(placed) {
+        match entry.ledger.time(Part::Blocked).saturating_sub(placed).max(unaccounted(entry)) {
             time if time == 0 || entry.run.gpu => 0,
             time => time.saturating_sub(others_work(case, entry.rank)),
         }
@@ -172,13 +179,21 @@ pub fn unplaced_waits<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     case.take(&relief, 0);
     let rank = case.entries[relief.worst].rank;
     let faults = rank.usage().map_or(0, |usage| usage.major_faults);
-    let (clue, advice) = if faults >= MANY_MAJOR_FAULTS {
+    let is_large = relief.gain as f64 > UNEXPLAINED * case.runtime as f64;
+    let (clue, advice) = if rank.account().is_none() {
+        // If it had no core, any waiting may be the symptom of that.
+        if is_large {
+            case.moving = 0;
+            case.take_waiting(u64::MAX);
+        }
+        (String::new(), "Run it again: a new profile tells sleep from waiting for a core")
+    } else if faults >= MANY_MAJOR_FAULTS {
         let clue = format!(", and reads the disk for {}", text::count(faults, "page fault"));
         (clue, "Check that the host has memory to spare, and that mapped files are on a fast disk")
     } else {
         (String::new(), "Run it under \"strace -f -T\" to see which system calls take that long")
     };
-    (relief.gain as f64 > UNEXPLAINED * case.runtime as f64).then(|| Finding {
+    is_large.then(|| Finding {
         kind: Kind::Unexplained,
         gain: relief.gain,
         rank: Some(rank),

@@ -63,10 +63,10 @@ pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64
         State::Killed => {
             let how =
                 rank.exit.map_or("killed or crashed".into(), |exit| format!("ended by {}", text::exit(exit)));
-            // Only an MPI process makes checkpoints while it sleeps.
+            // Only an MPI process makes checkpoints in the middle of a wait.
             let lost = match rank.mpi() {
                 Some(_) => "up to 2 s at the end",
-                None => "its last second of CPU time and any waiting after that",
+                None => "its last second and any wait that it was in",
             };
             add(Kind::Killed, 1, format!("{how}, so {lost} are missing{}", last_call()))
         }

@@ -315,14 +315,13 @@ pub fn loops(scope: &Scope, phases: &Phases) -> Loops {
         function: function(&mut judge, row, &found, in_mpi.as_ref()).filter(|_| can_be_named),
         found,
     };
-    let outer_levels = outer.len();
     let levels = outer.into_iter().chain(finest).map(level).collect_vec();
     // A loop that has a function to itself, calls and all, is a solver within the step.
     let is_apart = in_mpi.is_some() && !levels.iter().map(|level| level.function).all_equal();
     let step = if is_step && !is_apart {
         levels.len() - 1
     } else {
-        levels[..outer_levels].windows(2).take_while(|pair| is_interval_of(&pair[0], &pair[1])).count()
+        levels.windows(2).take_while(|pair| is_interval_of(&pair[0], &pair[1])).count()
     };
     Loops { levels, step }
 }

@@ -221,7 +221,9 @@ fn find(scope: &Scope, timeline: &Timeline, lanes: &[&Lane]) -> Steps {
             let opener = *kinds.entry(first.sites.0).or_insert_with(|| Kind::of(scope.code(), first.sites.0));
             let held = gap_before as f64 / stretch.length().max(1) as f64;
             if matches!(opener, Kind::Transfer(_) | Kind::FromRoot) && held >= HELD_BACK {
-                steps.held_back.add_stretch(lane, stretch.begin, stretch.end + 1, weight * held.min(1.0));
+                // What it waited for took the other rank as long, so the rest is work that all do at once.
+                let end = stretch.end.min(stretch.begin + gap_before);
+                steps.held_back.add_stretch(lane, stretch.begin, end + 1, weight);
             }
             gap_before = stretch.gap;
         }

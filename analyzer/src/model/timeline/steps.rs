@@ -13,13 +13,15 @@ pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
 
 /// The receiver's call that a send waited for, if it was blocked.
 ///
-/// A small message may be posted for in good time, yet need its receiver to be in MPI before the send completes.
-/// Such a send that is still not done when the receiver comes to complete it has waited for that.
+/// A small message may be posted for in good time, yet need its receiver to be in MPI before its request completes.
+/// A request that is still not done when the receiver comes to complete its own has waited for that.
 pub fn awaited_by_send(timeline: &Timeline, message: &Message) -> u32 {
     let completion = timeline.call(message.sent);
     let during = completion.begin()..completion.end();
-    let needed_progress =
-        !is_rendezvous(timeline, message) && during.contains(&timeline.call(message.received).begin());
+    let is_request = message.sent != message.send;
+    let needed_progress = is_request
+        && !is_rendezvous(timeline, message)
+        && during.contains(&timeline.call(message.received).begin());
     if needed_progress { message.received } else { message.post }
 }
 
