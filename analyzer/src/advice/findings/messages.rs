@@ -5,17 +5,20 @@ use itertools::Itertools;
 use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
 use crate::advice::mapping;
+use crate::analysis::culprit::{self, Weights};
 use crate::analysis::ledger::Part;
 use crate::analysis::waiting::calls::{Role, SLOWEST_BYTE, Split};
 use crate::analysis::{traffic, waiting};
 use crate::base::text;
-use crate::model::{Rank, Source};
+use crate::model::{Place, Rank, Sample, Source, StackId};
 
 /// Calls of at most this many bytes take their time whatever their size.
 const TINY: u64 = 256;
 /// A collective of more bytes than this has mostly been combined from several already.
 const FEW_NUMBERS: u64 = 64;
 const MANY: u64 = 10_000;
+/// Fewer samples in some calls do not tell who makes them.
+const FEWEST_SAMPLES: u64 = 8;
 /// A chain runs through messages, so at least this share of its waiting is in their calls.
 const THROUGH_MESSAGES: f64 = 0.25;
 /// Searching for a placement takes too long for a summary beyond this.
@@ -55,19 +58,60 @@ impl<'a> Calls<'a> {
         }
     }
 
-    fn place(&self, case: &Case) -> Option<Source> {
+    /// The line that makes the longest tally's calls.
+    fn line(&self, case: &Case) -> Option<Source> {
         case.scope.code().caller(self.longest?.1.tally.site)
     }
 
-    /// `most in MPI_Send in exchange (heat.c:30)`.
-    fn most(&self, case: &Case) -> String {
-        let routine = self.longest.map_or("", |(_, split)| case.scope.code().text(split.tally.routine));
-        format!("most by {routine}{}", case.at(self.place(case)))
+    /// That line may be in a helper which all the program shares. The samples in those calls tell who uses it so.
+    fn culprit(&self, case: &mut Case) -> Option<Source> {
+        let code = case.scope.code();
+        let (rank, split) = self.longest?;
+        let line = self.line(case)?;
+        let is_routine =
+            |&stack: &StackId| code.places(stack).next() == Some(Place::Routine(split.tally.routine));
+        let in_calls = rank.samples.iter().filter_map(|sample| {
+            let call = code
+                .callers(sample.stack)
+                .find(is_routine)
+                .filter(|&call| code.caller(call) == Some(line))?;
+            Some(Sample { stack: code.callers(call).nth(1)?, ..*sample })
+        });
+        let in_calls = in_calls.collect_vec();
+        if in_calls.iter().map(|sample| sample.count).sum::<u64>() < FEWEST_SAMPLES {
+            return Some(line);
+        }
+        let loss: Weights = in_calls.iter().map(|sample| (sample.stack, sample.weight)).collect();
+        let mut all = waiting::activity(&case.scope, rank);
+        all.add_all(&loss, 1.0);
+        let whole = case.judge.totals(&all);
+        Some(case.judge.culprit(&loss, &whole).map_or(line, |culprit| culprit.place))
     }
 
-    fn finding(&self, case: &Case, kind: Kind, gain: u64, what: String, advice: &'static str) -> Finding<'a> {
-        let rank = self.longest.map(|(rank, _)| rank);
-        Finding { kind, gain, rank, place: self.place(case), what, advice, view: "mpi-sites" }
+    /// `what` goes on with `, most by MPI_Send in exchange (heat.c:30)`.
+    fn finding(
+        &self,
+        case: &mut Case,
+        kind: Kind,
+        gain: u64,
+        what: String,
+        advice: &'static str,
+    ) -> Finding<'a> {
+        let code = case.scope.code();
+        let routine = self.longest.map_or("", |(_, split)| code.text(split.tally.routine));
+        let line = self.line(case);
+        let place = if case.is_worth_telling(kind, gain) { self.culprit(case) } else { line };
+        let above = place.filter(|place| Some(place.function) != line.map(|line| line.function));
+        let under = above.map(|place| format!(", under {}", culprit::describe(code, place)));
+        Finding {
+            kind,
+            gain,
+            rank: self.longest.map(|(rank, _)| rank),
+            place: above.or(line),
+            what: format!("{what}, most by {routine}{}{}", case.at(line), under.unwrap_or_default()),
+            advice,
+            view: if above.is_some() { "functions" } else { "mpi-sites" },
+        }
     }
 }
 
@@ -99,10 +143,9 @@ pub fn small_collectives<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let gain = cost_of_small(case, &calls);
     let what = format!(
-        "The mean rank makes {} of at most {FEW_NUMBERS} bytes, at {} each, {}",
+        "The mean rank makes {} of at most {FEW_NUMBERS} bytes, at {} each",
         text::count(calls.count, "collective call"),
-        text::time(gain / calls.count),
-        calls.most(case)
+        text::time(gain / calls.count)
     );
     Some(calls.finding(
         case,
@@ -135,10 +178,9 @@ pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     calls.waited += (completions.waited as f64 * share) as u64;
     let gain = cost_of_small(case, &calls);
     let what = format!(
-        "The mean rank sends {} of at most {TINY} bytes, at {} each, {}",
+        "The mean rank sends {} of at most {TINY} bytes, at {} each",
         text::count(sends.count, "message"),
-        text::time(gain / sends.count),
-        sends.most(case)
+        text::time(gain / sends.count)
     );
     Some(sends.finding(case, Kind::TinyMessages, gain, what, "Pack them into fewer, larger ones"))
 }
@@ -152,10 +194,9 @@ pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let gain = case.take_waiting(polls.waited);
     let what = format!(
-        "The mean rank polls {} times, {}, which takes {} of the run",
-        text::integer(polls.count),
-        polls.most(case),
-        case.share(polls.waited)
+        "The mean rank spends {} of the run polling {} times",
+        case.share(polls.waited),
+        text::integer(polls.count)
     );
     Some(polls.finding(
         case,
@@ -254,11 +295,6 @@ pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         }
         _ => "Send fewer bytes, or start them with MPI_Isend and MPI_Irecv and compute meanwhile",
     };
-    let what = format!(
-        "The mean rank spends {} moving {}, {}",
-        text::time(gain),
-        text::bytes(large.bytes),
-        most.most(case)
-    );
+    let what = format!("The mean rank spends {} moving {}", text::time(gain), text::bytes(large.bytes));
     Some(most.finding(case, Kind::Transfer, gain, what, advice))
 }
