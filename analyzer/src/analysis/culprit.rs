@@ -294,7 +294,8 @@ impl<'a> Judge<'a> {
         let candidate = |(function, (depths, weights)): (FunctionId, (f64, f64))| Candidate {
             function,
             recall: (lost.of(function) / lost.all).min(1.0),
-            precision: lost.of(function) / whole.of(function).max(lost.of(function)),
+            // What only one thread's stacks start with can seem to hold more than the whole loss.
+            precision: lost.of(function).min(lost.all) / whole.of(function).max(lost.of(function)),
             depth: depths / weights,
         };
         with_loss.map(candidate).collect()

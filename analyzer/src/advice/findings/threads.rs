@@ -14,8 +14,8 @@ use crate::model::{Code, Measure, Rank, Sample, Source, StackId};
 
 /// A function whose own samples land this often on a spin hint is a wait loop, in all of its samples.
 const HINTED: f64 = 0.3;
-/// So is one with such a word in its name, if it calls nothing.
-const WAITING_NAMES: [&str; 4] = ["spin_wait", "spinwait", "busy_wait", "spin_lock"];
+/// So is one whose name ends like these, in its own samples. Physics has spins and barriers, so those words do not do.
+const WAITING_NAMES: [&str; 5] = ["wait", "Wait", "spin_lock", "Spinlock_lock", "sched_yield"];
 
 pub fn thread_imbalance<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let code = case.scope.code();
@@ -122,7 +122,7 @@ fn spins(code: &Code, rank: &Rank) -> Vec<Sample> {
             .get(&function)
             .zip(all.get(&function))
             .is_some_and(|(&hinted, &all)| hinted as f64 >= HINTED * all as f64);
-        is_hinted || name.ends_with("sched_yield") || WAITING_NAMES.iter().any(|word| name.contains(word))
+        is_hinted || WAITING_NAMES.iter().any(|word| name.ends_with(word))
     };
     let found = rank.samples.iter().copied().filter(is_spinning);
     // A function that both works and waits counts only where it was seen to wait.
