@@ -233,9 +233,23 @@ impl Builder {
 
     /// `MPI_Send` returns at once, and `MPI_Recv` when the message is there. `caller` calls both.
     pub fn message(&mut self, from: usize, to: usize, caller: &str, bytes: u64) {
-        let sent_at = self.now(from);
+        self.transfer([from, to], caller, bytes, [self.now(from), self.now(from) + self.latency]);
+    }
+
+    /// The same, but both calls return together.
+    pub fn rendezvous(&mut self, from: usize, to: usize, caller: &str, bytes: u64) {
+        self.transfer([from, to], caller, bytes, [self.now(from).max(self.now(to)) + self.latency; 2]);
+    }
+
+    fn transfer(
+        &mut self,
+        [from, to]: [usize; 2],
+        caller: &str,
+        bytes: u64,
+        [sent_at, received_at]: [u64; 2],
+    ) {
         let send = self.call(from, &format!("{caller}>MPI_Send"), sent_at, bytes, 0);
-        let receive = self.call(to, &format!("{caller}>MPI_Recv"), sent_at + self.latency, 0, bytes);
+        let receive = self.call(to, &format!("{caller}>MPI_Recv"), received_at, 0, bytes);
         self.messages.push((send, receive, bytes));
         let row = self.rank(from).messages.get_or_insert_default();
         let destination = to as u32;

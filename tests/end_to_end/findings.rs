@@ -82,6 +82,27 @@ fn a_cause_planted_behind_shared_helpers_is_found() {
 }
 
 #[test]
+fn an_imbalance_is_found_where_ranks_wait_by_polling_or_on_a_worker_thread() {
+    let scratch = Scratch::new();
+    OPEN_MPI.build(&scratch, "$P/structure/awkward.c", "-pthread");
+    for way in ["by-polling", "on-a-worker"] {
+        let imbalance = findings(&scratch, "", &format!("./program {way}")).one("kind", "imbalance");
+        assert_eq!(imbalance.cells("rank function"), "1 solve", "{way}");
+        assert_near(imbalance.number("gain_s"), 0.4, 0.15);
+    }
+}
+
+#[test]
+fn a_scripts_sleep_is_not_excused_by_programs_that_run_before_and_after_it() {
+    let scratch = Scratch::new();
+    scratch.compile("structure/phases", "-DSERIAL");
+    scratch.run("rankscope run -o p -- sh -c './phases one; sleep 2; true'");
+    assert_near(scratch.table("p findings").one("kind", "sleep").number("gain_s"), 2.0, 0.1);
+    let time = scratch.table("p overview").one("fact", "Time");
+    assert!(time.text("text").split(' ').next().unwrap().parse::<f64>().unwrap() > 2.9, "{time:?}");
+}
+
+#[test]
 fn threads_that_spin_a_long_last_task_and_the_allocator_are_found() {
     let scratch = Scratch::new();
     let first = |command: &str| {

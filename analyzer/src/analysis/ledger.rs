@@ -9,6 +9,7 @@ use rankscope_format::records::{Account, Reason};
 use strum::{EnumCount, VariantArray};
 
 use super::waiting::calls::{self, Role};
+use super::waiting::polls;
 use super::{Scope, io, trace};
 use crate::model::timeline::Timeline;
 use crate::model::{Code, Job, JobId, Rank, Run};
@@ -66,6 +67,14 @@ impl Ledger {
         self.times.iter().flatten().sum()
     }
 
+    /// As if the main thread had done itself what it was blocked for: these MPI calls, and else computation.
+    pub fn with_delegated(mut self, waiting: u64, transfer: u64) -> Ledger {
+        self.take(Part::Blocked, Part::MpiWait, waiting, true);
+        self.take(Part::Blocked, Part::MpiTransfer, transfer, true);
+        self.take(Part::Blocked, Part::Compute, u64::MAX, true);
+        self
+    }
+
     /// Takes a part's time out of another's, as far as that has any.
     fn take(&mut self, from: Part, part: Part, time: u64, is_estimate: bool) {
         let time = time.min(self.time(from));
@@ -88,6 +97,8 @@ struct InMpi {
     waiting: u64,
     files: u64,
     is_estimate: bool,
+    /// The share of its calls that are polls, if they are so many that they must come from wait loops.
+    in_wait_loops: Option<f64>,
 }
 
 /// Of each rank's main lane. Polls are left to their tallies.
@@ -115,7 +126,7 @@ fn traced_waiting(scope: &Scope, number: JobId, timeline: &Timeline, ranks: usiz
 
 fn in_mpi(code: &Code, baselines: &calls::Baselines, rank: &Rank, inside: u64, traced: Option<u64>) -> InMpi {
     let mut all = 0;
-    let mut sums = InMpi::default();
+    let mut sums = InMpi { in_wait_loops: polls::share_in_wait_loops(baselines, rank), ..InMpi::default() };
     for split in baselines.split(rank).filter(|split| split.role != Role::Lifetime) {
         all += split.tally.time;
         if split.role == Role::File {
@@ -240,6 +251,11 @@ fn of_rank(code: &Code, rank: &Rank, in_mpi: impl FnOnce(u64) -> InMpi) -> Optio
     ledger.take(Part::MpiTransfer, Part::Io, in_mpi.files, false);
     ledger.take(Part::MpiTransfer, Part::MpiWait, in_mpi.waiting, in_mpi.is_estimate);
     divide_outside(&mut ledger, code, rank, run, window, inside);
+    // However long a turn of a wait loop takes, the loop ends when its message comes.
+    if let Some(share) = in_mpi.in_wait_loops {
+        ledger.take(Part::Profiler, Part::MpiWait, (share * ledger.time(Part::Profiler) as f64) as u64, true);
+        ledger.take(Part::Compute, Part::MpiWait, polls::between_polls(code, rank), true);
+    }
     Some(ledger)
 }
 

@@ -6,7 +6,7 @@ use rankscope_format::records::{Exit, Usage};
 use crate::analysis::counters::{self, Metrics};
 use crate::analysis::ensemble::{Ensemble, ensemble};
 use crate::analysis::spread::{Spread, ratio};
-use crate::analysis::waiting::calls;
+use crate::analysis::waiting::{self, calls};
 use crate::analysis::{Scope, traffic};
 use crate::base::{NumberSet, text};
 use crate::model::{Origin, Region};
@@ -14,8 +14,8 @@ use crate::model::{Profile, Rank, Run, State};
 
 /// Time off the CPU is pointed out above this share of the elapsed time.
 const OFF_CPU_LIMIT: f64 = 0.1;
-/// And so is time in files above this.
-const FILES_LIMIT: f64 = 0.01;
+/// And so is time in files, or in the MPI calls of other threads, above this.
+const NOTABLE_SHARE: f64 = 0.01;
 
 pub struct Overview {
     pub command: String,
@@ -93,12 +93,23 @@ fn ending(scope: &Scope) -> Option<String> {
         .filter(|text| !text.is_empty())
 }
 
+/// From the first start to the last end, of processes that need not run at once. Only one host has one clock.
+fn span(scope: &Scope) -> Option<u64> {
+    let is_one_job = scope.only_job().is_ok_and(|(_, job)| job.is_parallel());
+    if is_one_job || !scope.ranks.iter().map(|rank| &rank.host).all_equal() {
+        return None;
+    }
+    let runs = || scope.ranks.iter().filter_map(|rank| rank.run.as_deref());
+    Some(runs().map(Run::ended).max()? - runs().map(|run| run.started).min()?)
+}
+
 fn time(scope: &Scope) -> Option<String> {
     let outcome = scope.profile.outcome.as_ref();
     let (elapsed, usage) = match over_runs(scope, |run| run.elapsed) {
-        Some(elapsed) => {
-            (elapsed.max, scope.ranks.iter().filter_map(|rank| rank.usage()).reduce(|a, b| a + b))
-        }
+        Some(elapsed) => (
+            span(scope).unwrap_or(elapsed.max),
+            scope.ranks.iter().filter_map(|rank| rank.usage()).reduce(|a, b| a + b),
+        ),
         None => (outcome?.elapsed, Some(outcome?.usage)),
     };
     let Some(Usage { user, system, .. }) = usage else {
@@ -184,6 +195,10 @@ fn mpi_time(scope: &Scope) -> Option<String> {
             text::or_dash(rank.mpi_share(), text::percent)
         );
     }
+    let of_others: u64 = scope.each_rank().map(waiting::in_other_threads).sum();
+    if of_others > inside.sum && of_others as f64 > NOTABLE_SHARE * measured.sum as f64 {
+        fact += &format!("; other threads are in MPI for {} in all", text::time(of_others));
+    }
     Some(fact)
 }
 
@@ -210,7 +225,7 @@ fn files(scope: &Scope) -> Option<String> {
     let tallies = || scope.ranks.iter().flat_map(|rank| &rank.files);
     let time: u64 = tallies().map(crate::analysis::io::time).sum();
     let share =
-        ratio(time, over_runs(scope, |run| run.elapsed)?.sum).filter(|&share| share >= FILES_LIMIT)?;
+        ratio(time, over_runs(scope, |run| run.elapsed)?.sum).filter(|&share| share >= NOTABLE_SHARE)?;
     let (read, written) =
         tallies().fold((0, 0), |sum, tally| (sum.0 + tally.reads.bytes, sum.1 + tally.writes.bytes));
     Some(format!(

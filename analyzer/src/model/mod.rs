@@ -347,10 +347,7 @@ impl Rank {
     /// How old the data of a running rank is, by this host's clock against its own.
     pub fn age(&self) -> Option<u64> {
         let run = self.run.as_ref().filter(|_| self.state == State::Running)?;
-        Some(
-            (std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos() as u64)
-                .saturating_sub(run.started.saturating_add(run.elapsed)),
-        )
+        Some((std::time::UNIX_EPOCH.elapsed().ok()?.as_nanos() as u64).saturating_sub(run.ended()))
     }
 
     /// The threads with at least a quarter of the samples of the busiest, and at least 1.
@@ -375,6 +372,11 @@ impl MpiTimes {
 }
 
 impl Run {
+    /// Since the Unix epoch.
+    pub fn ended(&self) -> u64 {
+        self.started.saturating_add(self.elapsed)
+    }
+
     pub fn cpu(&self) -> Option<u64> {
         self.usage.map(|usage| usage.user + usage.system)
     }

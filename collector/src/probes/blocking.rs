@@ -90,6 +90,9 @@ pub fn timed<T>(call: Call, forward: impl FnOnce() -> T) -> (T, Ticks) {
     }
     let result = forward();
     let time = now().map_or(Ticks::ZERO, |ended| ended.since(began));
+    if let Some(account) = account::of_this_thread().filter(|_| call.reason == Reason::File) {
+        contain(|| account.in_files.add(time));
+    }
     // A handler may have forked meanwhile, so this need not be the same one.
     if let Some(waiter) = slot().get().filter(|_| mode::is_measuring()) {
         contain(|| waiter.close(call, time));

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use once_cell::race::OnceBox;
 use rankscope_format::records::{FileTally, IO_BINS, Mapping, Record, Transfers};
 
-use super::account;
 use super::probe::{Checkpoint, Probe};
 use crate::state::faults::contain;
 use crate::state::process::{self, End};
@@ -44,7 +43,6 @@ struct Name {
 #[derive(Default)]
 struct Sums {
     id: u32,
-    through_mpi: bool,
     reads: TransferSums,
     writes: TransferSums,
     opens: AtomicU64,
@@ -183,11 +181,10 @@ impl File {
     }
 
     fn named(name: Name) -> File {
-        let through_mpi = name.through_mpi;
         let entry = FILES.get(&name).unwrap_or_else(|| {
             match FILE_COUNT.fetch_update(Relaxed, Relaxed, |count| (count < MOST_FILES).then_some(count + 1))
             {
-                Ok(earlier) => FILES.insert(name, Sums { id: earlier + 1, through_mpi, ..Sums::default() }),
+                Ok(earlier) => FILES.insert(name, Sums { id: earlier + 1, ..Sums::default() }),
                 Err(_) => FILES.insert(Name::default(), Sums::default()),
             }
         });
@@ -223,9 +220,6 @@ impl File {
             Operation::Close => add_other(None),
         }
         sums.has_changed.store(true, Release);
-        if let Some(account) = account::of_this_thread().filter(|_| !sums.through_mpi) {
-            contain(|| account.in_files.add(time));
-        }
         // The C library flushes its streams after the last exit handler.
         let has_exited =
             || process::current().is_some_and(|process| matches!(process.end(), Some(End::Exit(_))));

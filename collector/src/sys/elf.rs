@@ -197,6 +197,11 @@ impl Object {
         self.definition(name, |version| version & VERSION_HIDDEN == 0)
     }
 
+    /// The same, or else a version that only old programs get, as `__xstat` is since glibc 2.33.
+    pub fn any_version_of(&self, name: &CStr) -> Option<usize> {
+        self.symbol(name).or_else(|| self.definition(name, |_| true))
+    }
+
     /// The address of a symbol's first version, where a later one has replaced that.
     pub fn first_version_of(&self, name: &CStr) -> Option<usize> {
         self.definition(name, |version| version == FIRST_VERSION | VERSION_HIDDEN)

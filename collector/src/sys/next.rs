@@ -35,7 +35,7 @@ pub enum Search {
 impl Search {
     pub fn find(self, name: &CStr) -> Option<usize> {
         match self {
-            Search::AfterUs => after_us().find_map(|object| object.symbol(name)),
+            Search::AfterUs => after_us().find_map(|object| object.any_version_of(name)),
             // Before glibc 2.34, threads are in a library of their own.
             Search::InLibc => {
                 libc()?.symbol(name).or_else(|| defining(c"__pthread_get_minstack")?.symbol(name))

@@ -1,4 +1,4 @@
-//! The C library's functions in which a thread may sleep, other than those on files and children.
+//! The C library's functions in which a thread may sleep, other than those on open files and children.
 //! Each of these may run in a signal handler, or inside `malloc`.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -48,6 +48,8 @@ wrap! {
     Thread if always: pthread_join pthread_timedjoin_np thrd_join;
     Child if always: system;
     File if always: msync sync syncfs aio_suspend aio_suspend64;
+    File if always: stat stat64 lstat lstat64 fstatat fstatat64 access opendir readdir readdir64;
+    File if always: __xstat __xstat64 __lxstat __lxstat64 __fxstatat __fxstatat64;
 }
 
 type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> isize;

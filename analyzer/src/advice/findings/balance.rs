@@ -7,6 +7,7 @@ use super::case::Entry;
 use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
 use crate::analysis::culprit::{Culprit, Weights};
+use crate::analysis::waiting;
 use crate::base::text;
 use crate::model::{Rank, Source, timeline};
 
@@ -224,13 +225,11 @@ pub fn uneven_work<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let uneven = case.uneven();
     let in_steps = case.moving.min(case.waiting.saturating_sub(uneven));
     let gain = uneven + in_steps;
-    // The ledger is the main thread's. It says nothing where other threads make the MPI calls.
-    let busiest = case.busiest();
-    let times = busiest.rank.mpi()?;
-    let in_calls: u64 = busiest.rank.calls.iter().map(|tally| tally.time).sum();
-    let of_other_threads =
-        in_calls.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0));
-    if !case.matters(gain) || of_other_threads >= busiest.busy / 2 {
+    // A ledger says nothing where several threads share the MPI calls.
+    let is_shared = |entry: &Entry| {
+        !waiting::has_delegated(entry.rank) && waiting::in_other_threads(entry.rank) >= entry.busy / 2
+    };
+    if case.job.mpi.is_none() || !case.matters(gain) || is_shared(case.busiest()) {
         return None;
     }
     if uneven >= in_steps { staying(case, gain) } else { moving(case, gain) }

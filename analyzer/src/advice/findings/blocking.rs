@@ -43,7 +43,14 @@ fn others_work(case: &Case, rank: &Rank) -> u64 {
         return of_threads + unsampled;
     }
     let others = case.scope.profile.ranks().filter(|other| other.seat() != rank.seat());
-    of_threads + unsampled + others.filter_map(|other| other.run.as_ref()?.cpu()).sum::<u64>()
+    of_threads + unsampled + others.filter_map(|other| cpu_during(other, rank)).sum::<u64>()
+}
+
+/// A process's CPU time is taken to be spread evenly over its life.
+fn cpu_during(worker: &Rank, waiter: &Rank) -> Option<u64> {
+    let [worker, waiter] = [worker.run.as_deref()?, waiter.run.as_deref()?];
+    let together = worker.ended().min(waiter.ended()).saturating_sub(worker.started.max(waiter.started));
+    Some((worker.cpu()? as f64 * together as f64 / worker.elapsed.max(1) as f64) as u64)
 }
 
 /// The waits for some reasons, once they have been taken out of the case.

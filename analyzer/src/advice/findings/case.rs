@@ -74,11 +74,23 @@ pub struct Case<'a> {
     pub judge: Judge<'a>,
 }
 
+/// That of the thread which makes the MPI calls.
+fn followed_ledger(scope: &Scope, rank: &Rank) -> Option<Ledger> {
+    let ledger = ledger::ledger(scope, rank)?;
+    if !waiting::has_delegated(rank) {
+        return Some(ledger);
+    }
+    let threads = u64::from(rank.busy_threads());
+    let waited: u64 = calls::baselines(scope, rank.job).split(rank).map(|split| split.waited).sum();
+    let transfer = waiting::in_other_threads(rank).saturating_sub(waited);
+    Some(ledger.with_delegated(waited / threads, transfer / threads))
+}
+
 impl<'a> Case<'a> {
     /// `None` if none of the ranks was timed.
     pub fn new(scope: &Scope<'a>, ranks: &[&'a Rank]) -> Option<Case<'a>> {
         let entry = |&rank: &&'a Rank| {
-            let ledger = ledger::ledger(scope, rank)?;
+            let ledger = followed_ledger(scope, rank)?;
             let busy = BUSY.iter().map(|&part| ledger.time(part)).sum();
             Some(Entry { rank, run: rank.run.as_deref()?, ledger, busy })
         };

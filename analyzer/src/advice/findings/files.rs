@@ -15,7 +15,7 @@ const MANY_WRITES: u64 = 10_000;
 /// One cause, or one rank, has the time if it has this share of it.
 const NEARLY_ALL: f64 = 0.9;
 /// The names of the C library's functions on files hold one of these.
-const FILE_CALLS: [&str; 6] = ["read", "write", "sync", "open", "close", "seek"];
+const FILE_CALLS: [&str; 8] = ["read", "write", "sync", "open", "close", "seek", "stat", "access"];
 
 /// The ledger follows the main thread, and other threads may use files too.
 fn time_in_files(entry: &Entry) -> u64 {
@@ -58,6 +58,24 @@ pub fn file_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let code = case.scope.code();
     let rank = case.entries[relief.worst].rank;
     let files = io::files(&[rank]);
+    let on_open_files: u64 = files.iter().map(|file| io::time(&file.sums)).sum();
+    if on_open_files < relief.most() / 2 {
+        let place = case.culprit(rank, &samples_in_files(code, rank)).map(|culprit| culprit.place);
+        return Some(Finding {
+            kind: Kind::Files,
+            gain,
+            rank: Some(rank),
+            place,
+            what: format!(
+                "{} spends {}{} asking about files and directories, as stat does",
+                case.who_has(&relief),
+                text::time(relief.most()),
+                case.at(place)
+            ),
+            advice: "Ask once and keep the answer, or use fewer files",
+            view: "functions",
+        });
+    }
     let file = files.first()?;
     let in_mpi_io = rank.calls.iter().filter(|tally| code.text(tally.routine).starts_with("MPI_File_"));
     let place = match in_mpi_io.max_by_key(|tally| tally.time).filter(|_| file.through_mpi) {

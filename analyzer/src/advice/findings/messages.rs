@@ -186,10 +186,9 @@ pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 }
 
 pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    const POLLS_TO_A_CALL: u64 = 10;
     let polls = Calls::of(case, |split| split.role == Role::Poll);
     let others = Calls::of(case, |split| split.role != Role::Poll);
-    if polls.count < MANY.max(others.count.saturating_mul(POLLS_TO_A_CALL)) {
+    if !waiting::polls::are_wait_loops(polls.count, others.count) {
         return None;
     }
     let gain = case.take_waiting(polls.waited);

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use rankscope_format::records::Reason;
 
 use super::{Case, Finding, Kind};
 use crate::analysis::culprit::{self, Culprit, Judge, Weights};
@@ -37,7 +38,7 @@ fn describe(workers: &str, most: u64, mean: u64, within: &str) -> String {
     )
 }
 
-/// Threads that start in the same function, while the main thread waits for them.
+/// Threads that start in the same function, or form a pipeline, while the main thread waits for them.
 pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let entry = case.entries.iter().max_by_key(|entry| entry.ledger.time(Part::Blocked))?;
     let rank = entry.rank;
@@ -46,12 +47,19 @@ pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     {
         return None;
     }
-    let workers = threads::of_rank(&case.scope, rank)
-        .into_iter()
-        .filter(|thread| thread.number > 0 && thread.cpu.is_some());
-    let pools =
-        workers.sorted_by_key(|thread| Reverse(thread.cpu)).into_group_map_by(|thread| thread.start_function);
-    let mut pool = pools.into_values().max_by_key(|pool| (pool[0].cpu, pool[0].number))?;
+    let threads = threads::of_rank(&case.scope, rank).into_iter().filter(|thread| thread.cpu.is_some());
+    let threads = threads.sorted_by_key(|thread| Reverse(thread.cpu)).collect_vec();
+    let busiest = threads.first().filter(|thread| thread.number > 0)?;
+    let is_alike =
+        |thread: &&threads::Thread| thread.number > 0 && thread.start_function == busiest.start_function;
+    let mut pool = threads.iter().filter(is_alike).collect_vec();
+    // The stages of a pipeline each have their own function, and wait on conditions for each other.
+    let on_conditions = rank.blocked.iter().filter(|blocked| blocked.reason == Reason::Condition);
+    let is_pipeline =
+        pool.len() == 1 && case.matters(on_conditions.map(|blocked| blocked.sample.weight).sum());
+    if is_pipeline {
+        pool = threads.iter().collect();
+    }
     let most = pool[0].cpu?;
     pool.retain(|thread| thread.cpu.is_some_and(|cpu| cpu as f64 >= LEAST_WORK * most as f64));
     let mean = pool.iter().filter_map(|thread| thread.cpu).sum::<u64>() / pool.len() as u64;
@@ -65,14 +73,18 @@ pub fn uneven_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
             .map(|sample| (sample.stack, sample.weight))
             .collect()
     };
-    let culprit = excess(&mut case.judge, &pool.iter().map(work).collect_vec());
+    let culprit = excess(&mut case.judge, &pool.iter().copied().map(work).collect_vec());
     Some(Finding {
-        kind: Kind::LastTask,
+        kind: if is_pipeline { Kind::ThreadImbalance } else { Kind::LastTask },
         gain: (most - mean).min(waited),
         rank: Some(rank),
         place: culprit.map(|culprit| culprit.place),
-        what: describe(&text::count(pool.len(), "worker thread"), most, mean, &case.within(culprit)),
-        advice: ADVICE,
+        what: describe(&text::count(pool.len(), "working thread"), most, mean, &case.within(culprit)),
+        advice: if is_pipeline {
+            "The others wait for it, so share that work among more threads"
+        } else {
+            ADVICE
+        },
         view: "functions",
     })
 }

@@ -232,3 +232,15 @@ fn a_master_that_idles_is_no_imbalance_and_one_that_holds_its_workers_up_is_name
     assert_eq!((*kind, function.as_str()), (Kind::OverloadedMaster, "merge"));
     assert!(gain.abs_diff(2 * SECOND) < 10 * MILLISECOND, "{gain}");
 }
+
+#[test]
+fn a_large_send_that_always_waits_is_not_taken_for_a_slow_transfer() {
+    let mut run = Builder::mpi(2);
+    run.latency = 50 * MICROSECOND;
+    for _ in 0..100 {
+        run.compute(0, "main>decode", 12 * MILLISECOND);
+        run.compute(1, "main>analyse", 4 * MILLISECOND);
+        run.rendezvous(0, 1, "main", 1 << 20);
+    }
+    assert_eq!(found(run).iter().map(|found| found.0).collect::<Vec<_>>(), [Kind::Imbalance]);
+}

@@ -55,7 +55,7 @@ pub fn thread_imbalance<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
                 "Threads wait {waited} at the barriers of the parallel region in {place}, whose balance is {}",
                 text::or_dash(region.load_balance(), text::percent)
             ),
-            "Share its work out more evenly, in smaller chunks if its iterations differ",
+            "Share its work out more evenly: in smaller chunks if iterations differ, and with less in any single or master section",
         ),
     };
     Some(Finding {

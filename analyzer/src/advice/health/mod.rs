@@ -13,6 +13,7 @@ mod run;
 
 use itertools::Itertools;
 
+use crate::analysis::ledger::{self, Part};
 use crate::analysis::spread::ratio;
 use crate::analysis::{Scope, crash};
 use crate::base::{NumberSet, text};
@@ -42,9 +43,10 @@ const COSTLY: f64 = 0.05;
 const LEAST_OVERHEAD: u64 = 40_000_000;
 
 fn overhead(scope: &Scope) -> Option<String> {
-    let accounts = || scope.ranks.iter().filter_map(|rank| rank.account());
-    let own: u64 = accounts().map(|account| account.collector_in_calls + account.collector_elsewhere).sum();
-    let share = ratio(own, accounts().map(|account| account.wall).sum())?;
+    let ledgers = || scope.ranks.iter().filter_map(|rank| ledger::ledger(scope, rank));
+    let own: u64 = ledgers().map(|ledger| ledger.time(Part::Profiler)).sum();
+    let share =
+        ratio(own, scope.ranks.iter().filter_map(|rank| rank.account()).map(|account| account.wall).sum())?;
     (share > COSTLY && own > LEAST_OVERHEAD).then(|| {
         format!(
             "rankscope's own work is about {} of the measured time, so the program is faster without it; \

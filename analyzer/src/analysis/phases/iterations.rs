@@ -18,6 +18,8 @@ const LONGEST_PERIOD: usize = 2000;
 const LOOKED_AT: usize = 20_000;
 const REPEATS: f64 = 0.85;
 const FEWEST: usize = 3;
+/// With no calls to go by, samples may beat against a much quicker loop, and so seem to show a few long turns.
+const FEWEST_FROM_SAMPLES: usize = 5;
 /// An iteration is slow if it takes this many times the median.
 const SLOW: f64 = 1.5;
 
@@ -84,6 +86,17 @@ impl Loop {
 
 type Symbol = (Option<StackId>, u32);
 
+/// How far the intervals between each `stride`th moment are from their median, in whole steps of a quarter. A burst
+/// that some turns end by another call does worse than one that every turn has.
+fn unevenness(moments: &[u64], stride: usize) -> u64 {
+    const STEP: f64 = 1.25;
+    let intervals =
+        moments.iter().step_by(stride).tuple_windows().map(|(from, to)| (to - from).max(1) as f64);
+    let intervals = intervals.sorted_by(f64::total_cmp).collect_vec();
+    let Some(median) = intervals.get(intervals.len() / 2) else { return 0 };
+    intervals.iter().map(|interval| (interval / median).log(STEP).abs() as u64).sum()
+}
+
 /// The pieces that start iterations, if they repeat.
 fn markers(row: &Row) -> Option<Vec<usize>> {
     let ends = |piece: &Piece| Some(piece.sites?.1);
@@ -115,7 +128,13 @@ fn markers(row: &Row) -> Option<Vec<usize>> {
     // by the rarest of the long ones. The first symbol that agrees with that one marks them.
     let is_short = |symbol: &Symbol| times[symbol].1 < 3 * SHORTEST_BURST * times[symbol].0 as u64;
     let regular = || symbols.iter().filter(|symbol| in_a_period(symbol) > 0.75);
-    let surest = regular().min_by_key(|symbol| (is_short(symbol), each(symbol), Reverse(times[symbol].1)))?;
+    let begins = major.iter().take(LOOKED_AT).map(|(_, piece)| (symbol(piece), piece.begin)).into_group_map();
+    let order = |symbol: &&Symbol| {
+        // Turns may be long and short by turns, which shows in no pair of them.
+        let over = |turns: usize| unevenness(&begins[symbol], turns * each(symbol));
+        (is_short(symbol), each(symbol), lag.map(|_| over(1).min(over(2))), Reverse(times[symbol].1))
+    };
+    let surest = regular().unique().min_by_key(order)?;
     let agrees = |symbol: &&Symbol| times[symbol].0 * each(surest) == times[surest].0 * each(symbol);
     let marker = if lag.is_some() { regular().find(agrees)? } else { surest };
     let all = major.iter().filter(|(_, piece)| symbol(piece) == *marker).map(|&(at, _)| at);
@@ -147,6 +166,10 @@ fn starts_with_set_up(scope: &Scope, phases: &Phases, row: &Row, markers: &[usiz
 
 pub(super) fn finest_loop(scope: &Scope, phases: &Phases, row: &Row) -> Option<Loop> {
     let mut markers = markers(row).filter(|markers| markers.len() >= FEWEST)?;
+    let is_from_samples = row.pieces[0].sites.is_none();
+    if is_from_samples && markers.len() < FEWEST_FROM_SAMPLES {
+        return None;
+    }
     if starts_with_set_up(scope, phases, row, &markers) {
         markers.remove(0);
     }
@@ -196,5 +219,5 @@ pub(super) fn finest_loop(scope: &Scope, phases: &Phases, row: &Row) -> Option<L
     let end = (work_ends(last) + beyond).min(row.lane.end).max(pieces[last].end);
     iterations.extend((pieces[last].weight == 1.0).then(|| turn(pieces[last].begin, end)));
     let weights: f64 = markers.iter().map(|&at| f64::from(pieces[at].weight)).sum();
-    Some(Loop::of(row.lane.rank, iterations, estimate, weights.round() as u64))
+    Some(Loop::of(row.lane.rank, iterations, estimate || is_from_samples, weights.round() as u64))
 }

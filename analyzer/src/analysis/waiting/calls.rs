@@ -23,6 +23,11 @@ const IN_TRANSIT: f64 = 2_000.0;
 /// `MPI_Waitall` may complete this many times the bytes of the mean such call.
 const MOST_ABOVE_MEAN: f64 = 4.0;
 
+/// The side that comes second to a message of this many bytes sees all of its transfer. If the other side always
+/// waits, its own calls say nothing, and its transfer is taken to be at most this many times that.
+const SURELY_RENDEZVOUS: u64 = 128 << 10;
+const MOST_ABOVE_OTHER_SIDE: f64 = 2.0;
+
 /// What a routine's time is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -118,6 +123,9 @@ pub struct Baselines {
     /// The routines that are collectives, whether or not they block.
     collectives: FxHashSet<TextId>,
     quickest: FxHashMap<(StackId, u8), Quickest>,
+    /// By size bin, the least median of the blocking sends and of the receives of large messages.
+    large_sends: FxHashMap<u8, f64>,
+    large_receives: FxHashMap<u8, f64>,
     /// A collective passes through this many levels of a tree.
     levels: f64,
 }
@@ -137,6 +145,8 @@ pub fn baselines(scope: &Scope, job: JobId) -> Arc<Baselines> {
             roles: FxHashMap::default(),
             collectives: FxHashSet::default(),
             quickest: FxHashMap::default(),
+            large_sends: FxHashMap::default(),
+            large_receives: FxHashMap::default(),
             levels,
         };
         for tally in ranks.iter().flat_map(|rank| &rank.calls) {
@@ -156,6 +166,16 @@ pub fn baselines(scope: &Scope, job: JobId) -> Arc<Baselines> {
             });
             let known = found.quickest.entry((tally.site, tally.bin)).or_insert(own);
             *known = Quickest { least: known.least.min(own.least), median: known.median.min(own.median) };
+            if tally.sent.max(tally.received) / tally.calls >= SURELY_RENDEZVOUS {
+                let side = match role {
+                    Role::Send => &mut found.large_sends,
+                    Role::Receive => &mut found.large_receives,
+                    _ => continue,
+                };
+                side.entry(tally.bin)
+                    .and_modify(|median| *median = median.min(own.median))
+                    .or_insert(own.median);
+            }
         }
         found
     })
@@ -189,6 +209,15 @@ impl Baselines {
             / of_role(Role::Completion).map(|tally| tally.calls).sum::<u64>().max(1) as f64
     }
 
+    fn most_by_other_side(&self, role: Role, tally: &CallTally) -> Option<f64> {
+        let other_side = match role {
+            Role::Send => &self.large_receives,
+            Role::Receive => &self.large_sends,
+            _ => return None,
+        };
+        Some(MOST_ABOVE_OTHER_SIDE * other_side.get(&tally.bin)?)
+    }
+
     pub fn split<'a>(&self, rank: &'a Rank) -> impl Iterator<Item = Split<'a>> {
         let completed_bytes = self.completed_bytes(rank);
         rank.calls.iter().map(move |tally| {
@@ -216,7 +245,8 @@ impl Baselines {
                 .map(|above| f64::from(above).min(quickest.median.max(IN_TRANSIT)))
                 .sum::<f64>()
                 / 8.0;
-            let usual = calls * (quickest.median.min(MOST_ABOVE_LEAST * quickest.least) + in_transit);
+            let each = quickest.median.min(MOST_ABOVE_LEAST * quickest.least) + in_transit;
+            let usual = calls * self.most_by_other_side(role, tally).map_or(each, |most| each.min(most));
             let transfer = if role == Role::Poll { 0.0 } else { usual.min(slowest) };
             Split { tally, role, waited: tally.time.saturating_sub(transfer as u64) }
         })

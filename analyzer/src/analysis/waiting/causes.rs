@@ -54,6 +54,14 @@ impl Causes<'_, '_> {
         Some(self.judge.culprit(loss, &whole)?.place)
     }
 
+    /// Ranks with code of their own, as in a pipeline, do not all take part in a site's steps.
+    fn has_run(&mut self, rank: u32, place: Source) -> bool {
+        let rank = &self.job.ranks[rank as usize];
+        let mut samples = rank.samples.iter().chain(rank.blocked.iter().map(|blocked| &blocked.sample));
+        samples
+            .any(|sample| self.judge.path(sample.stack).iter().any(|frame| frame.function == place.function))
+    }
+
     /// What a rank ran beyond the mean, over the whole run.
     fn on_rank(&mut self, rank: u32) -> Option<Source> {
         *self.of_rank.entry(rank).or_insert_with(|| {
@@ -128,7 +136,9 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
             let late =
                 candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
             let cause_rank = late.expect("the job has another rank");
-            let cause = of_sites[&site].or_else(|| causes.on_rank(cause_rank));
+            let cause = of_sites[&site]
+                .filter(|&place| causes.has_run(cause_rank, place))
+                .or_else(|| causes.on_rank(cause_rank));
             rows.push(WaitRow {
                 kind,
                 rank,
