@@ -4,6 +4,7 @@
 SECTIONS {
   .text.seldom : {
     *(.text.*rankscope_preload*mpi* .text.*rankscope_preload*openmp* .text.*MPI_* .text.*mpi_* .text.*GOMP_*)
+    *(.text.*annotations* .text.*python* .text.*generated*)
     *(.text.*gimli* .text.*unwind* .text.*lz4* .text.*hashbrown*reserve_rehash* .text.*sort*)
     *(.text.*addr2line* .text.*backtrace* .text.*demangle* .text.*miniz* .text.*panic* .text.*Debug*)
   }

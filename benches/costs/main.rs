@@ -18,6 +18,7 @@ mod measure;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/planted.rs"]
 mod planted;
+mod python;
 mod regions;
 mod scale;
 mod traces;
@@ -33,6 +34,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("traces", traces::compare),
     ("view", view::compare),
     ("verdicts", verdicts::compare),
+    ("python", python::compare),
     ("beyond-mpi", beyond_mpi::compare),
 ];
 

@@ -56,3 +56,58 @@ pub fn show_ratio(what: &str, unit: &str, ours: f64, peer: &str, theirs: f64) {
         format!("{} {unit}; {peer} {} {unit}; ratio {}", real(ours), real(theirs), real(ours / theirs)),
     );
 }
+
+/// The median of the ratios of many pairs, and the range that holds the true median with 95% confidence.
+pub struct Ratio {
+    pub median: f64,
+    low: f64,
+    high: f64,
+    /// The median figure that the ratios are of.
+    pub base: f64,
+}
+
+impl std::fmt::Display for Ratio {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Ratio { median, low, high, base } = self;
+        write!(
+            out,
+            "{median:.3} × ({low:.3} to {high:.3}), of {}",
+            rankscope_analyzer::base::text::real(*base)
+        )
+    }
+}
+
+/// Runs `base` and the cases once in each round, in a shuffled order, and compares each case with its own round's base.
+pub fn paired<const N: usize>(
+    rounds: usize,
+    base: &str,
+    cases: [&str; N],
+    mut figure: impl FnMut(&str) -> f64,
+) -> [Ratio; N] {
+    let lines: Vec<&str> = cases.into_iter().chain([base]).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut figures = vec![Vec::new(); lines.len()];
+    let mut order: Vec<usize> = (0..lines.len()).collect();
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &index in &order {
+            figures[index].push(figure(lines[index]));
+        }
+    }
+    let sorted = |mut values: Vec<f64>| {
+        values.sort_by(f64::total_cmp);
+        values
+    };
+    // The number of pairs below the true median is binomial, with a standard deviation of √n ÷ 2.
+    let reach = ((rounds as f64).sqrt().ceil() as usize).min(rounds / 2);
+    std::array::from_fn(|index| {
+        let ratios = sorted(figures[index].iter().zip(&figures[N]).map(|(case, base)| case / base).collect());
+        let base = sorted(figures[N].clone())[rounds / 2];
+        Ratio {
+            median: ratios[rounds / 2],
+            low: ratios[rounds / 2 - reach],
+            high: ratios[rounds / 2 + reach],
+            base,
+        }
+    })
+}

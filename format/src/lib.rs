@@ -7,6 +7,7 @@
 //! - [`settings`]: what `rankscope run` asks of the collector.
 //! - [`launcher`]: which job and rank a process belongs to, without asking MPI. [`machine`]: what `/proc` says.
 //! - [`loading`]: which programs can load the collector. [`secrets`]: what a command line may not reveal.
+//! - [`python`]: where each version of CPython keeps its frames.
 //! - [`units`], [`hashing`]: small types and functions that all three use.
 #![forbid(unsafe_code)]
 
@@ -18,6 +19,7 @@ pub mod launcher;
 pub mod loading;
 pub mod machine;
 pub mod plt;
+pub mod python;
 pub mod records;
 pub mod secrets;
 pub mod settings;

@@ -97,6 +97,8 @@ kinds! {
     (28, 1) ThreadNames(Vec<(u32, String)>),
     /// Processes that this one has told to end, each as its pid and the signal.
     (29, 1) Dismissals(Vec<(u32, i32)>),
+    /// Functions that are in no binary, first seen since the last checkpoint.
+    (30, 1) Functions(Vec<(u32, Function)>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -316,6 +318,28 @@ pub enum Place {
     /// The frames below this one are inside that MPI routine.
     Routine(String),
     Mark(Mark),
+    /// In one of [`Record::Functions`]. The line is 0 if it has none.
+    Line {
+        function: u32,
+        line: u32,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub file: String,
+    pub first_line: u32,
+    pub language: Language,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Language {
+    Python,
+    /// Before 3.11, a function does not know the class or function that it is in.
+    PythonWithPlainNames,
+    /// A JIT compiler has made it, and given only its name.
+    Compiled,
 }
 
 /// A frame that stands for something other than the program's code.
@@ -395,6 +419,8 @@ pub enum Reason {
     /// Any of several descriptors.
     Poll,
     Signal,
+    /// CPython's global interpreter lock.
+    Gil,
 }
 
 /// What one thread's time went to, while measuring was not paused. In an MPI process it is the thread that
@@ -513,6 +539,7 @@ pub struct RegionTotals {
     /// These three cover the calls that have ended.
     pub calls: u64,
     pub time: u64,
+    /// Both lists of counts are empty where they were not measured.
     pub counts: Counts,
     /// How long a call that has not ended has lasted.
     pub open: Option<u64>,
@@ -692,6 +719,10 @@ problems! {
     ChildOutOfReach,
     StackInferred,
     NoSafeTimer,
+    PythonUnknown,
+    PythonTorn,
+    TooManyFunctions,
+    RegionNotCounted,
 }
 
 #[cfg(test)]

@@ -34,6 +34,10 @@ pub struct Settings {
     /// How many callers to record for each MPI call.
     pub mpi_depth: u32,
     pub paused: bool,
+    /// Stacks keep an interpreter's own frames beside those that it runs.
+    pub interpreter_frames: bool,
+    /// What programs mark for other tools becomes regions.
+    pub annotations: bool,
     pub trace: Option<Trace>,
     /// Counts that the kernel keeps for every thread, which need no perf rights.
     pub accounted: Vec<Accounted>,

@@ -44,6 +44,12 @@ pub struct Run {
     /// Measure no MPI calls or stacks until the program calls MPI_Pcontrol(1)
     #[arg(long)]
     paused: bool,
+    /// Keep the Python interpreter's own functions in stacks, beside those that it runs
+    #[arg(long)]
+    interpreter_frames: bool,
+    /// Make no regions of what the program marks for NVTX, Kokkos, ITT, PETSc or LIKWID
+    #[arg(long)]
+    no_annotations: bool,
     /// Keep the whole command lines of child processes, which may hold passwords
     #[arg(long)]
     arguments: bool,
@@ -67,6 +73,8 @@ impl Run {
             mpi_depth: self.mpi_depth.map_or_else(traceback_depth, Ok)?,
             trace: self.tracing.settings()?,
             paused: self.paused,
+            interpreter_frames: self.interpreter_frames,
+            annotations: !self.no_annotations,
             all_arguments: self.arguments,
             ..events.settings()
         };

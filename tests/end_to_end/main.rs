@@ -1,5 +1,6 @@
 //! Runs the real command on real programs and real MPIs. The programs are in `tests/programs`.
 
+mod annotations;
 mod applications;
 mod checkers;
 mod cluster;
@@ -35,6 +36,7 @@ mod phases;
 mod placement;
 mod planted;
 mod pmu;
+mod python;
 mod ranks;
 mod regions;
 mod replaced;

@@ -4,7 +4,7 @@
 //! - `mpi`: the MPI routines, from the table in `routines.txt`, and the ABIs they are read with.
 //! - `system`: the C library's functions for threads, processes, signals and descriptors.
 //! - `openmp`: GCC's runtime, and the tools interface of the others. `io`: POSIX calls and stdio.
-//! - `regions`: what the region API in `api/` forwards to.
+//! - `regions`: what the region API in `api/` forwards to. `annotations`: the regions that programs mark for other tools.
 //! - `linking`: how this library's symbols and the program's find each other.
 //! - `frame`: the assembly that lets one function take a call of any signature.
 
@@ -13,6 +13,7 @@ extern crate rankscope_collector;
 
 #[macro_use]
 mod frame;
+mod annotations;
 mod io;
 mod linking;
 mod mpi;

@@ -5,7 +5,7 @@ use rankscope_collector::probes::regions::{self, Regions, Which};
 use rankscope_collector::probes::timeline;
 
 #[inline]
-fn measured_thread() -> Option<&'static Regions> {
+pub fn measured_thread() -> Option<&'static Regions> {
     crate::system::start();
     crate::system::measured_part(regions::of_this_thread)
 }

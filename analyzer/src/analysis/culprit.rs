@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use super::openmp;
 use crate::base::text;
 use crate::model::timeline::Lane;
-use crate::model::{Code, FunctionId, Rank, Source, StackId};
+use crate::model::{Code, FunctionId, Owner, Rank, Source, StackId};
 
 /// Scores, and precisions, that come to this share of the best are ties.
 const TIE: f64 = 0.93;
@@ -186,6 +186,12 @@ impl<'a> Judge<'a> {
             };
             let mut path =
                 code.frames(stack).filter(is_users).unique_by(|frame| frame.function).collect_vec();
+            // Under Python, native code with no lines is a package's, such as numpy's.
+            if let Some(outermost) = path.iter().rposition(|frame| code.owner(frame.function).is_some()) {
+                let beyond = path.split_off(outermost + 1);
+                path.retain(|frame| frame.line.is_some());
+                path.extend(beyond);
+            }
             // A stripped program has no name but `main`, which says less than an offset does.
             if path.iter().any(|frame| !code.is_offset(frame.function) && code.name(frame.function) != "main")
             {
@@ -245,6 +251,10 @@ impl<'a> Judge<'a> {
         for figure in [Candidate::score, |candidate: &Candidate| candidate.precision] {
             let best = candidates.iter().map(figure).fold(0.0, f64::max);
             candidates.retain(|candidate| figure(candidate) >= TIE * best);
+        }
+        let is_users = |candidate: &Candidate| self.code.owner(candidate.function) != Some(Owner::Package);
+        if candidates.iter().any(is_users) {
+            candidates.retain(is_users);
         }
         let deepest = candidates
             .into_iter()

@@ -81,10 +81,15 @@ impl Filter {
     }
 }
 
-/// `compute` names `Pair::compute` too.
+/// `compute` names `Pair::compute` too, and in Python `Pair.compute`.
 fn names_function<'a>(code: &'a Code, pattern: &str) -> impl Fn(FunctionId) -> bool + use<'a> {
     let patterns = [pattern, &format!("*::{pattern}")].map(WildMatch::new);
-    move |function| patterns.iter().any(|pattern| pattern.matches(code.name(function)))
+    let in_python = WildMatch::new(&format!("*.{pattern}"));
+    move |function| {
+        let name = code.name(function);
+        patterns.iter().any(|pattern| pattern.matches(name))
+            || code.owner(function).is_some() && in_python.matches(name)
+    }
 }
 
 /// `libm` names `libm.so.6` too.

@@ -60,7 +60,7 @@ fn wall_time(parts: &[&RegionTotals], time: impl Fn(&RegionTotals) -> u64) -> u6
 impl<'a> RankRegion<'a> {
     fn read(&self, rank: &'a Rank, counts: fn(&RegionTotals) -> &Counts, wall: u64) -> Option<Reading<'a>> {
         // A call that has not ended has not been given its counts.
-        if self.calls <= self.unended {
+        if self.calls <= self.unended || self.parts.iter().any(|part| counts(part).is_empty()) {
             return None;
         }
         let mut sum = counts(self.parts[0]).clone();
@@ -90,7 +90,8 @@ pub fn rate(work: Option<Work>, wall: u64) -> Option<f64> {
 /// In the order in which they first began.
 pub fn of_rank(rank: &Rank) -> Vec<RankRegion<'_>> {
     let mut by_path: IndexMap<&str, Vec<&RegionTotals>> = IndexMap::new();
-    for region in rank.regions.iter().filter(|region| !region.totals.counts.is_empty()) {
+    for region in rank.regions.iter().filter(|region| region.totals.calls > 0 || region.totals.open.is_some())
+    {
         by_path.entry(&region.path).or_default().push(&region.totals);
     }
     let regions = by_path.into_iter().map(|(path, parts)| {

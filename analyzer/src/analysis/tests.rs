@@ -1,7 +1,7 @@
 //! Each analysis on a made-up run, against arithmetic.
 
 use itertools::Itertools;
-use rankscope_format::records::Reason;
+use rankscope_format::records::{Function, Language, Reason};
 use strum::VariantArray;
 
 use super::ledger::{self, Part};
@@ -162,13 +162,15 @@ fn an_interpreted_frame_has_its_own_name_file_and_line() {
     let caller = run.stack("main");
     let mut profile = run.finish();
     let code = &mut profile.code;
-    let frame = Place::Interpreted {
-        function: code.add_text("Grid.step"),
-        file: code.add_text("/src/grid.py"),
-        line: 7,
+    let function = Function {
+        name: "Grid.step".into(),
+        file: "/src/grid.py".into(),
+        first_line: 3,
+        language: Language::Python,
     };
+    let frame = Place::Line(code.add_definition(function), 7);
     let stack = code.add_stack(Some(caller), frame);
-    code.name_the_rest();
+    crate::symbols::python::name_all(code);
     profile.jobs[0].ranks[0].samples.push(Sample { thread: 0, stack, count: 1, weight: SECOND });
     let hottest = calls::lines(&whole(&profile))[0].key;
     assert_eq!(profile.code.describe(hottest), "Grid.step (grid.py:7)");

@@ -18,8 +18,8 @@ use super::ids::ById;
 use super::totals::Totals;
 use crate::base::{Error, Result, progress};
 use crate::model::{
-    Blocked, CallTally, Code, Crash, Measure, ModuleId, Place, Quickest, Region, Renumbering, Sample,
-    StackId, sums,
+    Blocked, CallTally, Code, Crash, DefinitionId, Measure, ModuleId, Place, Quickest, Region, Renumbering,
+    Sample, StackId, sums,
 };
 
 /// Deeper stacks and regions than the collector ever writes.
@@ -72,6 +72,7 @@ pub struct Writer {
     pub modified: Option<SystemTime>,
     pub next_sequence: u32,
     modules: FxHashMap<u32, ModuleId>,
+    definitions: FxHashMap<u32, DefinitionId>,
     /// Each with its depth.
     stacks: ById<(StackId, u16)>,
     kinds: ById<Option<(Sizing, CallTally)>>,
@@ -181,6 +182,9 @@ impl Writer {
             Record::Modules(modules) => {
                 self.modules.extend(modules.into_iter().map(|(id, module)| (id, code.add_module(module))))
             }
+            Record::Functions(functions) => self
+                .definitions
+                .extend(functions.into_iter().map(|(id, function)| (id, code.add_definition(function)))),
             Record::Frames(frames) => self.define_frames(frames, code)?,
             Record::CallKinds(kinds) => self.define_kinds(kinds, code),
             Record::Samples(samples) => {
@@ -274,6 +278,10 @@ impl Writer {
                     .map_or(Place::Lost, |&module| Place::Code(module, address)),
                 records::Place::Routine(name) => Place::Routine(code.add_text(&name)),
                 records::Place::Mark(mark) => Place::Mark(mark),
+                records::Place::Line { function, line } => self
+                    .definitions
+                    .get(&function)
+                    .map_or(Place::Lost, |&function| Place::Line(function, line)),
             };
             let depth =
                 caller.and(self.stacks.get(id.wrapping_sub(frame.caller))).map_or(1, |caller| caller.1 + 1);
@@ -355,7 +363,7 @@ impl Writer {
                 ..CallTally::empty(site, routine, 0, false)
             })
         }));
-        (self.modules, self.stacks) = Default::default();
+        (self.modules, self.definitions, self.stacks) = Default::default();
         self.calls.shrink_to_fit();
         self.samples.shrink_to_fit();
     }

@@ -116,7 +116,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
 /// A thread that works for less than one part in this many of the time that it waits only stands by.
 const STANDING_BY: u64 = 50;
 
-/// Their waits would swamp those that matter. Waiting for a file is work.
+/// Their waits would swamp those that matter. A thread that waits for a file or the GIL has work to do.
 fn drop_idle_helpers(rank: &mut Rank, sampled: &Measure) {
     if rank.blocked.iter().all(|blocked| blocked.sample.thread == 0) {
         return;
@@ -131,7 +131,9 @@ fn drop_idle_helpers(rank: &mut Rank, sampled: &Measure) {
         events => events.is_some(),
     };
     rank.blocked.retain(|blocked| {
-        blocked.sample.thread == 0 || blocked.reason == Reason::File || works(blocked.sample.thread)
+        blocked.sample.thread == 0
+            || matches!(blocked.reason, Reason::File | Reason::Gil)
+            || works(blocked.sample.thread)
     });
 }
 

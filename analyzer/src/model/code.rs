@@ -4,7 +4,7 @@
 use std::hash::Hash;
 
 use indexmap::IndexSet;
-use rankscope_format::records::{Mark, Module};
+use rankscope_format::records::{self, Mark, Module};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::base::text;
@@ -23,7 +23,7 @@ macro_rules! ids {
         }
     )*};
 }
-ids!(TextId, ModuleId, FunctionId, StackId);
+ids!(TextId, ModuleId, DefinitionId, FunctionId, StackId);
 
 impl StackId {
     #[inline]
@@ -35,12 +35,8 @@ impl StackId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     Code(ModuleId, u64),
-    /// A line of a function that an interpreter runs. It names itself, and its module is its file.
-    Interpreted {
-        function: TextId,
-        file: TextId,
-        line: u32,
-    },
+    /// In a function that is in no binary. The line is 0 if it has none.
+    Line(DefinitionId, u32),
     Routine(TextId),
     Mark(Mark),
     /// The frame's definition was in a damaged chunk.
@@ -52,6 +48,15 @@ pub struct Function {
     pub name: TextId,
     /// The file name of its binary; `MPI` for a routine; empty for what is not code.
     pub module: TextId,
+}
+
+/// Whose code a Python function is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Owner {
+    User,
+    Package,
+    /// The standard library's.
+    Python,
 }
 
 /// A function, and the line in it.
@@ -73,7 +78,10 @@ impl Source {
 pub struct Code {
     texts: Set<Box<str>>,
     modules: Set<Module>,
+    /// Those of the functions that are in no binary.
+    definitions: Set<records::Function>,
     functions: Set<Function>,
+    owners: FxHashMap<FunctionId, Owner>,
     stacks: Set<(Option<StackId>, Place)>,
     /// A place's function, then those inlined there.
     sources: FxHashMap<Place, Box<[Source]>>,
@@ -132,6 +140,44 @@ impl Code {
         ModuleId(intern(&mut self.modules, module))
     }
 
+    pub fn find_module(&self, module: &Module) -> Option<ModuleId> {
+        self.modules.get_index_of(module).map(|index| ModuleId(index as u32))
+    }
+
+    pub fn add_definition(&mut self, function: records::Function) -> DefinitionId {
+        DefinitionId(intern(&mut self.definitions, function))
+    }
+
+    pub fn definitions(&self) -> impl Iterator<Item = &records::Function> {
+        self.definitions.iter()
+    }
+
+    /// Each definition in order, with its name, its module and, if it is Python, its owner.
+    pub fn name_definitions(&mut self, names: Vec<(String, String, Option<Owner>)>) {
+        let mut sources = Vec::new();
+        for (index, (name, module, owner)) in names.into_iter().enumerate() {
+            let function = self.add_function(&name, &module);
+            self.owners.extend(owner.map(|owner| (function, owner)));
+            let file = self.definitions[index].file.clone();
+            sources.push(Source { function, file: owner.map(|_| self.add_text(&file)), line: None });
+        }
+        for &(_, place) in &self.stacks {
+            if let Place::Line(definition, line) = place {
+                let source = Source { line: (line > 0).then_some(line), ..sources[definition.index()] };
+                self.sources.insert(place, [source].into());
+            }
+        }
+    }
+
+    /// `None` unless it is a Python function.
+    pub fn owner(&self, function: FunctionId) -> Option<Owner> {
+        self.owners.get(&function).copied()
+    }
+
+    pub fn has_python(&self) -> bool {
+        !self.owners.is_empty()
+    }
+
     pub fn add_function(&mut self, name: &str, module: &str) -> FunctionId {
         let function = Function { name: self.add_text(name), module: self.add_text(module) };
         FunctionId(intern(&mut self.functions, function))
@@ -145,6 +191,8 @@ impl Code {
     pub fn absorb(&mut self, other: Code) -> Renumbering {
         let modules: Vec<ModuleId> =
             other.modules.into_iter().map(|module| self.add_module(module)).collect();
+        let definitions: Vec<DefinitionId> =
+            other.definitions.into_iter().map(|function| self.add_definition(function)).collect();
         let mut ids = Renumbering {
             texts: other.texts.iter().map(|text| self.add_text(text)).collect(),
             stacks: Vec::new(),
@@ -153,9 +201,7 @@ impl Code {
             let place = match place {
                 Place::Code(module, address) => Place::Code(modules[module.index()], address),
                 Place::Routine(name) => Place::Routine(ids.text(name)),
-                Place::Interpreted { function, file, line } => {
-                    Place::Interpreted { function: ids.text(function), file: ids.text(file), line }
-                }
+                Place::Line(definition, line) => Place::Line(definitions[definition.index()], line),
                 other => other,
             };
             ids.stacks.push(self.add_stack(caller.map(|caller| ids.stack(caller)), place));
@@ -198,18 +244,16 @@ impl Code {
     pub fn name_the_rest(&mut self) {
         self.add_function(Code::MINOR, "");
         self.add_function(Code::OPENMP, "");
+        for index in (0..self.modules.len()).filter(|_| self.has_python()).collect::<Vec<_>>() {
+            let module = module_name(&self.modules[index]);
+            self.add_function(&module, &module);
+        }
         for index in 0..self.stacks.len() {
             let place = self.stacks[index].1;
             if !self.sources.contains_key(&place) {
                 let (name, module) = self.default_name(place);
                 let function = self.add_function(&name, &module);
-                let source = match place {
-                    Place::Interpreted { file, line, .. } => {
-                        Source { function, file: Some(file), line: Some(line) }
-                    }
-                    _ => Source::of(function),
-                };
-                self.name_place(place, [source].into());
+                self.name_place(place, [Source::of(function)].into());
             }
         }
     }
@@ -220,9 +264,7 @@ impl Code {
                 let module = module_name(self.module(module));
                 return (offset_name(&module, address), module);
             }
-            Place::Interpreted { function, file, .. } => {
-                return (self.text(function).into(), text::file_name(self.text(file)).into());
-            }
+            Place::Line(definition, _) => &self.definitions[definition.index()].name,
             Place::Routine(name) => return (self.text(name).into(), "MPI".into()),
             Place::Lost => "(lost)",
             Place::Mark(Mark::Cut) => "(callers unknown)",
@@ -270,6 +312,12 @@ impl Code {
             .find(|(_, frame)| self.is_openmp(*frame) || !is_waiting(frame))
             .filter(|(_, frame)| self.is_openmp(*frame))
             .map(|(below, _)| below)
+    }
+
+    /// What stands for all the nameless functions of this one's binary, under Python.
+    pub fn whole_binary(&self, function: FunctionId) -> Option<FunctionId> {
+        let module = self.functions[function.index()].module;
+        self.functions.get_index_of(&Function { name: module, module }).map(|index| FunctionId(index as u32))
     }
 
     /// A function of no module.
@@ -329,6 +377,9 @@ impl Code {
         ];
         let name = self.name(frame.function);
         let module = self.module_name(frame.function);
+        if let Some(owner) = self.owner(frame.function) {
+            return owner != Owner::Python;
+        }
         !module.is_empty()
             && !SYSTEM.iter().any(|system| module.starts_with(system))
             && !["std::", "core::", "__gnu_cxx::"].iter().any(|start| name.starts_with(start))

@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use code::{
-    Code, Function, FunctionId, ModuleId, PLT, Place, Renumbering, Source, StackId, TextId, VDSO,
-    module_name, offset_name,
+    Code, DefinitionId, Function, FunctionId, ModuleId, Owner, PLT, Place, Renumbering, Source, StackId,
+    TextId, VDSO, module_name, offset_name,
 };
 pub use measure::{Blocked, Measure, Sample};
 use rankscope_format::records::{

@@ -6,6 +6,7 @@ mod clashes;
 mod demangle;
 mod dwarf;
 mod functions;
+pub(crate) mod python;
 
 use std::path::Path;
 
@@ -53,9 +54,11 @@ pub(crate) fn name_addresses(profile: &mut Profile) -> Vec<Symbols> {
             Err(reason) => profile.unnamed.push((module, reason)),
         }
     }
+    found.extend(python::look_up(code));
     for symbols in found.iter() {
         apply(symbols, code);
     }
+    python::name_all(code);
     let constructs = profile.jobs.iter().flat_map(|job| &job.ranks).flat_map(|rank| &rank.constructs);
     for name in constructs.filter_map(|(_, tally)| tally.function.as_ref()) {
         code.add_function(name, "");

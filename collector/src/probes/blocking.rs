@@ -16,7 +16,8 @@ use rankscope_format::records::{Blocked, Mark, Record};
 use super::probe::{Checkpoint, Interruption, Probe};
 use super::samples::{self, ring::StackRing};
 use super::{account, timeline};
-use crate::stacks::unwind;
+use crate::stacks::python;
+use crate::stacks::unwind::{self, Walk};
 use crate::stacks::word::Word;
 use crate::state::faults::{contain, contain_on};
 use crate::state::problems::{self, Problem};
@@ -27,6 +28,7 @@ use crate::store::lock::Turn;
 use crate::store::roster::{Member, Roster, Slot};
 use crate::store::sum::Sum;
 use crate::sys::clock::{self, Nanoseconds, Ticks};
+use crate::sys::next::Named;
 use crate::sys::{arch, signal_stack, signals};
 
 /// A wait of this length is a sample by itself. Taking one costs about a four-hundredth of that.
@@ -66,6 +68,23 @@ struct Waiter {
 /// How long the calling thread has been off its core, from an arbitrary start.
 fn off_cpu() -> Nanoseconds {
     clock::monotonic().since(clock::thread_cpu_time())
+}
+
+next! {
+    MUTEX_LOCK = c"pthread_mutex_lock" as fn();
+    CONDITION_WAIT = c"pthread_cond_wait" as fn();
+    CONDITION_TIMED_WAIT = c"pthread_cond_timedwait" as fn();
+}
+
+fn is_for_gil(call: Call, registers: arch::Registers) -> bool {
+    let is_called = |function: &Named<_>| {
+        function.find().is_some_and(|found: unsafe extern "C-unwind" fn()| found as usize == call.address)
+    };
+    python::is_present()
+        && [MUTEX_LOCK, CONDITION_WAIT, CONDITION_TIMED_WAIT].iter().any(is_called)
+        && Walk::new(registers)
+            .find(|frame| !frame.in_collector)
+            .is_some_and(|caller| python::takes_gil(caller.address))
 }
 
 #[inline]
@@ -182,8 +201,9 @@ impl Waiter {
         samples::capture::capture(registers, &mut stack);
         stack.pop_if(|innermost| *innermost == Word::mark(Mark::Collector));
         stack.push(unwind::code_at(call.address));
+        let reason = if is_for_gil(call, registers) { Reason::Gil } else { call.reason };
         let ring = self.ring.get_or_try_init(|| StackRing::new().map(Box::new).ok_or(())).ok();
-        if !ring.is_some_and(|ring| ring.push(&stack, weight.0, Ticks::now(), call.reason as u8)) {
+        if !ring.is_some_and(|ring| ring.push(&stack, weight.0, Ticks::now(), reason as u8)) {
             problems::note(Problem::SampleDropped);
         }
         // A thread that mostly sleeps is seldom interrupted, and so would make few checkpoints.

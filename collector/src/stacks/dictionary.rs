@@ -1,11 +1,12 @@
 //! Gives each stack its id in the profile. All stacks form one tree, and a stack's id is its innermost frame's.
 
-use rankscope_format::records::{Frame, Place, Record};
+use rankscope_format::records::{Frame, Function, Mark, Place, Record};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::modules::{self, Module};
 use super::sites::Caller;
 use super::word::Word;
+use super::{functions, generated};
 use crate::state::process::RoutineNames;
 use crate::store::definitions::{Definitions, unless_empty};
 
@@ -21,6 +22,9 @@ pub struct Dictionary {
     frames: Definitions<Frame>,
     module_ids: FxHashSet<u32>,
     new_module_ids: Vec<u32>,
+    function_ids: FxHashSet<u32>,
+    new_functions: Vec<(u32, Function)>,
+    generated: generated::Map,
 }
 
 impl Dictionary {
@@ -32,13 +36,22 @@ impl Dictionary {
             frames: Definitions::default(),
             module_ids: FxHashSet::default(),
             new_module_ids: Vec::new(),
+            function_ids: FxHashSet::default(),
+            new_functions: Vec::new(),
+            generated: generated::Map::default(),
         }
     }
 
     /// `stack` runs outermost first, and is not empty.
     pub fn id(&mut self, stack: &[Word]) -> u32 {
         let mut caller = None;
-        for &word in stack {
+        for (depth, &word) in stack.iter().enumerate() {
+            let word = match word.as_generated().map(|address| self.generated.function_at(address)) {
+                None => word,
+                Some(Some(function)) => function,
+                Some(None) if depth + 1 == stack.len() => Word::mark(Mark::Anonymous),
+                Some(None) => continue,
+            };
             let known = self.frame_ids.get(&(caller, word)).copied();
             caller = Some(known.unwrap_or_else(|| self.define(caller, word)));
         }
@@ -67,13 +80,18 @@ impl Dictionary {
         {
             self.new_module_ids.push(module);
         }
+        if let Place::Line { function: id, .. } = place
+            && self.function_ids.insert(id)
+        {
+            self.new_functions.extend(functions::with_id(id).map(|function| (id, function.describe())));
+        }
         let distance = caller.map_or(0, |caller| self.frames.next_id() - caller);
         let id = self.frames.define(Frame { caller: distance, place });
         self.frame_ids.insert((caller, word), id);
         id
     }
 
-    /// The binaries and frames that were first used since the last time. `used` gains those binaries.
+    /// The binaries, functions and frames that were first used since the last time. `used` gains those binaries.
     pub fn take_records(&mut self, used: &mut Vec<&'static Module>) -> impl Iterator<Item = Record> + use<> {
         if self.frame_ids.len() > MOST_REMEMBERED_FRAMES {
             self.frame_ids.clear();
@@ -82,6 +100,14 @@ impl Dictionary {
         let new: Vec<_> = modules::seen().filter(|module| new_ids.contains(&module.id)).collect();
         let described = unless_empty(new.iter().map(|module| (module.id, module.describe())).collect());
         used.extend(new);
-        described.map(Record::Modules).into_iter().chain(self.frames.take().map(Record::Frames))
+        self.generated.close();
+        let functions = unless_empty(std::mem::take(&mut self.new_functions));
+        [
+            described.map(Record::Modules),
+            functions.map(Record::Functions),
+            self.frames.take().map(Record::Frames),
+        ]
+        .into_iter()
+        .flatten()
     }
 }

@@ -112,6 +112,11 @@ impl Image {
         segments(self.bias, &self.headers, kind)
     }
 
+    /// All the bytes of the segment that holds `address`.
+    pub fn segment_around(&self, address: u64) -> Option<&'static [u8]> {
+        self.bytes_from(self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?.start)
+    }
+
     /// The loaded bytes from `address` to the end of its segment.
     pub(super) fn bytes_from(&self, address: u64) -> Option<&'static [u8]> {
         let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::python;
 use super::unwind::{self, Walk};
 use super::word::Word;
 use crate::state::faults::contain;
@@ -37,12 +38,16 @@ impl Site {
             return None;
         }
         contain(|| {
-            let walk = Walk::new(arch::current_registers());
-            let above = walk.filter(|found| found.stack_pointer > frame as u64 && !found.in_collector);
+            let frames = python::Stack::of(Walk::new(arch::current_registers()));
+            let above = frames.filter(|found| found.stack_pointer > frame as u64 && !found.in_collector);
             let mut stack: Vec<Word> = above.take(depth).map(|found| found.word).collect();
             stack.reverse();
-            Site(HAS_CALLERS | std::ptr::from_ref(intern(&stack)) as u64)
+            Site::of(&stack)
         })
+    }
+
+    pub(super) fn of(callers: &[Word]) -> Site {
+        Site(HAS_CALLERS | std::ptr::from_ref(intern(callers)) as u64)
     }
 
     /// The frame that stands for this site's callers in a sample.

@@ -78,6 +78,10 @@ pub(crate) fn begin(settings: &'static Settings, routine_name: RoutineNames) -> 
 }
 
 impl Process {
+    pub(crate) fn age(&self) -> Nanoseconds {
+        clock::monotonic().since(self.birth().moment)
+    }
+
     /// The kernel knows the start only to a tick of 10 ms, and the CPU time used places it within that.
     pub(crate) fn birth(&self) -> &Birth {
         self.birth.get_or_init(|| {

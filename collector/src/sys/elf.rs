@@ -60,6 +60,7 @@ const DT_VERSYM: u64 = 0x6FFF_FFF0;
 const DT_RELACOUNT: u64 = 0x6FFF_FFF9;
 const DT_VERNEED: u64 = 0x6FFF_FFFE;
 const STB_WEAK: u8 = 2;
+const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 /// Marks an old version of a symbol, which only programs that were linked against it get.
 const VERSION_HIDDEN: u16 = 0x8000;
@@ -207,6 +208,28 @@ impl Object {
         self.definition(name, |version| version == FIRST_VERSION | VERSION_HIDDEN)
     }
 
+    /// The addresses that a function which it defines takes.
+    pub fn extent_of(&self, name: &CStr) -> Option<Range<u64>> {
+        let tables = self.tables();
+        // SAFETY: these are the object's tables.
+        let symbol = unsafe { tables.symbol(tables.find(name, |_| true)?) };
+        let start = (self.bias as u64).wrapping_add(symbol.st_value);
+        Some(start..start + symbol.st_size)
+    }
+
+    /// Those that it exports, each with its address.
+    pub fn functions(&self) -> impl Iterator<Item = (&'static CStr, u64)> {
+        let tables = self.tables();
+        // SAFETY: these are the object's tables, and the indices lie within them.
+        unsafe {
+            (1..tables.symbol_count()).filter_map(move |index| {
+                let symbol = tables.symbol(index);
+                let is_function = symbol.st_shndx != 0 && symbol.st_info & 0xF == STT_FUNC;
+                is_function.then(|| (tables.name(symbol), (self.bias as u64).wrapping_add(symbol.st_value)))
+            })
+        }
+    }
+
     fn definition(&self, name: &CStr, is_wanted: VersionTest) -> Option<usize> {
         // SAFETY: the dynamic linker relies on the same tables, and calls an indirect function's resolver alike.
         unsafe {
@@ -305,6 +328,22 @@ impl Tables {
         let table = if self.gnu_hash != 0 { self.gnu_hash } else { self.old_hash };
         // SAFETY: passed on to the caller.
         if table == 0 { 0 } else { unsafe { *(table as *const u32).add(1) } }
+    }
+
+    /// The GNU hash table does not say, but its last symbol ends the bucket that starts last.
+    unsafe fn symbol_count(&self) -> u32 {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if self.gnu_hash == 0 {
+                return self.end_of_imports();
+            }
+            let [bucket_count, first_symbol, filter_words, _] = *(self.gnu_hash as *const [u32; 4]);
+            let buckets = (self.gnu_hash as *const u32).add(4 + 2 * filter_words as usize);
+            let hashes = buckets.add(bucket_count as usize);
+            let starts = (0..bucket_count as usize).map(|bucket| *buckets.add(bucket));
+            let Some(last) = starts.max().filter(|&last| last >= first_symbol) else { return first_symbol };
+            (last..).find(|&index| *hashes.add((index - first_symbol) as usize) & 1 == 1).unwrap_or(last) + 1
+        }
     }
 
     unsafe fn needed_version(&self, index: u32) -> Option<&'static CStr> {

@@ -2,6 +2,7 @@
 
 use rankscope_format::{directory, machine};
 
+use super::clock::{self, Nanoseconds};
 use super::syscall::{Errno, Result};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -45,6 +46,15 @@ impl Status {
 
     pub fn sets_user_or_group(&self) -> bool {
         self.0.st_mode & (libc::S_ISUID | libc::S_ISGID) != 0
+    }
+
+    pub fn owner(&self) -> u32 {
+        self.0.st_uid
+    }
+
+    /// The time since it was last written to.
+    pub fn age(&self) -> Nanoseconds {
+        clock::read(libc::CLOCK_REALTIME).since(Nanoseconds::seconds(self.0.st_mtime as u64))
     }
 
     pub fn length(&self) -> u64 {

@@ -1,11 +1,15 @@
 //! Remembers the definition that each call site should reach, where that differs between the libraries that call.
 
+use std::ffi::CStr;
 use std::hash::Hash;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rankscope_collector::stacks::modules;
 use rankscope_collector::store::interned::Interned;
+use rankscope_collector::sys::next;
+
+use super::libraries::{Library, library_at, loaded_libraries};
 
 pub struct Remembered<K>(Interned<K, Found>);
 
@@ -32,4 +36,20 @@ impl<K: Hash + Eq + 'static> Remembered<K> {
         found.at_unloads.store(unloads, Release);
         Some(address)
     }
+}
+
+/// The definition that a call from this address would have reached without us. Two Python modules may each bring
+/// their own.
+pub fn definition_for(name: &'static CStr, caller: usize) -> Option<usize> {
+    static FOUND: Remembered<(usize, usize)> = Remembered::new();
+    FOUND.get_or_find((name.as_ptr() as usize, caller), || {
+        // After a tail call the return address is in another library, so all the rest are tried too.
+        let local = || {
+            library_at(caller)
+                .into_iter()
+                .chain(loaded_libraries())
+                .find_map(|path| Library::open(&path)?.symbol(name))
+        };
+        next::dlsym(libc::RTLD_NEXT, name).or_else(local)
+    })
 }

@@ -4,6 +4,7 @@
 
 use std::ffi::CStr;
 
+use rankscope_collector::stacks::python;
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::sys::elf::{self, Object};
 
@@ -50,6 +51,7 @@ extern "C" fn binary_is_starting(_: u32, frame: Frame) {
         contain(|| clear_references(caller));
         contain(|| super::versions::restore_first_forms(caller));
         contain(|| super::bypasses::rebind(caller));
+        contain(|| python::notice(caller));
     }
     if let Some(next) = GMON_START.find() {
         // SAFETY: the binary's own call.

@@ -29,6 +29,7 @@ mod volume;
 
 use rankscope_collector::probes::calls::{self, Traffic, window};
 use rankscope_collector::runtime::process;
+use rankscope_collector::stacks::python;
 use rankscope_collector::stacks::sites::{Caller, Site};
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::state::mode::{self, is_tracing};
@@ -101,6 +102,7 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
     let counted = !mode::is_paused();
     let callers = match thread.process.settings.mpi_depth {
         depth @ 2.. if counted => Site::with_callers(origin.address(), depth as usize),
+        _ if python::is_in_binding(origin.return_address() as u64) => python::site(),
         _ => None,
     };
     let site = callers.unwrap_or(Site::at(origin.return_address()));

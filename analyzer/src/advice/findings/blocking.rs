@@ -157,7 +157,7 @@ pub fn other_waits<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     if case.entries[0].run.gpu {
         return None;
     }
-    let taken = take(case, |reason| !matches!(reason, Reason::Sleep | Reason::Lock))?;
+    let taken = take(case, |reason| !matches!(reason, Reason::Sleep | Reason::Lock | Reason::Gil))?;
     let advice = match taken.longest.reason {
         Reason::Child => "That child uses little CPU time, so see what it waits for, or go on while it runs",
         Reason::Thread | Reason::Condition => "No other thread computes meanwhile, so see what they wait for",

@@ -65,6 +65,9 @@ pub struct Case<'a> {
     pub waiting: u64,
     /// The part of that which is imbalance within steps, beyond that of the totals.
     pub moving: u64,
+    /// The time that a finding has put down to Python's imports, and the part of that which waited for files.
+    pub importing: u64,
+    pub importing_on_files: u64,
     pub steps: Arc<Steps>,
     pub baselines: Arc<Baselines>,
     /// The tallies of all entries.
@@ -113,6 +116,8 @@ impl<'a> Case<'a> {
             longest_life,
             waiting: 0,
             moving: 0,
+            importing: 0,
+            importing_on_files: 0,
             steps: steps::steps(&taking_part),
             baselines,
             splits,

@@ -44,7 +44,7 @@ fn samples_in_files(code: &Code, rank: &Rank) -> Weights {
 }
 
 pub fn file_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let relief = case.relief(time_in_files);
+    let relief = case.relief(|entry| time_in_files(entry).saturating_sub(case.importing_on_files));
     let asleep = case.entries.iter().flat_map(|entry| asleep_in_files(entry.rank));
     let stacks: FxHashSet<StackId> = asleep.map(|sample| sample.stack).collect();
     let moving = case.moving_in(&stacks, &relief);

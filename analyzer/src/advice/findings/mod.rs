@@ -5,7 +5,7 @@
 //!
 //! - `master`: a rank that only hands out work. `cores`, `blocking`, `files`, `memory`: time that is no computation.
 //! - `balance`: uneven work. `messages`: the rest of the time in MPI. `threads`, `pools`: workers that are no ranks.
-//! - `rest`: what is left.
+//! - `python`: imports and the interpreter's lock. `rest`: what is left.
 
 mod balance;
 mod blocking;
@@ -16,6 +16,7 @@ mod master;
 mod memory;
 mod messages;
 mod pools;
+mod python;
 mod rest;
 #[cfg(test)]
 mod tests;
@@ -44,7 +45,9 @@ pub enum Kind {
     Allocator,
     Blocked,
     Files,
+    Gil,
     Imbalance,
+    Imports,
     LastTask,
     LateSender,
     Lock,
@@ -116,6 +119,8 @@ type Rule = for<'a> fn(&mut Case<'a>) -> Option<Finding<'a>>;
 
 const RULES: &[Rule] = &[
     cores::lost_cores,
+    python::imports,
+    python::gil,
     blocking::sleeps,
     blocking::locks,
     blocking::other_waits,

@@ -53,7 +53,7 @@ pub fn start_and_end<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
                 .min(entry.ledger.time(Part::ShutDown))
     });
     let shut_down = ends.max()?;
-    let gain = (start_up + shut_down).saturating_sub(USUAL_START_AND_END);
+    let gain = (start_up + shut_down).saturating_sub(USUAL_START_AND_END + case.importing);
     let in_init = case.mean(|entry| entry.rank.mpi().and_then(|mpi| mpi.init).unwrap_or(0));
     (gain as f64 > UNEXPLAINED * case.longest_life as f64).then(|| Finding {
         kind: Kind::StartAndEnd,

@@ -52,6 +52,18 @@ pub(super) fn explain(problem: Problem) -> &'static str {
         Problem::NoSafeTimer => {
             "this kernel's CPU timers can make the program's poll fail, and perf_event_open is refused, so no stacks were sampled; see \"rankscope doctor\""
         }
+        Problem::PythonUnknown => {
+            "this Python is not a release of CPython from 3.9 to 3.15, so stacks show the interpreter's own functions"
+        }
+        Problem::PythonTorn => {
+            "some samples found Python's frames half made, or in a layout that is not known, so they show the interpreter's own functions"
+        }
+        Problem::TooManyFunctions => {
+            "the program made over 50,000 functions as it ran, and the later ones have no names"
+        }
+        Problem::RegionNotCounted => {
+            "some annotated regions are too short to read counters at their edges, so they have only calls and times"
+        }
         Problem::ConstructUnseen => {
             "the program has over 4,096 OpenMP constructs, and the later ones count as serial"
         }

@@ -109,6 +109,18 @@ pub(super) fn cut_stacks(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) 
     add(kind, basis.cut, advice);
 }
 
+/// A few torn chains are usual, and only `health` lists those.
+pub(super) fn torn_chains(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
+    let problems = scope.ranks.iter().filter_map(|rank| rank.run.as_deref()).flat_map(|run| &run.problems);
+    let torn: u64 =
+        problems.filter(|(problem, _)| *problem == Problem::PythonTorn).map(|(_, count)| count).sum();
+    let samples: u64 = scope.ranks.iter().flat_map(|rank| &rank.samples).map(|sample| sample.count).sum();
+    if torn >= LEAST_SAMPLES && torn as f64 > NOTABLE_SHARE * samples as f64 {
+        let advice = "Python's frames could not be read in many samples, as in a debug build of it, so those show the interpreter's own functions";
+        add(Kind::PythonUnread, torn, advice.into());
+    }
+}
+
 /// What is inside an MPI call shows under the routine's name, so it needs no symbols.
 pub(super) fn stripped_binaries(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
     let code = scope.code();
@@ -119,7 +131,10 @@ pub(super) fn stripped_binaries(scope: &Scope, mut add: impl FnMut(Kind, u64, St
         let place @ Place::Code(module, _) = code.places(stack).next()? else { return None };
         let is_in_mpi = || code.places(stack).any(|place| matches!(place, Place::Routine(_)));
         let is_in_openmp = || code.below_openmp(code.frames(stack)).is_some();
-        (code.shows_as_offset(place) && !is_in_mpi() && !is_in_openmp()).then_some((module, count))
+        // Its Python caller says what it is, and packages have no debug files to install.
+        let is_under_python = || code.frames(stack).any(|frame| code.owner(frame.function).is_some());
+        (code.shows_as_offset(place) && !is_in_mpi() && !is_in_openmp() && !is_under_python())
+            .then_some((module, count))
     });
     for (module, count) in nameless.into_grouping_map().sum().into_iter().sorted() {
         let share = count as f64 / all as f64;

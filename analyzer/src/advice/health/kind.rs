@@ -21,6 +21,7 @@ pub enum Kind {
     #[strum(serialize = "cut_stacks")]
     ManyCutStacks,
     Stripped,
+    PythonUnread,
     MpiUnmeasured,
     NoMpi,
     ImpossibleReadings,
@@ -62,7 +63,7 @@ impl Kind {
                 | Kind::MappedFile
                 | Kind::ComputeEstimated
                 | Kind::Multiplexed
-                | Kind::Collector(Problem::StackInferred)
+                | Kind::Collector(Problem::StackInferred | Problem::PythonTorn | Problem::RegionNotCounted)
         )
     }
 

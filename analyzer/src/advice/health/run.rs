@@ -149,6 +149,7 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
     mapped_files(scope, &mut add);
     coverage::unsampled_time(scope, &mut add);
     coverage::cut_stacks(scope, &mut add);
+    coverage::torn_chains(scope, &mut add);
     coverage::stripped_binaries(scope, &mut add);
 }
 

@@ -113,12 +113,20 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
         let runtime = places[team..].iter().position(|&place| code.is_openmp(code.sources(place)[0]));
         places.drain(team..team + runtime.unwrap_or(1));
     }
-    // The C library's frames above `main` are the same in every stack.
+    // The C library's frames above `main`, or above a script, are the same in every stack.
     let is_main = |&place: &Place| {
         matches!(place, Place::Code(module, _) if code.module(module).main.is_some())
             && code.name(code.sources(place)[0].function) == "main"
     };
-    let start = places.iter().take(MOST_ABOVE_MAIN + 1).position(is_main).unwrap_or(0);
+    let is_start = |place: &Place| is_main(place) || matches!(place, Place::Line(..)) && code.has_python();
+    let outermost = places.iter().take(MOST_ABOVE_MAIN + 1);
+    let start = outermost.take_while(|place| !matches!(place, Place::Mark(_))).position(is_start);
+    let is_users = |place: &Place| {
+        let frame = code.sources(*place)[0];
+        code.is_programs(frame) && code.name(frame.function) != "_start" && !code.is_offset(frame.function)
+    };
+    let start =
+        start.filter(|&start| is_main(&places[start]) || !places[..start].iter().any(is_users)).unwrap_or(0);
     let mut path: Vec<Source> = Vec::new();
     for (at, &place) in places.iter().enumerate().skip(start) {
         // The routine's own function, just below its wrapper, would be the same name twice.
@@ -128,8 +136,20 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
     }
     if !filter.mpi_internals {
         fold_openmp(code, &mut path);
+        fold_packages(code, &mut path);
     }
     path
+}
+
+/// Python's packages are stripped, and their offsets say nothing to a script's author. Each binary's become one row.
+fn fold_packages(code: &Code, path: &mut Vec<Source>) {
+    let Some(script) = path.iter().position(|frame| code.owner(frame.function).is_some()) else { return };
+    for frame in path[script..].iter_mut().filter(|frame| code.is_offset(frame.function)) {
+        *frame = code.whole_binary(frame.function).map_or(*frame, Source::of);
+    }
+    path.dedup_by(|callee, caller| {
+        callee == caller && code.whole_binary(callee.function) == Some(callee.function)
+    });
 }
 
 /// Leaves the runtime's frames out, and gives one name to the time in it, which is mostly waiting.

@@ -37,21 +37,23 @@ struct Causes<'a, 's> {
     steps: &'s Steps,
     judge: Judge<'a>,
     mean: Weights,
-    of_rank: FxHashMap<u32, Option<Source>>,
+    of_rank: FxHashMap<u32, Option<(Source, f64)>>,
 }
 
 impl Causes<'_, '_> {
-    /// `waited` is the mean rank's waiting there.
+    /// What the late ranks ran beyond the mean, if the steps that end at a site explain the mean rank's waiting there.
     fn at_site(&mut self, site: StackId, waited: f64) -> Option<Source> {
         let meetings = self.steps.meetings.iter().filter(|meeting| meeting.sites.contains(&site));
-        let uneven = meetings.max_by(|one, other| one.imbalance.total_cmp(&other.imbalance))?;
-        let (loss, whole) = if uneven.imbalance >= EXPLAINED * waited {
-            (&uneven.excess, &self.steps.sum(|meeting| &meeting.late))
-        } else {
-            (&self.steps.held_back, &self.mean)
-        };
-        let whole = self.judge.totals(whole);
-        Some(self.judge.culprit(loss, &whole)?.place)
+        let uneven = meetings.max_by(|one, other| one.imbalance.total_cmp(&other.imbalance));
+        let uneven = uneven.filter(|meeting| meeting.imbalance >= EXPLAINED * waited)?;
+        let whole = self.judge.totals(&self.steps.sum(|meeting| &meeting.late));
+        Some(self.judge.culprit(&uneven.excess, &whole)?.place)
+    }
+
+    /// What ranks that take turns run.
+    fn in_chains(&mut self) -> Option<Source> {
+        let whole = self.judge.totals(&self.mean);
+        Some(self.judge.culprit(&self.steps.held_back, &whole)?.place)
     }
 
     /// Ranks with code of their own, as in a pipeline, do not all take part in a site's steps.
@@ -62,13 +64,13 @@ impl Causes<'_, '_> {
             .any(|sample| self.judge.path(sample.stack).iter().any(|frame| frame.function == place.function))
     }
 
-    /// What a rank ran beyond the mean, over the whole run.
-    fn on_rank(&mut self, rank: u32) -> Option<Source> {
+    /// What a rank ran beyond the mean, over the whole run, and for how long.
+    fn on_rank(&mut self, rank: u32) -> Option<(Source, f64)> {
         *self.of_rank.entry(rank).or_insert_with(|| {
             let mut excess = super::activity(self.scope, &self.job.ranks[rank as usize]);
             let whole = self.judge.totals(&excess);
             excess.add_all(&self.mean, -1.0);
-            Some(self.judge.culprit(&excess, &whole)?.place)
+            Some((self.judge.culprit(&excess, &whole)?.place, self.judge.totals(&excess).all))
         })
     }
 }
@@ -125,6 +127,7 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
     let mut causes = Causes { scope, job, steps: &steps, judge, mean, of_rank: FxHashMap::default() };
     let of_sites: FxHashMap<_, _> =
         at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
+    let in_chains = causes.in_chains();
 
     let mut rows = Vec::new();
     for (&rank, waits) in ranks.iter().zip(waits).filter(|(rank, _)| scope.has(rank)) {
@@ -136,9 +139,15 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
             let late =
                 candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
             let cause_rank = late.expect("the job has another rank");
-            let cause = of_sites[&site]
-                .filter(|&place| causes.has_run(cause_rank, place))
-                .or_else(|| causes.on_rank(cause_rank));
+            let excess = causes.on_rank(cause_rank);
+            let if_enough = excess.filter(|&(_, excess)| excess >= EXPLAINED * at_sites[&site].1);
+            let guesses = [
+                of_sites[&site],
+                if_enough.map(|(place, _)| place),
+                in_chains,
+                excess.map(|(place, _)| place),
+            ];
+            let cause = guesses.into_iter().flatten().find(|&place| causes.has_run(cause_rank, place));
             rows.push(WaitRow {
                 kind,
                 rank,

@@ -14,7 +14,7 @@ use crate::state::process::{Process, ThreadIndex};
 use crate::store::definitions::{Definitions, unless_empty};
 use crate::store::lock::{Turn, TurnCell};
 use crate::store::roster::{Roster, Slot};
-pub use thread::{Regions, Which};
+pub use thread::{OTHERS, Regions, Which};
 
 zeroed_thread_local!(fn slot() -> Slot<Regions>, "rankscope_regions");
 static THREADS: Roster<Regions> = Roster::new();

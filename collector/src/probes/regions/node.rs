@@ -1,7 +1,7 @@
 //! A region in its place in one thread's tree, with sums that the recorder reads as they grow.
 
 use std::cell::{Cell, RefCell};
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 use rankscope_format::records::RegionTotals;
@@ -42,6 +42,9 @@ pub struct Node {
     /// The bits of an `f64`.
     work: Sum,
     pub unit: OnceBox<Vec<u8>>,
+    /// Counters are not read at its edges, or at those of a region inside it.
+    is_uncounted: AtomicBool,
+    holds_uncounted: AtomicBool,
     /// The recorder's: its calls at the last checkpoint, if it was closed then.
     recorded_calls: Cell<Option<u64>>,
 }
@@ -68,6 +71,36 @@ impl Node {
             sum.add(total - start.get());
         }
         self.time.add(now.since(began));
+        self.last_ended.set(now);
+        self.calls.add(1);
+    }
+
+    #[inline]
+    pub fn is_counted(&self) -> bool {
+        !self.is_uncounted.load(Relaxed)
+    }
+
+    pub fn stop_counting(&self) {
+        self.is_uncounted.store(true, Relaxed);
+        // The counts since the last reading go to whichever region is innermost at the next.
+        for node in std::iter::successors(Some(self), |node| node.parent()) {
+            node.holds_uncounted.store(true, Relaxed);
+            if node.is_counted() {
+                break;
+            }
+        }
+    }
+
+    /// Whether it has had at least so many calls, which have lasted less than this on average.
+    #[inline]
+    pub fn is_shorter_than(&self, time: Ticks, least_calls: u64) -> bool {
+        self.calls.get() >= least_calls && self.time.get().0 < self.calls.get().saturating_mul(time.0)
+    }
+
+    /// A call that was in no thread's nesting.
+    pub fn add_call(&self, time: Ticks, now: Ticks) {
+        self.time.add(time);
+        self.own_time.add(time);
         self.last_ended.set(now);
         self.calls.add(1);
     }
@@ -123,6 +156,8 @@ impl Nodes {
             last_ended: Sum::default(),
             work: Sum::default(),
             unit: OnceBox::new(),
+            is_uncounted: AtomicBool::new(false),
+            holds_uncounted: AtomicBool::new(false),
             recorded_calls: Cell::new(None),
         });
         let mut siblings = parent.map_or(&self.roots, |parent| &parent.children).by_name.borrow_mut();
@@ -148,7 +183,10 @@ impl Nodes {
             return None;
         }
         let now = Ticks::now();
-        let counts = |sums: &[Sum]| layout.counts(&sums.iter().map(Sum::get).collect::<Vec<_>>());
+        let counts = |sums: &[Sum], is_unknown: &AtomicBool| match is_unknown.load(Relaxed) {
+            true => Vec::new(),
+            false => layout.counts(&sums.iter().map(Sum::get).collect::<Vec<_>>()),
+        };
         let is_innermost = std::ptr::eq(self.innermost.load(Relaxed), node);
         let unshared = if is_innermost { now.since(self.last_edge.get()) } else { Ticks::ZERO };
         let last_seen = if open_since.is_some() { now } else { node.last_ended.get() };
@@ -157,10 +195,10 @@ impl Nodes {
             kind: id,
             calls,
             time: checkpoint.time(node.time.get()),
-            counts: counts(&node.counts),
+            counts: counts(&node.counts, &node.is_uncounted),
             open: open_since.map(|began| checkpoint.time(now.since(began))),
             own_time: checkpoint.time(node.own_time.get() + unshared),
-            own_counts: counts(&node.own_counts),
+            own_counts: counts(&node.own_counts, &node.holds_uncounted),
             span: (checkpoint.since_origin(node.first_began).0, checkpoint.since_origin(last_seen).0),
             work: node.unit.get().map(|unit| (work, String::from_utf8_lossy(unit).into())),
         })

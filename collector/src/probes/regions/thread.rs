@@ -12,13 +12,21 @@ use crate::state::faults::contain;
 use crate::state::problems::{self, Problem};
 use crate::state::process::Process;
 use crate::store::roster::Shared;
-use crate::sys::clock::Ticks;
+use crate::sys::clock::{Nanoseconds, Ticks};
 
 /// Deeper regions count as part of the one at this depth. It is met only by recursion, or by a
 /// loop that lacks an end.
 const MOST_OPEN: usize = 256;
 /// At each multiple of this depth, the list of open regions may reach a page that it has not used.
 const OPEN_PER_STEP: usize = 64;
+
+/// Nobody has chosen an annotated region for this tool, so it must cost little however it is used. Reading counters
+/// takes about a microsecond, and stops for one whose first calls are shorter than this.
+const WORTH_COUNTING: Nanoseconds = Nanoseconds(200_000);
+const CALLS_TO_JUDGE: u64 = 100;
+/// Once a thread has this many annotated regions, new names count as [`OTHERS`].
+const MOST_ANNOTATED: usize = 10_000;
+pub const OTHERS: &[u8] = b"(other regions)";
 
 /// How the end of a region says which it means.
 #[derive(Clone, Copy)]
@@ -30,7 +38,7 @@ pub enum Which<'a> {
 
 /// The recorder touches only the nodes.
 pub struct Regions {
-    process: &'static Process,
+    pub process: &'static Process,
     pub(super) counters: Shared<Counters>,
     timeline: Shared<Timeline>,
     pub(super) nodes: Nodes,
@@ -44,11 +52,14 @@ struct State {
     /// Innermost last.
     open: Vec<Open>,
     too_deep: usize,
+    annotated: usize,
+    worth_counting: Ticks,
 }
 
 struct Open {
     node: *const Node,
     number: i64,
+    is_annotated: bool,
 }
 
 impl Open {
@@ -85,6 +96,8 @@ impl Regions {
                 meter: Meter::new(&self.counters, self.process.origin.scale()),
                 open: Vec::with_capacity(MOST_OPEN),
                 too_deep: 0,
+                annotated: 0,
+                worth_counting: self.process.origin.scale().ticks(WORTH_COUNTING),
             });
             action(state, self.overhead.get_or_init(|| Box::new(Overhead::new(&self.counters))));
         });
@@ -92,10 +105,12 @@ impl Regions {
 
     /// Gives what has passed since the last edge to the innermost region, and returns the moment.
     #[inline]
-    fn edge(&self, state: &mut State, overhead: &Overhead) -> Ticks {
+    fn edge(&self, state: &mut State, overhead: &Overhead, is_counted: bool) -> Ticks {
         let now = Ticks::now();
         let innermost = state.innermost();
-        state.meter.advance(&self.counters, overhead, now, innermost.map(|node| &*node.own_counts));
+        if is_counted {
+            state.meter.advance(&self.counters, overhead, now, innermost.map(|node| &*node.own_counts));
+        }
         if let Some(node) = innermost {
             node.own_time.add(now.since(self.nodes.last_edge.get()));
         }
@@ -111,17 +126,57 @@ impl Regions {
     }
 
     pub fn begin(&self, name: &[u8], number: i64) {
+        self.open(name, number, false);
+    }
+
+    pub fn begin_annotated(&self, name: &[u8], number: i64) {
+        self.open(name, number, true);
+    }
+
+    /// The name that an annotated region gets, and its node if it has one already.
+    fn find_annotated<'a>(
+        &self,
+        state: &mut State,
+        parent: Option<&Node>,
+        name: &'a [u8],
+    ) -> (&'a [u8], Option<&Node>) {
+        let known = self.nodes.find(parent, name);
+        if known.is_some() || state.annotated < MOST_ANNOTATED {
+            state.annotated += usize::from(known.is_none());
+            return (name, known);
+        }
+        (OTHERS, self.nodes.find(parent, OTHERS))
+    }
+
+    /// An annotated range that has just ended, and may have begun on another thread.
+    pub fn add_finished(&self, name: &[u8], time: Ticks) {
+        self.with_state(|state, _| {
+            let now = Ticks::now();
+            let (name, known) = self.find_annotated(state, None, name);
+            let node = known
+                .unwrap_or_else(|| self.nodes.add(None, name, self.counters.layout.width, now.since(time)));
+            node.stop_counting();
+            node.add_call(time, now);
+        });
+    }
+
+    #[inline(always)]
+    fn open(&self, name: &[u8], number: i64, is_annotated: bool) {
         self.with_state(|state, overhead| {
             if state.open.len() == MOST_OPEN {
                 state.too_deep += 1;
                 return problems::note(Problem::RegionTooDeep);
             }
             let parent = state.innermost();
-            let mut now = self.edge(state, overhead);
-            let known = self.nodes.find(parent, name);
+            let (name, known) = if is_annotated {
+                self.find_annotated(state, parent, name)
+            } else {
+                (name, self.nodes.find(parent, name))
+            };
+            let mut now = self.edge(state, overhead, known.is_none_or(Node::is_counted));
             let node = known.unwrap_or_else(|| self.nodes.add(parent, name, self.counters.layout.width, now));
             let reaches_further = parent.is_some() && state.open.len().is_multiple_of(OPEN_PER_STEP);
-            state.open.push(Open { node, number });
+            state.open.push(Open { node, number, is_annotated });
             self.nodes.set_innermost(Some(node));
             // New memory brings page faults, which are not the program's.
             if known.is_none() || reaches_further {
@@ -148,9 +203,17 @@ impl Regions {
             let Some(at) = state.open.iter().rposition(is_meant) else {
                 return problems::note(Problem::RegionNotOpen);
             };
-            let now = self.edge(state, overhead);
-            let node = state.open.remove(at).node();
+            let node = state.open[at].node();
+            let now = self.edge(state, overhead, node.is_counted());
+            let closed = state.open.remove(at);
             node.end(now, state.meter.totals());
+            if closed.is_annotated
+                && node.is_counted()
+                && node.is_shorter_than(state.worth_counting, CALLS_TO_JUDGE)
+            {
+                node.stop_counting();
+                problems::note(Problem::RegionNotCounted);
+            }
             self.trace(node, false, now);
             if at < state.open.len() {
                 problems::note(Problem::RegionOverlapped);
@@ -166,7 +229,7 @@ impl Regions {
                 return problems::note(Problem::WorkIgnored);
             };
             if node.unit.get().is_none() {
-                self.edge(state, overhead);
+                self.edge(state, overhead, true);
                 node.unit.get_or_init(|| Box::new(unit.to_vec()));
                 state.meter.skip(&self.counters, overhead, Ticks::now());
             }

@@ -3,6 +3,7 @@
 use rankscope_format::records::Mark;
 
 use crate::probes::{calls, openmp};
+use crate::stacks::python::Stack;
 use crate::stacks::unwind::{MOST_FRAMES, Walk, infer};
 use crate::stacks::word::Word;
 use crate::state::problems::{self, Problem};
@@ -11,10 +12,10 @@ use crate::sys::arch::Registers;
 /// Fills `stack`, outermost frame first. The collector's own frames are left out, and the MPI routine being
 /// called is put where its wrapper was.
 pub fn capture(registers: Registers, stack: &mut Vec<Word>) {
-    let mut is_whole = push_frames(Walk::new(registers), stack);
+    let mut is_whole = push_frames(Stack::of(Walk::new(registers)), stack);
     if !is_whole && let Some(bridge) = infer::bridge(registers) {
         stack.clear();
-        is_whole = push_frames(Walk::new(registers).over(bridge), stack);
+        is_whole = push_frames(Stack::of(Walk::new(registers).over(bridge)), stack);
         problems::note(Problem::StackInferred);
     }
     if !is_whole {
@@ -25,10 +26,10 @@ pub fn capture(registers: Registers, stack: &mut Vec<Word>) {
 }
 
 /// Innermost first. Returns whether they reach the thread's start.
-fn push_frames(mut walk: Walk, stack: &mut Vec<Word>) -> bool {
+fn push_frames(mut frames: Stack, stack: &mut Vec<Word>) -> bool {
     let mut call = calls::of_this_thread().and_then(|calls| calls.open_call());
     let mut below_wrapper = false;
-    for frame in walk.by_ref().take(MOST_FRAMES) {
+    for frame in frames.by_ref().take(MOST_FRAMES) {
         if let Some(open) = call.take_if(|open| below_wrapper && frame.stack_pointer > open.frame as u64) {
             stack.push(Word::routine(open.caller.routine));
         }
@@ -45,5 +46,5 @@ fn push_frames(mut walk: Walk, stack: &mut Vec<Word>) -> bool {
             stack.push(Word::mark(Mark::Collector));
         }
     }
-    walk.complete
+    frames.is_whole()
 }

@@ -20,8 +20,8 @@ impl Name {
     pub fn look(&self) {
         self.looks.update(|looks| looks + 1);
         let mut words = [0u64; WORDS];
-        // SAFETY: the kernel writes 16 bytes.
         if self.looks.get().is_power_of_two()
+            // SAFETY: the kernel writes 16 bytes.
             && unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, words.as_mut_ptr()) }.is_ok()
         {
             for (current, word) in self.current.iter().zip(words) {

@@ -6,6 +6,7 @@ mod rules;
 
 use rankscope_format::records::Mark;
 
+use super::generated;
 use super::modules::{self, Module};
 use super::word::Word;
 use crate::sys::arch::{self, Registers};
@@ -17,8 +18,11 @@ pub const MOST_FRAMES: usize = 2048;
 /// Only the vDSO holds the kernel's signal trampoline, and it is smaller than this.
 const LARGEST_VDSO: u64 = 128 << 10;
 
+#[derive(Clone, Copy)]
 pub struct Frame {
     pub word: Word,
+    /// Of its instruction, in memory.
+    pub address: u64,
     pub stack_pointer: u64,
     pub in_collector: bool,
     /// A signal came here, which is also so for the first frame.
@@ -100,6 +104,11 @@ impl Iterator for Walk {
             let interrupted = arch::leave_signal_frame(&registers, |address| self.memory.word(address));
             step = interrupted.map(Step::Interrupted).or(step);
         }
+        // Runtimes that name their code for `perf` also keep the frame pointers that it needs.
+        let is_generated = module.is_none() && step.is_none() && generated::has_map();
+        if is_generated {
+            step = registers.up_by_frame_pointer(|address| self.memory.word(address)).map(Step::Called);
+        }
         if let Some(&caller) = self.bridge.callers.get(self.depth.wrapping_sub(self.bridge.depth)) {
             step = Some(Step::Called(caller));
         }
@@ -117,7 +126,8 @@ impl Iterator for Walk {
             _ => {}
         }
         Some(Frame {
-            word: word(module, address),
+            word: if is_generated { Word::generated(address) } else { word(module, address) },
+            address,
             stack_pointer: registers.stack_pointer(),
             in_collector: module.is_some_and(|module| module.is_collector),
             was_interrupted,

@@ -17,6 +17,18 @@ impl Registers {
         self.values[STACK_POINTER as usize]
     }
 
+    /// The caller's, if the frame pointer leads to the caller's own and then to the return address.
+    pub(crate) fn up_by_frame_pointer(
+        mut self,
+        mut read: impl FnMut(u64) -> Option<u64>,
+    ) -> Option<Registers> {
+        let record = self.values[FRAME_POINTER as usize];
+        self.pc = plain_address(read(record.checked_add(8)?)?);
+        self.values[RETURN_ADDRESS as usize] = self.pc;
+        self.values[STACK_POINTER as usize] = record.checked_add(16)?;
+        Some(self.with_frame_pointer(read(record)?))
+    }
+
     pub(crate) fn with_frame_pointer(mut self, pointer: u64) -> Registers {
         self.values[FRAME_POINTER as usize] = pointer;
         self
