@@ -45,7 +45,8 @@ lint:
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck .ci/run tools/* tests/cluster/*
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr api samples benches/programs
-	pyflakes3 tests/programs
+	pyflakes3 tests/programs benches/programs
+	mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy benches/programs
 
 # ONLY=calls runs one comparison.
 bench: aarch64

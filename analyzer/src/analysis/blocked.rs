@@ -8,7 +8,7 @@ use rankscope_format::records::Reason;
 
 use super::Scope;
 use super::culprit::Judge;
-use crate::model::{Code, Rank, Source, StackId};
+use crate::model::{Code, Owner, Rank, Source, StackId};
 
 pub struct Wait<'a> {
     pub rank: &'a Rank,
@@ -42,7 +42,9 @@ pub fn waits<'a>(scope: &Scope<'a>) -> Vec<Wait<'a>> {
             let sample = blocked.sample;
             let is_chosen =
                 scope.options.filter.threads.as_ref().is_none_or(|chosen| chosen.contains(sample.thread));
-            if let Some(&deepest) = judge.path(sample.stack).last().filter(|_| is_chosen) {
+            let path = judge.path(sample.stack);
+            let is_users = |frame: &&Source| code.owner(frame.function) != Some(Owner::Package);
+            if let Some(&deepest) = path.iter().rfind(is_users).or(path.last()).filter(|_| is_chosen) {
                 let place = Some(deepest).filter(|&place| code.is_programs(place));
                 *sums
                     .entry((sample.thread, place, call_name(code, sample.stack), blocked.reason))

@@ -186,10 +186,9 @@ impl<'a> Judge<'a> {
             };
             let mut path =
                 code.frames(stack).filter(is_users).unique_by(|frame| frame.function).collect_vec();
-            // Under Python, native code with no lines is a package's, such as numpy's.
             if let Some(outermost) = path.iter().rposition(|frame| code.owner(frame.function).is_some()) {
                 let beyond = path.split_off(outermost + 1);
-                path.retain(|frame| frame.line.is_some());
+                path.retain(|&frame| code.owner(frame.function).is_some() || code.is_users_extension(frame));
                 path.extend(beyond);
             }
             // A stripped program has no name but `main`, which says less than an offset does.

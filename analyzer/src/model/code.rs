@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use indexmap::IndexSet;
 use rankscope_format::records::{self, Mark, Module};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::text;
 
@@ -59,6 +59,20 @@ pub enum Owner {
     Python,
 }
 
+impl Owner {
+    pub fn of(path: &str) -> Owner {
+        const PACKAGES: [&str; 2] = ["/site-packages/", "/dist-packages/"];
+        const STANDARD: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
+        if PACKAGES.iter().any(|folder| path.contains(folder)) {
+            Owner::Package
+        } else if path.starts_with("<frozen ") || STANDARD.iter().any(|folder| path.contains(folder)) {
+            Owner::Python
+        } else {
+            Owner::User
+        }
+    }
+}
+
 /// A function, and the line in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Source {
@@ -82,6 +96,8 @@ pub struct Code {
     definitions: Set<records::Function>,
     functions: Set<Function>,
     owners: FxHashMap<FunctionId, Owner>,
+    /// The names of the binaries that come with Python or with its packages.
+    packaged: FxHashSet<TextId>,
     stacks: Set<(Option<StackId>, Place)>,
     /// A place's function, then those inlined there.
     sources: FxHashMap<Place, Box<[Source]>>,
@@ -174,6 +190,11 @@ impl Code {
         self.owners.get(&function).copied()
     }
 
+    /// Under Python, native code is the user's only if it has lines, and does not come with a package.
+    pub fn is_users_extension(&self, frame: Source) -> bool {
+        frame.line.is_some() && !self.packaged.contains(&self.functions[frame.function.index()].module)
+    }
+
     pub fn has_python(&self) -> bool {
         !self.owners.is_empty()
     }
@@ -246,7 +267,10 @@ impl Code {
         self.add_function(Code::OPENMP, "");
         for index in (0..self.modules.len()).filter(|_| self.has_python()).collect::<Vec<_>>() {
             let module = module_name(&self.modules[index]);
-            self.add_function(&module, &module);
+            let whole = self.add_function(&module, &module);
+            if Owner::of(&String::from_utf8_lossy(&self.modules[index].path)) != Owner::User {
+                self.packaged.insert(self.functions[whole.index()].module);
+            }
         }
         for index in 0..self.stacks.len() {
             let place = self.stacks[index].1;

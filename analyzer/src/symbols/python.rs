@@ -14,18 +14,6 @@ use crate::model::{Code, Owner, Place};
 
 const MODULE_BODY: &str = "<module>";
 const GENERATED: &str = "(generated code)";
-const PACKAGE_FOLDERS: [&str; 2] = ["/site-packages/", "/dist-packages/"];
-const STANDARD_FOLDERS: [&str; 2] = ["/lib/python3.", "/lib64/python3."];
-
-pub fn owner_of(file: &str) -> Owner {
-    if PACKAGE_FOLDERS.iter().any(|folder| file.contains(folder)) {
-        Owner::Package
-    } else if file.starts_with("<frozen ") || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder)) {
-        Owner::Python
-    } else {
-        Owner::User
-    }
-}
 
 fn indent(line: &str) -> usize {
     line.len() - line.trim_start().len()
@@ -128,7 +116,7 @@ pub fn name_all(code: &mut Code) {
             return (function.name.clone(), GENERATED.to_owned(), None);
         }
         let path = paths[function.file.as_str()];
-        let owner = owner_of(&function.file);
+        let owner = Owner::of(&function.file);
         let name = match name(function) {
             name if namesakes[&(name.clone(), &function.file)] > 1 => {
                 format!("{name} [{path}:{}]", function.first_line)

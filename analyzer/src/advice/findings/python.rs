@@ -24,10 +24,10 @@ fn outermost_import(code: &Code, stack: StackId) -> Option<Source> {
     };
     let frames = code.frames(stack).collect_vec();
     let callers = &frames[frames.iter().rposition(is_importer)?..];
-    callers
-        .iter()
-        .copied()
-        .find(|frame| code.owner(frame.function).is_some_and(|owner| owner != Owner::Python))
+    let is_outside_python =
+        |frame: &&Source| code.owner(frame.function).is_some_and(|owner| owner != Owner::Python);
+    // The interpreter imports by itself as it starts.
+    callers.iter().find(is_outside_python).or(callers.first()).copied()
 }
 
 pub fn imports<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {

@@ -141,14 +141,17 @@ fn path(code: &Code, stack: StackId, filter: &Filter) -> Vec<Source> {
     path
 }
 
-/// Python's packages are stripped, and their offsets say nothing to a script's author. Each binary's become one row.
+/// Python's packages are stripped, and their offsets say nothing to a script's author. Each binary's become one row,
+/// and so do the six frames that each import takes.
 fn fold_packages(code: &Code, path: &mut Vec<Source>) {
     let Some(script) = path.iter().position(|frame| code.owner(frame.function).is_some()) else { return };
     for frame in path[script..].iter_mut().filter(|frame| code.is_offset(frame.function)) {
         *frame = code.whole_binary(frame.function).map_or(*frame, Source::of);
     }
+    let is_importer = |frame: &Source| code.module_name(frame.function).starts_with("<frozen importlib");
     path.dedup_by(|callee, caller| {
-        callee == caller && code.whole_binary(callee.function) == Some(callee.function)
+        let is_whole_binary = code.whole_binary(callee.function) == Some(callee.function);
+        callee == caller && is_whole_binary || is_importer(callee) && is_importer(caller)
     });
 }
 
