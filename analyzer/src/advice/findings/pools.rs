@@ -18,7 +18,7 @@ const ALWAYS_BUSY: f64 = 0.8;
 const TOGETHER: f64 = 0.1;
 /// A worker with less than this share of the busiest one's work may be a helper of another kind.
 const LEAST_WORK: f64 = 0.05;
-const ADVICE: &str = "Hand out the longest tasks first, or split them into smaller ones";
+const ADVICE: &str = "Give the workers equal work: hand out the longest tasks first, or split them";
 
 /// What the first of some workers did beyond their mean.
 fn excess(judge: &mut Judge, workers: &[Weights]) -> Option<Culprit> {
