@@ -30,10 +30,14 @@ fn main() -> std::io::Result<()> {
             stubs.push(format!("own_entry!({own}, handle_{id}, {});", symbols.len()));
         }
         for table::Symbol { name, arity, large, fortran } in routine.symbols() {
-            let entry = if routine.is_frequent && !large && !fortran { &own } else { "entry" };
+            let entry = match (fortran, routine.is_frequent && !large) {
+                (true, _) => "fortran_entry",
+                (false, true) => &own,
+                (false, false) => "entry",
+            };
             stubs.push(format!("stub!({name}, {entry}, {});", symbols.len()));
             symbols.push(format!(
-                "Symbol {{ name: {}, routine: ROUTINES[{id}], arity: {arity}, large: {large}, fortran: {fortran} }}",
+                "Symbol {{ name: {}, routine: ROUTINES[{id}], arity: {arity}, large: {large} }}",
                 add_text(&name)
             ));
         }

@@ -40,6 +40,7 @@ pub fn note_main(address: usize) {
 /// The program has called `dlclose`, after which an address may mean other code.
 pub fn note_unload() {
     UNLOADS.fetch_add(1, Relaxed);
+    crate::state::mode::start_epoch();
 }
 
 #[inline(always)]

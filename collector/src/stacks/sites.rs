@@ -27,7 +27,12 @@ pub struct Site(pub(crate) u64);
 impl Site {
     #[inline(always)]
     pub fn at(return_address: usize) -> Site {
-        Site(return_address as u64 & !HAS_CALLERS)
+        Site(arch::plain_address(return_address as u64))
+    }
+
+    #[inline(always)]
+    pub fn word(self) -> u64 {
+        self.0
     }
 
     /// The `depth` frames above the wrapper whose own frame is at the address `frame`. `None` under valgrind,

@@ -1,15 +1,28 @@
 //! Whether the process is measured, paused or traced.
 
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 const OFF: u8 = 0;
 const MEASURING: u8 = 1;
 const PAUSED: u8 = 2;
 
 static MODE: AtomicU8 = AtomicU8::new(OFF);
+static EPOCH: AtomicU64 = AtomicU64::new(1);
 static TRACING: AtomicBool = AtomicBool::new(false);
 static MAY_INTERRUPT: AtomicBool = AtomicBool::new(false);
 static IN_WINDOW: AtomicBool = AtomicBool::new(false);
+
+/// What the wrappers have worked out about a call holds for as long as this stays the same. It is never 0.
+#[inline(always)]
+pub fn epoch() -> u64 {
+    EPOCH.load(Acquire)
+}
+
+/// To be called after any change that could make such an answer wrong.
+pub fn start_epoch() {
+    EPOCH.fetch_add(1, Release);
+}
 
 /// True while paused too.
 #[inline(always)]
@@ -51,19 +64,25 @@ pub(crate) fn start(paused: bool, tracing: bool) {
     IN_WINDOW.store(false, Relaxed);
     TRACING.store(tracing, Relaxed);
     MODE.store(if paused { PAUSED } else { MEASURING }, Relaxed);
+    start_epoch();
 }
 
 /// Returns whether that changed anything.
 pub(crate) fn set_paused(paused: bool) -> bool {
     let wanted = if paused { PAUSED } else { MEASURING };
-    MODE.fetch_update(Relaxed, Relaxed, |mode| (mode != OFF && mode != wanted).then_some(wanted)).is_ok()
+    let changed =
+        MODE.fetch_update(Relaxed, Relaxed, |mode| (mode != OFF && mode != wanted).then_some(wanted));
+    start_epoch();
+    changed.is_ok()
 }
 
 pub(crate) fn stop_tracing() {
     TRACING.store(false, Relaxed);
+    start_epoch();
 }
 
 pub(crate) fn stop() {
     stop_tracing();
     MODE.store(OFF, Relaxed);
+    start_epoch();
 }

@@ -66,6 +66,7 @@ impl<K: 'static, V: 'static> Interned<K, V> {
     where
         K: Hash + Eq,
     {
+        crate::sys::injection::step();
         let new = Box::into_raw(Box::new(Entry { key, value, children: [const { Interned::new() }; _] }));
         // SAFETY: the box is ours until it is published, and is then never freed.
         unsafe {

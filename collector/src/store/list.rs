@@ -23,6 +23,7 @@ impl<T> List<T> {
     }
 
     pub fn push(&self, item: T) -> &T {
+        crate::sys::injection::step();
         let link = Box::into_raw(Box::new(Link { item, older: std::ptr::null_mut() }));
         // SAFETY: nobody else sees the link until the exchange succeeds, and it lives as long as `self`.
         unsafe {

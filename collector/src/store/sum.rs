@@ -53,7 +53,6 @@ impl<T: Quantity> Sum<T> {
 
     #[inline(always)]
     pub fn set(&self, value: T) {
-        injection::step();
         self.0.store(value.to_word(), Relaxed);
     }
 
@@ -87,12 +86,23 @@ impl<T: Quantity> Tally<T> {
 
     /// What was added since the last drain.
     pub fn drain(&self) -> T {
+        injection::step();
         let new = self.total.get().to_word().wrapping_sub(self.drained.get());
         // A write would take the cache line from the thread that is adding.
         if new != 0 {
             self.drained.add(new);
         }
         T::from_word(new)
+    }
+}
+
+impl Tally {
+    /// The compiler leaves no atomic access out, even where it knows that the amount is 0.
+    #[inline(always)]
+    pub fn add_if_any(&self, amount: u64) {
+        if amount != 0 {
+            self.add(amount);
+        }
     }
 }
 

@@ -23,8 +23,22 @@ impl Ticks {
 
     #[inline(always)]
     pub fn now() -> Ticks {
-        super::injection::step();
-        Ticks(if USE_CYCLE_COUNTER.load(Relaxed) { arch::cycle_counter() } else { monotonic().0 })
+        #[cold]
+        #[inline(never)]
+        fn by_system() -> u64 {
+            monotonic().0
+        }
+        Ticks(if USE_CYCLE_COUNTER.load(Relaxed) { arch::cycle_counter() } else { by_system() })
+    }
+
+    pub fn are_cycles() -> bool {
+        USE_CYCLE_COUNTER.load(Relaxed)
+    }
+
+    /// The same as `now`, where ticks are known to be cycles.
+    #[inline(always)]
+    pub fn cycles_now() -> Ticks {
+        Ticks(arch::cycle_counter())
     }
 
     /// The time from `earlier` to this moment, or zero if that is in fact later.
@@ -74,7 +88,7 @@ pub(crate) fn read(clock: libc::clockid_t) -> Nanoseconds {
 
 /// The C library reads this clock with no system call.
 #[inline(never)]
-pub(crate) fn monotonic() -> Nanoseconds {
+pub fn monotonic() -> Nanoseconds {
     let mut time = timespec(Nanoseconds::ZERO);
     // SAFETY: `time` is a valid place for the result.
     unsafe { CLOCK_GETTIME.get()(libc::CLOCK_MONOTONIC, &raw mut time) };
@@ -102,7 +116,8 @@ pub(crate) fn kernel_tick() -> Nanoseconds {
 
 /// Comes before any reading of ticks that counts.
 pub(crate) fn choose() {
-    USE_CYCLE_COUNTER.store(arch::cycle_counter_is_invariant(), Relaxed);
+    // Valgrind hides that flag. Its times mean little, and its counts of instructions should be those of a real run.
+    USE_CYCLE_COUNTER.store(arch::cycle_counter_is_invariant() || super::checkers::under_valgrind(), Relaxed);
 }
 
 /// The same moment on both clocks.
@@ -115,6 +130,7 @@ pub struct Moment {
 impl Moment {
     /// Takes the tightest of three tries, since an interrupt may part the two readings.
     pub fn now() -> Moment {
+        super::injection::step();
         let attempt = || {
             let before = Ticks::now();
             let monotonic = monotonic();

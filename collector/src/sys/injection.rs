@@ -1,5 +1,5 @@
-//! Panics on request, in a build for the test of containment. The clock, sums, checked reads and paths each count
-//! as a step, and every part of the collector uses one of them.
+//! Panics on request, in a build for the test of containment. New entries, drained tallies, the clock's scale, checked
+//! reads and paths each count as a step, and every part of the collector that can panic uses one of them.
 
 #[cfg(feature = "inject-faults")]
 static STEPS_LEFT: std::sync::atomic::AtomicI64 = std::sync::atomic::AtomicI64::new(0);

@@ -24,7 +24,7 @@ pub mod elf;
 pub mod errno;
 pub mod escape;
 pub mod file;
-pub(crate) mod futex;
+pub mod futex;
 pub mod heap;
 pub(crate) mod injection;
 pub(crate) mod kernel;

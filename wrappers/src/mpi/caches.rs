@@ -1,16 +1,21 @@
 //! What each thread remembers about datatypes and communicators, so that most calls ask MPI nothing.
 //! A freed handle may come back meaning something else, so freeing makes all threads forget it.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rankscope_collector::probes::calls::Calls;
+use rankscope_collector::stacks::python;
+use rankscope_collector::state::mode;
 use rankscope_collector::sys::errno::KeepErrno;
 use rankscope_format::hashing::slot_of;
 use rustc_hash::FxHashMap;
 
 use super::communicator::Communicator;
 use super::library::{Handle, Mpi, answer};
+use super::prepared::Recent;
 
 const TYPE_SLOTS: usize = 32;
 
@@ -19,8 +24,44 @@ static TYPES_FREED: AtomicU64 = AtomicU64::new(1);
 /// For each communicator that a thread remembers, whether it still exists.
 static ALIVE: Mutex<Option<FxHashMap<Handle, Arc<AtomicBool>>>> = Mutex::new(None);
 
+zeroed_thread_local!(fn own() -> Cell<*mut Caches>, "rankscope_mpi_caches");
+
+/// `None` before the thread's first call that counts.
+///
+/// # Safety
+/// Nothing else may use them meanwhile, as a callback from a forwarded call could.
+#[inline(always)]
+pub unsafe fn of_this_thread() -> Option<&'static mut Caches> {
+    // SAFETY: passed on to the caller.
+    unsafe { own().get().as_mut() }
+}
+
+/// Frees a thread's caches as it ends.
+struct Owner;
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // SAFETY: `provide` made the box on this thread.
+        drop(unsafe { Box::from_raw(own().replace(std::ptr::null_mut())) });
+    }
+}
+
+#[inline(always)]
+pub fn provide(thread: &Calls) {
+    #[cold]
+    fn make(thread: &Calls) {
+        super::requests::add_thread();
+        own().set(Box::into_raw(Box::default()));
+        thread.keep(Box::new(Owner));
+    }
+    if own().get().is_null() {
+        make(thread);
+    }
+}
+
 pub fn forget_types() {
     TYPES_FREED.fetch_add(1, Release);
+    mode::start_epoch();
 }
 
 /// Forgets one communicator, or all of them.
@@ -31,16 +72,17 @@ pub fn forget_communicators(only: Option<Handle>) {
         Some(handle) => alive.remove(&handle).into_iter().for_each(|flag| flag.store(false, Release)),
         None => alive.drain().for_each(|(_, flag)| flag.store(false, Release)),
     }
+    mode::start_epoch();
 }
 
 #[derive(Default)]
 pub struct Caches {
     pub types: Types,
     pub communicators: Communicators,
-    /// The index of `MPI_COMM_WORLD` in the trace, and the rank in it.
-    pub traced_world: Option<(u32, i32)>,
-    /// Room for a completion's copies of requests and its statuses.
-    pub scratch: Vec<u64>,
+    /// A communicator and an epoch; its index in the trace, and the root that means this rank.
+    pub last_traced: ((Handle, u64), (u32, i32)),
+    pub recent: Recent,
+    pub python_sites: python::Sites,
 }
 
 #[derive(Default)]

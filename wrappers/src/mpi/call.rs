@@ -1,9 +1,7 @@
 //! One call of the program's, while it is being measured.
 
-use std::cell::Cell;
-
-use rankscope_collector::probes::calls::{Calls, Entered, Traffic};
-use rankscope_collector::probes::files::Operation;
+use rankscope_collector::probes::calls::{Calls, Traffic};
+use rankscope_collector::probes::files::{File, Operation};
 use rankscope_collector::stacks::sites::Caller;
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::state::problems::{self, Problem};
@@ -12,8 +10,9 @@ use rankscope_format::records::Sizing;
 use rankscope_format::units::WorldRank;
 
 use super::arguments::Arguments;
-use super::caches::Caches;
+use super::caches::{self, Caches};
 use super::library::Mpi;
+use super::prepared::Prepared;
 use super::requests::Awaited;
 use super::routine::Meaning;
 use super::volume::{Peer, Volume};
@@ -29,6 +28,8 @@ pub struct Call {
     pub frame: usize,
     /// False while paused.
     pub counted: bool,
+    pub is_traced: bool,
+    pub prepared: Option<&'static Prepared>,
 }
 
 /// What a forwarded call returned, and how long it took.
@@ -45,90 +46,61 @@ impl Returned {
     }
 }
 
-zeroed_thread_local!(fn caches() -> Cell<*mut Caches>, "rankscope_mpi_caches");
-
-/// Frees a thread's caches as it ends.
-struct CachesOwner;
-
-impl Drop for CachesOwner {
-    fn drop(&mut self) {
-        // SAFETY: `new_caches` made the box on this thread.
-        drop(unsafe { Box::from_raw(caches().replace(std::ptr::null_mut())) });
-    }
-}
-
-#[cold]
-fn new_caches(thread: &Calls) {
-    caches().set(Box::into_raw(Box::default()));
-    thread.keep(Box::new(CachesOwner));
-}
-
 /// Ends a call that an error handler of the program's has left by an exception.
-struct Thrown(Call, Entered);
+struct Thrown(&'static Calls);
 
 impl Drop for Thrown {
     #[inline(always)]
     fn drop(&mut self) {
-        #[cold]
-        fn end(call: Call, entered: Entered) {
-            contain(|| call.tally(Traffic::NONE, call.thread.leave(entered)));
-        }
-        end(self.0, self.1);
+        // SAFETY: see `Call`.
+        unsafe { self.0.abandon() };
     }
 }
 
 impl Call {
-    /// Contains a fault in `work`. The compiler may not inline that, so it gets a copy of the call, in which
-    /// it can tell the routine as it can here.
     #[inline(always)]
-    pub fn contain<const COPY: usize, T>(self, work: impl FnOnce(&Call) -> T) -> Option<T> {
-        let Call {
-            arguments: Arguments { frame, symbol },
-            target,
-            thread,
-            caller,
-            frame: outermost,
-            counted,
-        } = self;
-        contain(
-            #[inline(always)]
-            move || {
-                let arguments = Arguments { frame, symbol: super::SYMBOLS.get(COPY).unwrap_or(symbol) };
-                work(&Call { arguments, target, thread, caller, frame: outermost, counted })
-            },
-        )
+    fn now(&self) -> Ticks {
+        if self.prepared.is_some() { Ticks::cycles_now() } else { Ticks::now() }
     }
 
     #[inline(always)]
     pub fn forward(&self) -> Returned {
         let is_local = self.arguments.symbol.routine.meaning == Meaning::Query;
-        let entered = if self.counted { self.thread.enter(self.caller, self.frame, is_local) } else { None };
-        let thrown = entered.map(|entered| Thrown(*self, entered));
-        // SAFETY: the target is the same routine.
-        let result = unsafe { self.arguments.frame.forward(self.target, self.arguments.symbol.arity) };
-        std::mem::forget(thrown);
-        Returned {
-            result,
-            time: if let Some(entered) = entered { self.thread.leave(entered) } else { Ticks::ZERO },
+        let Call { thread, caller, .. } = *self;
+        let Arguments { frame, symbol } = self.arguments;
+        if !self.counted {
+            // SAFETY: the target is the same routine.
+            return Returned {
+                result: unsafe { frame.forward(self.target, symbol.arity) },
+                time: Ticks::ZERO,
+            };
         }
+        let began = self.now();
+        thread.enter(caller, self.frame, is_local, began);
+        let thrown = Thrown(thread);
+        // SAFETY: as above.
+        let result = unsafe { frame.forward(self.target, symbol.arity) };
+        std::mem::forget(thrown);
+        let ended = self.now();
+        if self.is_traced {
+            thread.timeline().note_call(began, ended);
+        }
+        Returned { result, time: thread.leave(caller, is_local, ended) }
     }
 
     /// Forwards and counts a call that moves no bytes.
     #[inline(always)]
     pub fn plain(&self) -> Returned {
         let returned = self.forward();
-        contain(|| self.tally(Traffic::NONE, returned.time));
+        self.tally_as_expected(Traffic::NONE, returned.time);
         returned
     }
 
     /// `action` must not forward the call, since a callback could then come here again.
     #[inline(always)]
-    pub fn with_caches<T>(&self, action: impl FnOnce(&mut Caches) -> T) -> T {
-        if caches().get().is_null() {
-            new_caches(self.thread);
-        }
-        // SAFETY: the caches are this thread's, and nothing else is using them.
-        action(unsafe { &mut *caches().get() })
+    pub fn with_caches<T>(&self, action: impl FnOnce(&mut Caches) -> T) -> Option<T> {
+        // SAFETY: see above.
+        unsafe { caches::of_this_thread() }.map(action)
     }
 
     #[inline(always)]
@@ -139,42 +111,54 @@ impl Call {
         }
     }
 
+    /// The same, for the traffic that its arguments foretold.
     #[inline(always)]
-    pub fn tally_message(&self, volume: &Volume) {
-        match volume.message.filter(|_| self.counted) {
-            // SAFETY: see `Call`.
-            Some(Peer::World(rank)) => unsafe {
-                self.thread.tally_message(WorldRank(rank), volume.traffic.sent)
-            },
-            Some(Peer::OtherJob) => problems::note(Problem::PeerOutsideJob),
-            None => {}
+    pub fn tally_as_expected(&self, traffic: Traffic, time: Ticks) {
+        match self.prepared {
+            Some(prepared) => prepared.kind.add(1, traffic, time),
+            None => self.tally(traffic, time),
         }
     }
 
-    /// Gives received bytes to the call that posted the receive, even if measuring has since been paused.
-    ///
-    /// # Safety
-    /// MPI must have filled the status.
     #[inline(always)]
-    pub unsafe fn tally_received(&self, mpi: &Mpi, awaited: Awaited, status: usize) {
-        // SAFETY: passed on to the caller.
-        let received =
-            unsafe { if awaited.cancelling && mpi.was_cancelled(status) { 0 } else { mpi.bytes_in(status) } };
-        let (calls, sizing) =
-            if awaited.rebin.is_some() { (1, Sizing::Completed) } else { (0, Sizing::Sent) };
-        if let Some(file) = awaited.file {
-            file.tally(Operation::Read(received), awaited.rebin.unwrap_or_default());
-        }
-        if received > 0 && awaited.counted {
+    pub fn tally_message(&self, volume: &Volume) {
+        let destination = match (volume.message.filter(|_| self.counted), self.prepared) {
+            (None, _) => None,
+            (Some(_), Some(prepared)) => prepared.destination,
             // SAFETY: see `Call`.
-            unsafe {
-                self.thread.tally(
-                    awaited.poster,
-                    calls,
-                    Traffic { sent: 0, received, sizing },
-                    awaited.rebin.unwrap_or_default(),
-                )
-            };
+            (Some(Peer::World(rank)), None) => unsafe { self.thread.destination(WorldRank(rank)) },
+            (Some(Peer::OtherJob), None) => return problems::note(Problem::PeerOutsideJob),
+        };
+        if let Some(destination) = destination {
+            destination.add(volume.traffic.sent);
         }
     }
+}
+
+/// Gives received bytes to the call that posted the receive, even if measuring has since been paused.
+///
+/// # Safety
+/// MPI must have filled the status, and the thread be marked as inside MPI.
+#[inline(always)]
+pub unsafe fn tally_received(thread: &Calls, mpi: &Mpi, awaited: &Awaited, status: usize) {
+    // SAFETY: passed on to the caller.
+    let received = unsafe { mpi.bytes_in(status) };
+    if let Some(file) = awaited.file {
+        tally_read(file, received, awaited.rebin.unwrap_or_default());
+    }
+    let traffic = |sizing| Traffic { sent: 0, received, sizing };
+    // SAFETY: see `Call`.
+    unsafe {
+        match awaited.rebin {
+            _ if received == 0 || !awaited.counted => {}
+            Some(time) => thread.tally(awaited.poster, 1, traffic(Sizing::Completed), time),
+            None => thread.tally(awaited.poster, 0, traffic(Sizing::Sent), Ticks::ZERO),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn tally_read(file: File, bytes: u64, time: Ticks) {
+    contain(|| file.tally(Operation::Read(bytes), time));
 }

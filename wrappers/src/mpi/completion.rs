@@ -1,98 +1,142 @@
 //! Routines that start, complete, cancel or free requests.
 
 use std::ffi::c_int;
-use std::mem::take;
+use std::mem::MaybeUninit;
 
-use rankscope_collector::probes::calls::Traffic;
+use rankscope_collector::probes::calls::{Calls, Traffic};
 use rankscope_collector::state::faults::contain;
-use rankscope_collector::state::mode::is_tracing;
 use rankscope_collector::state::problems::{self, Problem};
 use rankscope_format::events::Operation;
 
 use super::abi::UNDEFINED;
-use super::call::{Call, Returned};
+use super::call::{Call, Returned, tally_received};
 use super::library::{Handle, Mpi, Status, answer, place};
-use super::requests::{self, Awaited, Request};
+use super::requests::{self, Awaited, Completed, Request};
 use super::routine::Role;
 use super::trace;
 
-/// The request handles as they were before a call, which may overwrite them, and room for statuses.
-struct Before {
-    scratch: Vec<u64>,
-    length: usize,
+/// The copies of so many requests, and their statuses, are on the stack.
+const ON_THE_STACK: usize = 16;
+const WORDS_OF_A_STATUS: usize = size_of::<Status>() / size_of::<Handle>();
+
+/// Room for a call's copies of its requests and for its statuses. Only one of the two is used.
+type SmallRoom = MaybeUninit<[Handle; ON_THE_STACK * (1 + WORDS_OF_A_STATUS)]>;
+type LargeRoom = Option<Box<[MaybeUninit<Handle>]>>;
+
+/// `None` if there is no memory for that many requests.
+#[cold]
+#[inline(never)]
+fn large_room(length: usize) -> LargeRoom {
+    let mut words = Vec::new();
+    words.try_reserve_exact(length * (1 + WORDS_OF_A_STATUS)).ok()?;
+    // SAFETY: there is room, and they need no values.
+    unsafe { words.set_len(words.capacity()) };
+    Some(words.into())
+}
+
+/// The request handles as they were before a call, which may overwrite them.
+#[derive(Clone, Copy)]
+struct Before<'a> {
+    handles: &'a [Handle],
+    /// The address of room for a status for each, and for one at least.
+    statuses: usize,
     /// The program's own array.
     requests: usize,
 }
 
-impl Before {
+impl<'a> Before<'a> {
     /// `None` for arguments that MPI will refuse.
     #[inline(always)]
-    fn copy(call: &Call, mpi: &Mpi, statuses: usize) -> Option<Before> {
+    fn copy(
+        call: &Call,
+        mpi: &Mpi,
+        small: &'a mut SmallRoom,
+        large: &'a mut LargeRoom,
+    ) -> Option<Before<'a>> {
         let length = usize::try_from(call.arguments.int(Role::Length).unwrap_or(1)).ok()?;
         let requests = call.arguments.pointer(Role::Requests)?;
-        // Taken out of the caches, since a callback could make another such call meanwhile.
-        let mut scratch = call.with_caches(|caches| take(&mut caches.scratch));
-        let words = length + statuses.min(length.max(1)) * size_of::<Status>() / 8;
-        if scratch.len() < words {
-            scratch.resize(words, 0);
+        let copies: *mut Handle = match length {
+            ..=ON_THE_STACK => small.as_mut_ptr().cast(),
+            _ => large.insert(large_room(length)?).as_mut_ptr().cast(),
+        };
+        // SAFETY: the program's array is this long, and so is the room before the statuses.
+        unsafe {
+            for index in 0..length {
+                // So few are copied sooner one by one than by the vector code that the compiler would make.
+                copies.add(index).write_volatile(mpi.handle_at(requests, index));
+            }
+            let handles = std::slice::from_raw_parts(copies, length);
+            Some(Before { handles, statuses: copies.add(length) as usize, requests })
         }
-        for (index, copy) in scratch[..length].iter_mut().enumerate() {
-            // SAFETY: the program's array is this long.
-            *copy = unsafe { mpi.handle_at(requests, index) } as u64;
-        }
-        Some(Before { scratch, length, requests })
-    }
-
-    #[inline(always)]
-    fn handle(&self, index: usize) -> Option<Handle> {
-        self.scratch[..self.length].get(index).map(|&handle| handle as Handle)
     }
 
     /// What the program's array holds now.
     fn current(&self, mpi: &Mpi, index: usize) -> Handle {
-        assert!(index < self.length);
+        assert!(index < self.handles.len());
         // SAFETY: the program's array is that long.
         unsafe { mpi.handle_at(self.requests, index) }
-    }
-
-    #[inline(always)]
-    fn give_back(self, call: &Call) {
-        call.with_caches(|caches| caches.scratch = self.scratch);
     }
 }
 
 #[inline(always)]
-pub fn complete<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
+pub fn complete<const PREPARED: bool>(call: &Call, mpi: &Mpi) -> usize {
     let arguments = call.arguments;
-    let (role, most) =
-        if arguments.has(Role::Statuses) { (Role::Statuses, usize::MAX) } else { (Role::Status, 1) };
-    let ignored = arguments.word(role) == Some(mpi.abi.status_ignore);
-    let Some(mut before) = Before::copy(call, mpi, if ignored { most } else { 0 }) else {
-        return call.plain().result;
-    };
-    if ignored {
-        arguments.replace(role, before.scratch[before.length..].as_mut_ptr() as usize);
+    let role = if arguments.has(Role::Statuses) { Role::Statuses } else { Role::Status };
+    let mut small = SmallRoom::uninit();
+    let mut large = None;
+    let Some(before) = Before::copy(call, mpi, &mut small, &mut large) else { return call.plain().result };
+    if arguments.word(role) == Some(mpi.abi.status_ignore) {
+        arguments.replace(role, before.statuses);
     }
     let serial = requests::serial();
-    let returned = call.forward();
-    call.contain::<COPY, _>(
-        #[inline(always)]
-        |call| {
-            call.tally(Traffic::NONE, returned.time);
-            if let Some(statuses) = call.arguments.pointer(role) {
-                Completion { call: *call, mpi, before: &before, statuses, serial }.account(returned);
-            }
-        },
-    );
-    before.give_back(call);
+    let returned = call.plain();
+    if let Some(statuses) = arguments.pointer(role) {
+        let completion = Completion { call: *call, mpi, before, statuses, serial };
+        // As in `transfer`.
+        if PREPARED {
+            completion.account(returned);
+        } else {
+            contain(move || completion.account(returned));
+        }
+    }
     returned.result
+}
+
+#[derive(Clone, Copy)]
+enum Outcome {
+    Received,
+    Sent,
+    Cancelled,
+}
+
+/// # Safety
+/// As for `tally_received`.
+#[inline(always)]
+unsafe fn take(thread: &Calls, mpi: &Mpi, completed: Completed, status: usize) -> Outcome {
+    // SAFETY: passed on to the caller.
+    unsafe {
+        match completed {
+            Completed::Receive(awaited) if awaited.cancelling && mpi.was_cancelled(status) => {
+                Outcome::Cancelled
+            }
+            Completed::Receive(awaited) => {
+                tally_received(thread, mpi, awaited, status);
+                Outcome::Received
+            }
+            Completed::CancellingSend if mpi.was_cancelled(status) => {
+                problems::note(Problem::SendCancelled);
+                Outcome::Cancelled
+            }
+            Completed::CancellingSend => Outcome::Sent,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Completion<'a> {
     call: Call,
     mpi: &'a Mpi,
-    before: &'a Before,
+    before: Before<'a>,
     statuses: usize,
     serial: u64,
 }
@@ -101,7 +145,11 @@ impl Completion<'_> {
     #[inline(always)]
     fn account(&self, returned: Returned) {
         if !returned.succeeded() {
-            return self.account_failure(returned.result as c_int);
+            // A copy of its own keeps the compiler from storing all this for every call.
+            let Completion { call, mpi, before, statuses, serial } = *self;
+            let call = Call { prepared: None, ..call };
+            return Completion { call, mpi, before, statuses, serial }
+                .contain_failure(returned.result as c_int);
         }
         self.each_completed(
             #[inline(always)]
@@ -123,7 +171,7 @@ impl Completion<'_> {
             (Some(UNDEFINED), _) | (_, Some(UNDEFINED)) => 0,
             (Some(_), _) => 1,
             (_, Some(count)) => count as usize,
-            (None, None) => self.before.length,
+            (None, None) => self.before.handles.len(),
         };
         for at in 0..count {
             let index = chosen.or_else(|| int(Role::Indices, at)).map_or(at, |index| index as usize);
@@ -133,45 +181,45 @@ impl Completion<'_> {
 
     #[inline(always)]
     fn settle(&self, index: usize, status: Option<usize>) {
-        let Some(handle) = self.before.handle(index).filter(|&handle| handle != self.mpi.request_null) else {
+        let Some(handle) =
+            self.before.handles.get(index).copied().filter(|&handle| handle != self.mpi.request_null)
+        else {
             return;
         };
-        // SAFETY: MPI has filled the status.
-        unsafe {
-            let request = requests::complete(handle, self.serial);
-            let cancelled = match (request, status) {
-                (
-                    Some(Request::Receive(Awaited { cancelling: true, .. }) | Request::Cancelling),
-                    Some(status),
-                ) => self.mpi.was_cancelled(status),
-                _ => false,
-            };
-            match (request, status) {
-                (Some(Request::Receive(awaited)), Some(status)) => {
-                    self.call.tally_received(self.mpi, awaited, status)
+        let Completion { call: Call { thread, .. }, mpi, .. } = *self;
+        let outcome = requests::complete(
+            handle,
+            self.serial,
+            #[inline(always)]
+            // SAFETY: MPI has filled the status, and the thread is inside its call.
+            move |completed| Some(unsafe { take(thread, mpi, completed, status?) }),
+        );
+        if self.call.is_traced {
+            let timeline = thread.timeline();
+            match (outcome, status) {
+                (Some(Outcome::Cancelled), _) | (_, None) => {
+                    timeline.trace_operation(Operation::Dropped(handle as u64))
                 }
-                (Some(Request::Cancelling), _) if cancelled => problems::note(Problem::SendCancelled),
-                _ => {}
-            }
-            if is_tracing() {
-                match (request, status.filter(|_| !cancelled)) {
-                    (_, None) => {
-                        self.call.thread.timeline().trace_operation(Operation::Dropped(handle as u64))
-                    }
-                    (Some(Request::Receive(_)), Some(status)) => {
-                        trace::received(&self.call, self.mpi, handle, status)
-                    }
-                    _ => self.call.thread.timeline().trace_operation(Operation::Done(handle as u64)),
-                }
+                // SAFETY: MPI has filled the status.
+                (Some(Outcome::Received), Some(status)) => unsafe {
+                    trace::received(&self.call, mpi, handle, status)
+                },
+                (Some(Outcome::Sent) | None, _) => timeline.trace_operation(Operation::Done(handle as u64)),
             }
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contain_failure(self, code: c_int) {
+        contain(|| self.account_failure(code));
     }
 
     /// Some requests may have succeeded, and those that failed are gone all the same.
     #[cold]
     fn account_failure(self, code: c_int) {
         let mpi = self.mpi;
-        let mut settled = vec![false; self.before.length];
+        let mut settled = vec![false; self.before.handles.len()];
         // SAFETY: the query takes a code and a place for an int.
         if answer(|class| unsafe { mpi.ask.error_class(code as usize, class) }) == Some(mpi.abi.err_in_status)
         {
@@ -183,7 +231,7 @@ impl Completion<'_> {
                 }
             });
         }
-        let freed = (0..self.before.length)
+        let freed = (0..self.before.handles.len())
             .filter(|&index| !settled[index] && self.before.current(mpi, index) == mpi.request_null);
         for index in freed {
             self.settle(index, None);
@@ -192,19 +240,21 @@ impl Completion<'_> {
 }
 
 pub fn start(call: &Call, mpi: &Mpi) -> usize {
-    let Some(before) = Before::copy(call, mpi, 0) else { return call.plain().result };
+    let mut small = SmallRoom::uninit();
+    let mut large = None;
+    let Some(before) = Before::copy(call, mpi, &mut small, &mut large) else { return call.plain().result };
     let returned = call.forward();
     contain(|| {
         let mut total = Traffic::NONE;
-        for index in (0..before.length).filter(|_| returned.succeeded()) {
+        for (index, &old) in before.handles.iter().enumerate().filter(|_| returned.succeeded()) {
             let handle = before.current(mpi, index);
             // Open MPI hands out a new request when the old one is still busy with a buffered send.
-            if let Some(request) =
-                before.handle(index).filter(|&old| old != handle).and_then(requests::remove)
+            if old != handle
+                && let Some(request) = requests::remove(old)
             {
                 requests::insert(handle, request);
             }
-            if let Some(old) = before.handle(index).filter(|_| is_tracing()) {
+            if call.is_traced {
                 trace::started(call, old, handle);
             }
             requests::update(handle, |request| {
@@ -223,7 +273,6 @@ pub fn start(call: &Call, mpi: &Mpi) -> usize {
         }
         call.tally(total, returned.time);
     });
-    before.give_back(call);
     returned.result
 }
 
@@ -256,12 +305,13 @@ pub fn free(call: &Call, mpi: &Mpi) -> usize {
         contain(|| unsafe {
             match answer::<c_int>(|done| mpi.ask.request_status(handle, done, place(&mut status))) {
                 None | Some(0) => problems::note(Problem::ReceiveFreed),
-                Some(_) => call.tally_received(mpi, awaited, place(&mut status)),
+                Some(_) if awaited.cancelling && mpi.was_cancelled(place(&mut status)) => {}
+                Some(_) => tally_received(call.thread, mpi, &awaited, place(&mut status)),
             }
         });
     }
     let returned = call.plain();
-    if let Some(handle) = handle.filter(|_| is_tracing()) {
+    if let Some(handle) = handle.filter(|_| call.is_traced) {
         contain(|| trace::freed(call, handle));
     }
     returned.result

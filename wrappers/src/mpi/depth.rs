@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use rankscope_collector::probes::calls::{self, OpenCall};
+use rankscope_collector::probes::calls::{self, Suspended};
 
 use crate::frame::Frame;
 
@@ -12,6 +12,8 @@ pub struct Depth {
     pub inside: Cell<bool>,
     /// The call of a Fortran name that is in progress, or null.
     binding: Cell<*const Binding>,
+    /// How many calls in progress have led to the program's own code.
+    suspended: Cell<u32>,
     /// MPI started this thread.
     mpis_thread: Cell<bool>,
 }
@@ -36,6 +38,10 @@ pub struct Binding {
 }
 
 impl Depth {
+    pub fn is_in_callback(&self) -> bool {
+        self.suspended.get() > 0
+    }
+
     #[inline(always)]
     pub fn binding(&self) -> Option<&Binding> {
         // SAFETY: `AsProgram` removes the pointer before the binding's frame ends.
@@ -53,6 +59,13 @@ impl Inside {
     pub fn enter() -> Inside {
         Inside { was: depth().inside.replace(true) }
     }
+
+    /// For a thread that is known not to be inside.
+    #[inline(always)]
+    pub fn from_outside() -> Inside {
+        depth().inside.set(true);
+        Inside { was: false }
+    }
 }
 
 impl Drop for Inside {
@@ -66,7 +79,7 @@ impl Drop for Inside {
 pub struct AsProgram {
     inside: bool,
     binding: *const Binding,
-    suspended: Option<OpenCall>,
+    suspended: Option<Suspended>,
 }
 
 impl AsProgram {
@@ -74,6 +87,9 @@ impl AsProgram {
     #[inline(always)]
     pub fn enter(binding: Option<&Binding>) -> AsProgram {
         let inside = depth().inside.replace(false);
+        if inside {
+            depth().suspended.update(|calls| calls + 1);
+        }
         AsProgram {
             inside,
             binding: depth().binding.replace(binding.map_or(std::ptr::null(), std::ptr::from_ref)),
@@ -87,6 +103,9 @@ impl Drop for AsProgram {
     fn drop(&mut self) {
         depth().inside.set(self.inside);
         depth().binding.set(self.binding);
+        if self.inside {
+            depth().suspended.update(|calls| calls - 1);
+        }
         if let (Some(call), Some(thread)) = (self.suspended, calls::of_this_thread()) {
             thread.resume(call);
         }

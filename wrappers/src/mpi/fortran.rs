@@ -17,6 +17,7 @@ use super::routine::Meaning;
 
 /// Whatever the depth, the call is the program's: MPI does not call its own Fortran names, and
 /// Fortran's callbacks cannot all be given trampolines.
+#[inline(always)]
 pub fn call(arguments: Arguments, target: usize) -> usize {
     let Arguments { frame, symbol } = arguments;
     // SAFETY: the target is the same routine.

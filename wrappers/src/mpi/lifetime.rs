@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rankscope_collector::probes::calls::{Traffic, window};
 use rankscope_collector::runtime::writer;
 use rankscope_collector::state::faults::contain;
+use rankscope_collector::state::mode;
 use rankscope_collector::sys::errno::KeepErrno;
 use rankscope_format::launcher;
 use rankscope_format::records::World;
@@ -98,6 +99,7 @@ pub fn init(call: &Call) -> usize {
             requests::expect_concurrent_calls();
         }
         ACTIVE.store(std::ptr::from_ref(loaded).cast_mut(), Release);
+        mode::start_epoch();
         call.tally(Traffic::NONE, returned.time);
         let (rank, size) = known.and_then(place_in_world).unzip();
         let world = World {

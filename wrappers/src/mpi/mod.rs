@@ -1,12 +1,12 @@
-//! The MPI routines. Every exported name is a stub that jumps to `dispatch`, which decides whether
+//! The MPI routines. Every exported name is a stub that jumps to a handler, which decides whether
 //! the call is the program's and hands it on by its meaning.
 //!
 //! - `routine`: the table. `arguments`: a call's arguments, by role.
 //! - `lookup`: the definition to forward to. `abi`, `library`: the MPI behind it.
 //! - `depth`, `callbacks`, `fortran`: whose call it is.
 //! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`, `files`: each kind of routine.
-//! - `trace`: what a trace needs besides.
-//! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` as its memory.
+//! - `prepared`: a short way for calls that are like earlier ones. `trace`: what a trace needs besides.
+//! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` (in a `flat_map`) as its memory.
 
 mod abi;
 mod arguments;
@@ -17,10 +17,12 @@ mod communicator;
 mod completion;
 mod depth;
 mod files;
+mod flat_map;
 mod fortran;
 mod library;
 mod lifetime;
 mod lookup;
+mod prepared;
 mod requests;
 mod routine;
 mod trace;
@@ -41,10 +43,10 @@ use arguments::Arguments;
 use call::Call;
 use depth::{Inside, depth};
 pub use depth::{is_mpis_own, mark_mpis_thread};
-use library::Loaded;
+use library::{Loaded, Mpi};
 pub use lookup::{forwards_to, note_scope_at_start};
 pub use routine::routine_name;
-use routine::{Meaning, Role, SYMBOLS, Symbol};
+use routine::{Meaning, Role, SYMBOLS};
 
 entry!(entry, any_routine);
 
@@ -58,65 +60,116 @@ macro_rules! stub {
     };
 }
 
-/// An entry with its own copy of `dispatch`, in which the compiler knows the routine and so where
+/// An entry with its own code for prepared calls, in which the compiler knows the routine and so where
 /// each argument lies. It serves the symbol at `$index` and that symbol's `PMPI_` twin.
 macro_rules! own_entry {
     ($entry:ident, $handler:ident, $index:literal) => {
         entry!($entry, $handler);
 
         extern "C-unwind" fn $handler(index: u32, frame: Frame) -> usize {
-            dispatch::<$index>(index, &SYMBOLS[$index], frame)
+            #[inline(never)]
+            extern "C-unwind" fn indirect(index: u32, frame: Frame) -> usize {
+                match prepared::any(index, Arguments { frame, symbol: &SYMBOLS[$index] }) {
+                    Some((call, mpi)) => make_prepared(call, mpi),
+                    None => any_routine(index, frame),
+                }
+            }
+            match prepared::direct(index, Arguments { frame, symbol: &SYMBOLS[$index] }) {
+                Some((call, mpi)) => make_prepared(call, mpi),
+                None => indirect(index, frame),
+            }
         }
     };
 }
 
 include!(concat!(env!("OUT_DIR"), "/stubs.rs"));
 
-extern "C-unwind" fn any_routine(index: u32, frame: Frame) -> usize {
-    dispatch::<{ usize::MAX }>(index, &SYMBOLS[index as usize], frame)
+#[inline(always)]
+fn make_prepared(call: Call, mpi: &Mpi) -> usize {
+    let _inside = Inside::from_outside();
+    let is_traced = call.is_traced;
+    let result = match call.arguments.symbol.routine.meaning {
+        Meaning::Complete => completion::complete::<true>(&call, mpi),
+        Meaning::Probe if is_traced => trace::probe(&call, mpi),
+        Meaning::Probe | Meaning::Query => call.plain().result,
+        _ => transfer::transfer::<true>(&call, mpi),
+    };
+    if is_traced {
+        trace::commit(&call, result);
+    }
+    result
 }
 
-/// `COPY` gives each copy its own closures, which are then inlined. Functions that are not inlined
-/// get `call` by value, so that the compiler can tell that it never changes.
+entry!(fortran_entry, fortran_routine);
+
+extern "C-unwind" fn fortran_routine(index: u32, frame: Frame) -> usize {
+    let arguments = Arguments { frame, symbol: &SYMBOLS[index as usize] };
+    match target(index, arguments) {
+        Ok(target) => fortran::call(arguments, target),
+        Err(result) => result,
+    }
+}
+
+/// The definition to forward to. If the call is not to be measured at all, it is made, and the error is its result.
 #[inline(always)]
-fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame) -> usize {
-    let arguments = Arguments { frame, symbol };
-    let Some(target) = lookup::target(index as usize, frame.return_address()) else {
-        return undefined(arguments);
-    };
+fn target(index: u32, arguments: Arguments) -> Result<usize, usize> {
+    let Arguments { frame, symbol } = arguments;
+    let target =
+        lookup::target(index as usize, frame.return_address()).ok_or_else(|| undefined(arguments))?;
     if target.is_stub || !mode::is_measuring() {
         // SAFETY: the target is the same routine.
-        return unsafe { frame.forward(target.address, symbol.arity) };
+        return Err(unsafe { frame.forward(target.address, symbol.arity) });
     }
-    if symbol.fortran {
-        return fortran::call(arguments, target.address);
-    }
+    Ok(target.address)
+}
+
+#[inline(never)]
+extern "C-unwind" fn any_routine(index: u32, frame: Frame) -> usize {
+    let symbol = &SYMBOLS[index as usize];
+    let arguments = Arguments { frame, symbol };
+    let target = match target(index, arguments) {
+        Ok(target) => target,
+        Err(result) => return result,
+    };
     let loaded = lifetime::active();
     let origin = origin(arguments, loaded);
     let _inside = Inside::enter();
     let Some((origin, thread)) =
         origin.and_then(|origin| Some((origin, crate::system::measured_part(calls::of_this_thread)?)))
     else {
-        return uncounted(arguments, target.address, loaded);
+        return uncounted(arguments, target, loaded);
     };
+    contain(|| caches::provide(thread));
     let counted = !mode::is_paused();
     let callers = match thread.process.settings.mpi_depth {
         depth @ 2.. if counted => Site::with_callers(origin.address(), depth as usize),
-        _ if python::is_in_binding(origin.return_address() as u64) => python::site(),
+        _ if python::is_in_binding(origin.return_address() as u64) => {
+            // SAFETY: the thread is marked as inside MPI, and has not forwarded the call.
+            unsafe { caches::of_this_thread() }.and_then(|caches| caches.python_sites.find())
+        }
         _ => None,
     };
     let site = callers.unwrap_or(Site::at(origin.return_address()));
     let caller = Caller { site, routine: symbol.routine.id };
-    let call = Call { arguments, target: target.address, thread, caller, frame: origin.address(), counted };
+    let call = Call {
+        arguments,
+        target: target,
+        thread,
+        caller,
+        frame: origin.address(),
+        counted,
+        is_traced: is_tracing(),
+        prepared: None,
+    };
     let Some(mpi) = loaded.and_then(|loaded| loaded.known.as_ref()) else { return general(call, loaded) };
     let result = match symbol.routine.meaning {
         Meaning::OpenFile | Meaning::CloseFile | Meaning::SeekFile | Meaning::SyncFile => {
             files::manage(&call)
         }
         Meaning::MakeComm => trace::make_communicator(&call, mpi),
-        Meaning::Probe if is_tracing() => trace::probe(&call, mpi),
+        Meaning::Probe if call.is_traced => trace::probe(&call, mpi),
         Meaning::Probe => call.plain().result,
-        Meaning::Complete => completion::complete::<COPY>(&call, mpi),
+        Meaning::Complete => completion::complete::<false>(&call, mpi),
         Meaning::Start => completion::start(&call, mpi),
         Meaning::Cancel => completion::cancel(&call, mpi),
         Meaning::FreeRequest => completion::free(&call, mpi),
@@ -132,9 +185,9 @@ fn dispatch<const COPY: usize>(index: u32, symbol: &'static Symbol, frame: Frame
         | Meaning::FreeType
         | Meaning::FreeComm
         | Meaning::Register => return general(call, loaded),
-        _ => transfer::transfer::<COPY>(&call, mpi),
+        _ => transfer::transfer::<false>(&call, mpi),
     };
-    if is_tracing() {
+    if call.is_traced {
         trace::commit(&call, result);
     }
     result
@@ -176,12 +229,12 @@ fn general(call: Call, loaded: Option<&Loaded>) -> usize {
         (Meaning::Register, _) => callbacks::substitute(arguments),
         (Meaning::Inquiry | Meaning::FreeType, _) | (_, None) => {}
         (Meaning::Abort, _) => {
-            call.thread.enter(call.caller, call.frame, false);
-            contain(|| call.tally(Traffic::NONE, Ticks::ZERO));
+            call.thread.enter(call.caller, call.frame, false, Ticks::now());
+            call.tally(Traffic::NONE, Ticks::ZERO);
         }
         _ => {
             let result = keeping_caches_true(arguments, loaded, || call.plain().result);
-            if is_tracing() {
+            if call.is_traced {
                 trace::commit(&call, result);
             }
             return result;

@@ -142,7 +142,6 @@ pub struct Symbol {
     pub arity: u8,
     /// Its counts are `MPI_Count`s.
     pub large: bool,
-    pub fortran: bool,
 }
 
 fn text_at(start: u32) -> &'static CStr {

@@ -6,10 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use rankscope_collector::probes::timeline;
 use rankscope_collector::state::faults::contain;
-use rankscope_collector::state::mode::is_tracing;
+use rankscope_collector::state::mode::{self, is_tracing};
 use rankscope_format::events::{self, Operation};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::caches::Caches;
 use super::call::Call;
 use super::communicator::Communicator;
 use super::library::{Handle, Mpi, Status};
@@ -45,21 +46,27 @@ fn communicator(call: &Call, mpi: &Mpi) -> Option<(u32, bool)> {
             *index
         })
     }
+    #[cold]
+    #[inline(never)]
+    fn look_up(mpi: &Mpi, handle: Handle, caches: &mut Caches) -> Option<(u32, i32)> {
+        let epoch = mode::epoch();
+        let found = contain(|| {
+            let comm = caches.communicators.get(mpi, handle)?;
+            let index = comm.traced_as.or_else(|| define(mpi, handle, comm))?;
+            comm.traced_as = Some(index);
+            Some((index, if comm.is_inter { mpi.abi.root } else { comm.rank }))
+        })??;
+        caches.last_traced = ((handle, epoch), found);
+        Some(found)
+    }
     let handle = call.arguments.handle(mpi, Role::Comm)?;
     let (index, as_root) = call.with_caches(
         #[inline(always)]
-        |caches| match caches.traced_world {
-            Some(world) if handle == mpi.comm_world => Some(world),
-            _ => {
-                let comm = caches.communicators.get(mpi, handle)?;
-                let index = comm.traced_as.or_else(|| define(mpi, handle, comm))?;
-                comm.traced_as = Some(index);
-                let found = Some((index, if comm.is_inter { mpi.abi.root } else { comm.rank }));
-                caches.traced_world = if handle == mpi.comm_world { found } else { caches.traced_world };
-                found
-            }
+        |caches| match caches.last_traced {
+            (last, found) if last == (handle, mode::epoch()) => Some(found),
+            _ => look_up(mpi, handle, caches),
         },
-    )?;
+    )??;
     Some((index, call.arguments.int(Role::Root) == Some(as_root)))
 }
 
@@ -100,12 +107,15 @@ fn request(call: &Call, mpi: &Mpi) -> u64 {
 
 #[inline(always)]
 fn record(call: &Call, mpi: &Mpi, operation: Operation) {
-    match call.arguments.symbol.routine.persistent {
-        true => _ = known(|known| known.persistent.insert(request(call, mpi) as Handle, operation)),
-        false => call.thread.timeline().trace_operation(operation),
+    if call.arguments.symbol.routine.persistent {
+        let handle = request(call, mpi) as Handle;
+        known(move |known| known.persistent.insert(handle, operation));
+    } else {
+        call.thread.timeline().trace_operation(operation);
     }
 }
 
+#[inline(always)]
 fn collective(call: &Call, mpi: &Mpi, bytes: u64) {
     if let Some((comm, is_root)) = communicator(call, mpi) {
         record(call, mpi, Operation::Collective { comm, is_root, bytes, request: request(call, mpi) });
@@ -199,6 +209,7 @@ pub unsafe fn received(call: &Call, mpi: &Mpi, handle: Handle, status: usize) {
     call.thread.timeline().trace_operation(Operation::Received { source, tag, request: handle as u64 });
 }
 
+#[inline(always)]
 pub fn probe(call: &Call, mpi: &Mpi) -> usize {
     let mut spare = Status::default();
     let status = ensure_status(call, mpi, &mut spare);
@@ -223,11 +234,5 @@ pub fn probe(call: &Call, mpi: &Mpi) -> usize {
 pub fn commit(call: &Call, result: usize) {
     // SAFETY: the call has succeeded, so MPI has set these results.
     let is_0 = |role| result as i32 == 0 && unsafe { call.arguments.int_at(role, 0) } == Some(0);
-    contain(|| {
-        call.thread.timeline().trace_call(
-            call.caller,
-            call.counted,
-            is_0(Role::Flag) || is_0(Role::Completed),
-        )
-    });
+    call.thread.timeline().trace_call(call.caller, call.counted, is_0(Role::Flag) || is_0(Role::Completed));
 }

@@ -3,10 +3,11 @@
 use rankscope_collector::probes::calls::Traffic;
 use rankscope_collector::probes::files::Operation;
 use rankscope_collector::state::faults::contain;
-use rankscope_collector::state::mode::is_tracing;
 use rankscope_format::records::{Peer, Sizing};
 
-use super::call::{Call, Returned};
+use super::arguments::Arguments;
+use super::caches::{self, Caches};
+use super::call::{Call, Returned, tally_received};
 use super::library::{Handle, Mpi, Status, place};
 use super::requests::{self, Awaited, Request};
 use super::routine::Role;
@@ -28,46 +29,69 @@ pub fn ensure_status(call: &Call, mpi: &Mpi, spare: &mut Status) -> Option<usize
 }
 
 #[inline(always)]
-pub fn transfer<const COPY: usize>(call: &Call, mpi: &Mpi) -> usize {
+pub fn transfer<const PREPARED: bool>(call: &Call, mpi: &Mpi) -> usize {
     // Sized first: once the call is made, another thread may free the datatype.
-    let volume = contain(|| call.with_caches(|caches| volume::of(mpi, call.arguments, caches)))
-        .unwrap_or(Volume::NONE);
+    let arguments = call.arguments;
+    let size = move || {
+        // SAFETY: the thread is marked as inside MPI, and has not forwarded the call.
+        let caches = unsafe { caches::of_this_thread() }?;
+        let volume = volume::of(mpi, arguments, caches);
+        Some((volume, blocked_on(arguments, mpi, &volume, caches)))
+    };
+    let (volume, peer) = match call.prepared {
+        Some(prepared) => (prepared.volume(arguments.symbol.routine.meaning), prepared.blocked_on),
+        None if PREPARED => (Volume::NONE, None),
+        None => contain(size).flatten().unwrap_or((Volume::NONE, None)),
+    };
     let mut spare = Status::default();
     let status = if volume.from_status { ensure_status(call, mpi, &mut spare) } else { None };
     // SAFETY: the argument is null or points to one handle.
     let message = unsafe { call.arguments.handle_at(mpi, Role::Message, 0) };
-    let peer = contain(|| blocked_on(call, mpi, &volume)).flatten();
-    if peer.is_some() {
+    let may_block = !call.arguments.has(Role::Request) && (volume.from_status || volume.message.is_some());
+    if may_block {
         call.thread.set_peer(peer);
     }
     let returned = call.forward();
-    if peer.is_some() {
+    if may_block {
         call.thread.set_peer(None);
     }
-    call.contain::<COPY, _>(
-        #[inline(always)]
-        |call| account(call, mpi, volume, status, returned),
-    );
-    if is_tracing() && returned.succeeded() {
-        call.contain::<COPY, _>(
-            #[inline(always)]
-            move |call| trace::transfer(call, mpi, &volume, status, message),
-        );
+    // Containing a fault costs, as the compiler does not inline it. The work on a prepared call can have one only in
+    // cold parts, which contain their own.
+    if PREPARED {
+        record(call, mpi, volume, status, message, returned);
+    } else {
+        let call = *call;
+        contain(move || record(&call, mpi, volume, status, message, returned));
     }
     returned.result
 }
 
+#[inline(always)]
+fn record(
+    call: &Call,
+    mpi: &Mpi,
+    volume: Volume,
+    status: Option<usize>,
+    message: Option<Handle>,
+    returned: Returned,
+) {
+    account(call, mpi, volume, status, returned);
+    if call.is_traced && returned.succeeded() {
+        trace::transfer(call, mpi, &volume, status, message);
+    }
+}
+
 /// Whom a blocking send or receive waits for, in case it never returns.
 #[inline(always)]
-fn blocked_on(call: &Call, mpi: &Mpi, volume: &Volume) -> Option<Peer> {
-    if call.arguments.has(Role::Request) {
+pub fn blocked_on(arguments: Arguments, mpi: &Mpi, volume: &Volume, caches: &mut Caches) -> Option<Peer> {
+    if arguments.has(Role::Request) {
         return None;
     }
-    match (call.arguments.int(Role::Source).filter(|_| volume.from_status), volume.message) {
+    match (arguments.int(Role::Source).filter(|_| volume.from_status), volume.message) {
         (Some(..0), _) => Some(Peer::FromAny),
-        (Some(source), _) => match call.arguments.handle(mpi, Role::Comm)? {
+        (Some(source), _) => match arguments.handle(mpi, Role::Comm)? {
             comm if comm == mpi.comm_world => Some(source as u32),
-            comm => call.with_caches(|caches| caches.communicators.get(mpi, comm)?.world_rank(mpi, source)),
+            comm => caches.communicators.get(mpi, comm)?.world_rank(mpi, source),
         }
         .map(Peer::From),
         (None, Some(volume::Peer::World(rank))) => Some(Peer::To(rank)),
@@ -78,13 +102,13 @@ fn blocked_on(call: &Call, mpi: &Mpi, volume: &Volume) -> Option<Peer> {
 #[inline(always)]
 fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, returned: Returned) {
     let arguments = call.arguments;
-    // SAFETY: the call has succeeded, so the argument points to a handle.
-    let request = || unsafe { arguments.handle_at(mpi, Role::Request, 0) };
     if !returned.succeeded() {
         return call.tally(Traffic { sizing: volume.traffic.sizing, ..Traffic::NONE }, returned.time);
     }
+    // SAFETY: the call has succeeded, so the argument points to a handle.
+    let request = unsafe { arguments.handle_at(mpi, Role::Request, 0) };
     if arguments.symbol.routine.persistent {
-        if let Some(handle) = request() {
+        if let Some(handle) = request {
             requests::insert(handle, Request::Persistent { volume, started: None });
         }
         return call.tally(Traffic::NONE, returned.time);
@@ -92,9 +116,9 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     if let Some(status) = status {
         // SAFETY: the call has succeeded, so MPI has filled the status.
         volume.traffic.received = unsafe { mpi.bytes_in(status) };
-    } else if volume.from_status && (call.counted || is_tracing()) {
+    } else if volume.from_status && (call.counted || call.is_traced) {
         let rebin = (volume.traffic.sizing == Sizing::Received).then_some(returned.time);
-        let key = request().or_else(|| arguments.word(Role::File).map(split_key));
+        let key = request.or(arguments.word(Role::File).map(split_key));
         if let Some(key) = key {
             let awaited = Awaited {
                 poster: call.caller,
@@ -108,7 +132,11 @@ fn account(call: &Call, mpi: &Mpi, mut volume: Volume, status: Option<usize>, re
     } else {
         requests::insert_other(request);
     }
-    call.tally(volume.traffic, returned.time);
+    if status.is_some() {
+        call.tally(volume.traffic, returned.time);
+    } else {
+        call.tally_as_expected(volume.traffic, returned.time);
+    }
     call.tally_message(&volume);
     match (files::of(call), volume.from_status) {
         (Some(file), false) => file.tally(Operation::Write(volume.traffic.sent), returned.time),
@@ -126,7 +154,7 @@ pub fn end_split_read(call: &Call, mpi: &Mpi) -> usize {
     let returned = call.plain();
     if let (Some(Request::Receive(awaited)), Some(status), true) = (begun, status, returned.succeeded()) {
         // SAFETY: the call has succeeded, so MPI has filled the status.
-        contain(|| unsafe { call.tally_received(mpi, awaited, status) });
+        contain(|| unsafe { tally_received(call.thread, mpi, &awaited, status) });
     }
     returned.result
 }

@@ -12,7 +12,7 @@ use super::library::Mpi;
 use super::lifetime;
 use super::routine::{Meaning, Role};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Volume {
     pub traffic: Traffic,
     pub message: Option<Peer>,
@@ -20,7 +20,7 @@ pub struct Volume {
     pub from_status: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Peer {
     World(u32),
     OtherJob,
@@ -29,7 +29,7 @@ pub enum Peer {
 impl Volume {
     pub const NONE: Volume = Volume::of(Traffic::NONE);
 
-    const fn of(traffic: Traffic) -> Volume {
+    pub const fn of(traffic: Traffic) -> Volume {
         Volume { traffic, message: None, from_status: false }
     }
 }

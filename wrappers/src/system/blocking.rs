@@ -1,9 +1,11 @@
 //! The C library's functions in which a thread may sleep, other than those on open files and children.
 //! Each of these may run in a signal handler, or inside `malloc`.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use rankscope_collector::probes::blocking::{self, Call, Reason};
+use rankscope_collector::state::mode;
+use rankscope_collector::sys::checkers;
 
 /// Runs a call of the function at `address`. What MPI does inside its own calls is MPI's time.
 #[inline(always)]
@@ -20,13 +22,24 @@ macro_rules! wrap {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
             next! { REAL = { c_name!($name) } as fn(usize, usize, usize, usize, usize, usize) -> isize; }
-            let Some(real) = REAL.find() else { return super::not_implemented() as isize };
+            /// It stays 0 under valgrind, whose race detectors would report the look at a lock.
+            static DIRECT: AtomicUsize = AtomicUsize::new(0);
+
+            /// It is apart, so that a call which cannot block only jumps on.
+            #[inline(never)]
+            unsafe extern "C-unwind" fn slowly(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+                let Some(real) = REAL.find() else { return super::not_implemented() as isize };
+                if DIRECT.load(Relaxed) == 0 && mode::is_measuring() && !checkers::under_valgrind() {
+                    DIRECT.store(real as usize, Relaxed);
+                }
+                // SAFETY: passed on to the caller.
+                unsafe { timed(a, b, c, d, e, f, real, Reason::$reason) }
+            }
             // SAFETY: the program's own call. Each takes at most six words, and ignores those beyond its own.
             unsafe {
-                if blocking::is_watched() && $may_block(a) {
-                    timed(a, b, c, d, e, f, real, Reason::$reason)
-                } else {
-                    real(a, b, c, d, e, f)
+                match std::mem::transmute::<usize, Option<Real>>(DIRECT.load(Relaxed)) {
+                    Some(real) if !$may_block(a) => real(a, b, c, d, e, f),
+                    _ => slowly(a, b, c, d, e, f),
                 }
             }
         }
@@ -54,7 +67,6 @@ wrap! {
 
 type Real = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> isize;
 
-/// It is apart, so that a call which cannot block only jumps on.
 #[inline(never)]
 #[expect(clippy::too_many_arguments, reason = "the first six stay in their registers")]
 unsafe fn timed(

@@ -16,7 +16,7 @@ use crate::state::process::{Process, ThreadIndex};
 use crate::store::definitions::{Definitions, unless_empty};
 use crate::store::lock::{Turn, TurnCell};
 use crate::store::roster::{Roster, Shared, Slot};
-pub use thread::{Calls, Entered, OpenCall, Traffic};
+pub use thread::{Calls, Destination, Kind, Suspended, Traffic};
 
 zeroed_thread_local!(fn slot() -> Slot<Calls>, "rankscope_calls");
 static THREADS: Roster<Calls> = Roster::new();

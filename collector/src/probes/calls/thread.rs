@@ -1,7 +1,9 @@
-//! The hot path: times one thread's MPI calls and tallies them by site, size and peer.
+//! The hot path: times one thread's MPI calls and tallies them by site, size and peer. None of it panics, but for
+//! the cold parts, which contain that themselves.
 
 use std::any::Any;
 use std::cell::Cell;
+use std::hash::{Hash, Hasher};
 
 use rankscope_format::records::{Peer, Sizing, size_bin};
 use rankscope_format::units::WorldRank;
@@ -41,42 +43,93 @@ impl Traffic {
     }
 }
 
-/// A site, and in one word its routine, size bin and sizing.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct KindKey(Site, u32);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct KindKey {
+    site: Site,
+    /// The routine, the size bin and the sizing in one word, so that they are compared at once.
+    rest: u32,
+}
 
 impl KindKey {
     #[inline(always)]
-    fn new(caller: Caller, bin: u8, sizing: Sizing) -> KindKey {
-        KindKey(caller.site, u32::from(caller.routine) | u32::from(bin) << 16 | (sizing as u32) << 24)
+    fn new(caller: Caller, traffic: Traffic) -> KindKey {
+        let bin = size_bin(if traffic.sizing == Sizing::Sent { traffic.sent } else { traffic.received });
+        KindKey {
+            site: caller.site,
+            rest: u32::from(bin) | (traffic.sizing as u32) << 8 | u32::from(caller.routine) << 16,
+        }
     }
 
     fn caller(&self) -> Caller {
-        Caller { site: self.0, routine: self.1 as u16 }
+        Caller { site: self.site, routine: (self.rest >> 16) as u16 }
+    }
+}
+
+impl Hash for KindKey {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.site.0 ^ u64::from(self.rest) << 16);
     }
 }
 
 /// The calls of one routine from one site in one size bin. Its tallies share a cache line.
 #[repr(C)]
-pub(super) struct Kind {
-    pub calls: Tally,
-    pub sent: Tally,
-    pub received: Tally,
-    pub time: Tally<Ticks>,
+pub struct Kind {
+    pub(super) calls: Tally,
+    pub(super) sent: Tally,
+    pub(super) received: Tally,
+    pub(super) time: Tally<Ticks>,
     /// The number of the next call that `timings` gets.
     next_timed: Cell<u64>,
     /// What the site meant when it was first seen.
-    pub stack: Vec<Word>,
-    pub bin: u8,
-    pub sizing: Sizing,
-    pub id: RecordedId,
-    pub timings: Timings,
+    pub(super) stack: Vec<Word>,
+    pub(super) bin: u8,
+    pub(super) sizing: Sizing,
+    pub(super) id: RecordedId,
+    pub(super) timings: Timings,
 }
 
-pub(super) struct Destination {
-    pub rank: WorldRank,
-    pub messages: Tally,
-    pub bytes: Tally,
+impl Kind {
+    fn new(key: KindKey) -> Kind {
+        const SIZINGS: [Sizing; 3] = [Sizing::Sent, Sizing::Received, Sizing::Completed];
+        Kind {
+            calls: Tally::default(),
+            sent: Tally::default(),
+            received: Tally::default(),
+            time: Tally::default(),
+            next_timed: Cell::new(1),
+            stack: key.caller().stack(),
+            bin: key.rest as u8,
+            sizing: SIZINGS[usize::from((key.rest >> 8) as u8)],
+            id: RecordedId::default(),
+            timings: Timings::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&self, calls: u64, traffic: Traffic, time: Ticks) {
+        let number = self.calls.add(calls);
+        self.sent.add_if_any(traffic.sent);
+        self.received.add_if_any(traffic.received);
+        self.time.add(time);
+        if number == self.next_timed.get() {
+            self.next_timed.set(self.timings.keep(number, time));
+        }
+    }
+}
+
+pub struct Destination {
+    pub(super) rank: WorldRank,
+    pub(super) messages: Tally,
+    pub(super) bytes: Tally,
+}
+
+impl Destination {
+    #[inline(always)]
+    pub fn add(&self, bytes: u64) {
+        self.messages.add(1);
+        self.bytes.add(bytes);
+    }
 }
 
 /// A call that has not returned.
@@ -88,13 +141,11 @@ pub struct OpenCall {
     began: Ticks,
 }
 
-/// What `leave` needs from `enter`.
+/// A call inside which the program's own code runs.
 #[derive(Clone, Copy)]
-pub struct Entered {
-    began: Ticks,
+pub struct Suspended {
+    call: OpenCall,
     inside_before: Ticks,
-    /// `None` for a local query, which ends no burst.
-    caller: Option<Caller>,
 }
 
 impl Quantity for Option<Peer> {
@@ -205,108 +256,110 @@ impl Calls {
         self.latest.frame.set(call.frame as u64);
     }
 
-    /// `frame` is an address in the wrapper's stack frame.
+    /// `frame` is an address in the wrapper's stack frame. A local query ends no burst.
     #[inline(always)]
-    pub fn enter(&self, caller: Caller, frame: usize, is_local: bool) -> Option<Entered> {
-        contain(
-            #[inline(always)]
-            || {
-                let began = Ticks::now();
-                let inside_before = self.time_inside();
-                self.counters.at_boundary(began, inside_before);
-                self.open(OpenCall { caller, frame, began });
-                if !is_local {
-                    self.timeline.end_burst(caller, began, &self.counters);
-                }
-                Entered { began, inside_before, caller: (!is_local).then_some(caller) }
-            },
-        )
+    pub fn enter(&self, caller: Caller, frame: usize, is_local: bool, began: Ticks) {
+        self.open(OpenCall { caller, frame, began });
+        if self.counters.is_due(began) || !is_local && self.timeline.ends_burst(began) {
+            self.look_back(is_local);
+        }
+    }
+
+    /// Reads the counters and records the burst, as far as either is due.
+    #[cold]
+    #[inline(never)]
+    fn look_back(&self, is_local: bool) {
+        let Some(OpenCall { caller, began, .. }) = self.open_call() else { return };
+        self.counters.at_boundary(began, self.time_inside());
+        if !is_local {
+            self.timeline.end_burst(caller, began, &self.counters);
+        }
     }
 
     /// Returns the call's time, less that of calls that the program's callbacks made meanwhile.
     #[inline(always)]
-    pub fn leave(&self, entered: Entered) -> Ticks {
-        contain(
-            #[inline(always)]
-            || {
-                let now = Ticks::now();
-                let before = self.time_inside();
-                let inside = before.max(entered.inside_before + now.since(entered.began));
-                self.latest.frame.set(0);
-                self.time_inside.set(inside);
-                self.timeline.call_ended(entered.caller, entered.began, now);
-                self.counters.at_boundary(now, inside);
-                inside.since(before)
-            },
-        )
-        .unwrap_or_default()
+    pub fn leave(&self, caller: Caller, is_local: bool, now: Ticks) -> Ticks {
+        let time = now.since(self.latest.began.get());
+        let inside = self.time_inside() + time;
+        self.latest.frame.set(0);
+        self.time_inside.set(inside);
+        if !is_local {
+            self.timeline.begin_burst(caller, now);
+        }
+        self.counters.at_boundary(now, inside);
+        time
+    }
+
+    /// Ends the open call, which an error handler of the program's has left by an exception.
+    ///
+    /// # Safety
+    /// As for `kind`.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn abandon(&self) {
+        if let Some(OpenCall { caller, .. }) = self.open_call() {
+            // SAFETY: passed on to the caller.
+            unsafe { self.tally(caller, 1, Traffic::NONE, self.leave(caller, false, Ticks::now())) };
+        }
     }
 
     /// Whom the call that is about to begin waits for.
     #[inline(always)]
     pub fn set_peer(&self, peer: Option<Peer>) {
-        contain(|| self.latest.peer.set(peer));
+        self.latest.peer.set(peer);
     }
 
     /// MPI is about to run the program's own code. Hand the result to `resume` afterwards.
-    pub fn suspend(&self) -> Option<OpenCall> {
+    pub fn suspend(&self) -> Option<Suspended> {
         let call = self.open_call()?;
-        contain(|| self.latest.frame.set(0));
-        Some(call)
+        self.latest.frame.set(0);
+        Some(Suspended { call, inside_before: self.time_inside() })
     }
 
-    pub fn resume(&self, call: OpenCall) {
-        contain(|| self.open(call));
+    /// Calls that were made meanwhile have their own time, so this one's start moves on by as much.
+    pub fn resume(&self, Suspended { call, inside_before }: Suspended) {
+        self.open(OpenCall { began: call.began + self.time_inside().since(inside_before), ..call });
+    }
+
+    /// The tally for such calls. `None` once measuring has stopped.
+    ///
+    /// # Safety
+    /// This and `destination` must not interrupt one another, as from a signal handler.
+    #[inline(always)]
+    pub unsafe fn kind(&self, caller: Caller, traffic: Traffic) -> Option<&Kind> {
+        // SAFETY: `Calls` is not `Sync`, so this is its owner; the rest is passed on to the caller.
+        unsafe {
+            if self.unloads_seen.get() != modules::unloads() {
+                self.forget_unloaded();
+            }
+            self.kinds.entry(KindKey::new(caller, traffic), Kind::new)
+        }
     }
 
     /// # Safety
-    /// This and `tally_message` must not interrupt one another, as from a signal handler.
+    /// As for `kind`.
     #[inline(always)]
     pub unsafe fn tally(&self, caller: Caller, calls: u64, traffic: Traffic, time: Ticks) {
-        if self.unloads_seen.get() != modules::unloads() {
-            // SAFETY: passed on to the caller.
-            unsafe { self.forget_unloaded() };
-        }
-        let Traffic { sent, received, sizing } = traffic;
-        let bin = size_bin(if sizing == Sizing::Sent { sent } else { received });
-        let new = move || Kind {
-            calls: Tally::default(),
-            sent: Tally::default(),
-            received: Tally::default(),
-            time: Tally::default(),
-            next_timed: Cell::new(1),
-            stack: caller.stack(),
-            bin,
-            sizing,
-            id: RecordedId::default(),
-            timings: Timings::default(),
-        };
-        // SAFETY: `Calls` is not `Sync`, so this is its owner; the rest is passed on to the caller.
-        let kind = unsafe { self.kinds.entry(KindKey::new(caller, bin, sizing), new) };
-        let number = kind.calls.add(calls);
-        kind.sent.add(sent);
-        kind.received.add(received);
-        kind.time.add(time);
-        if number == kind.next_timed.get() {
-            kind.next_timed.set(kind.timings.keep(number, time));
+        // SAFETY: passed on to the caller.
+        if let Some(kind) = unsafe { self.kind(caller, traffic) } {
+            kind.add(calls, traffic, time);
         }
     }
 
     /// # Safety
-    /// As for `tally`.
+    /// As for `kind`.
     #[inline(always)]
-    pub unsafe fn tally_message(&self, rank: WorldRank, bytes: u64) {
-        let new = move || Destination { rank, messages: Tally::default(), bytes: Tally::default() };
-        // SAFETY: as in `tally`.
-        let destination = unsafe { self.destinations.entry(rank, new) };
-        destination.messages.add(1);
-        destination.bytes.add(bytes);
+    pub unsafe fn destination(&self, rank: WorldRank) -> Option<&Destination> {
+        let new = |rank| Destination { rank, messages: Tally::default(), bytes: Tally::default() };
+        // SAFETY: as in `kind`.
+        unsafe { self.destinations.entry(rank, new) }
     }
 
     #[cold]
+    #[inline(never)]
     unsafe fn forget_unloaded(&self) {
         self.unloads_seen.set(modules::unloads());
-        // SAFETY: as in `tally`.
-        unsafe { self.kinds.forget(|key, kind| key.caller().stack() != kind.stack) };
+        // SAFETY: as in `kind`.
+        contain(|| unsafe { self.kinds.forget(|key, kind| key.caller().stack() != kind.stack) });
     }
 }

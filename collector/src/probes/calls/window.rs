@@ -142,7 +142,7 @@ pub fn finalising(calls: &Calls, caller: Caller) {
         let now = Ticks::now();
         calls.counters.at_boundary(now, calls.time_inside());
         if calls.timeline.end_burst(caller, now, &calls.counters) {
-            calls.timeline.call_ended(Some(caller), now, now);
+            calls.timeline.begin_burst(caller, now);
         }
     });
     change(calls, |_, window| {

@@ -160,6 +160,11 @@ impl Counters {
 
     /// The thread enters or leaves MPI at `now`, having spent `time_inside` there in all.
     #[inline(always)]
+    pub fn is_due(&self, now: Ticks) -> bool {
+        self.split.is_due(now)
+    }
+
+    #[inline(always)]
     pub fn at_boundary(&self, now: Ticks, time_inside: Ticks) {
         if self.split.is_due(now) {
             self.split_now(now, time_inside);

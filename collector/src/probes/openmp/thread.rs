@@ -88,7 +88,9 @@ impl OpenMp {
     fn tally(&self, key: Option<Key>, amounts: Amounts) {
         if let Some(key) = key {
             // SAFETY: this is the owning thread, and OpenMP may not be used in a signal handler.
-            unsafe { self.tallies.entry(key, move || Sums::new(key)) }.add(amounts);
+            if let Some(sums) = unsafe { self.tallies.entry(key, Sums::new) } {
+                sums.add(amounts);
+            }
         }
     }
 

@@ -55,7 +55,12 @@ impl Timeline {
 
     /// Dropping an event would leave later messages matched wrongly, so the thread waits, or the timeline ends.
     #[cold]
+    #[inline(never)]
     fn make_room(&self) -> Option<&Ring> {
+        contain(|| self.wait_for_room()).flatten()
+    }
+
+    fn wait_for_room(&self) -> Option<&Ring> {
         if let Some(ring) = self.ring.get() {
             ring.publish();
             requests::checkpoint_now();
@@ -85,30 +90,36 @@ impl Timeline {
         self.ring.get().is_some_and(Ring::has_unpublished)
     }
 
-    /// A call that is no local query begins, and so ends a burst. Returns whether that was worth a look.
+    /// Whether the burst that a call would end now is worth a look.
     #[inline(always)]
+    pub(crate) fn ends_burst(&self, now: Ticks) -> bool {
+        now.0.wrapping_sub(self.since.get().0) >= self.shortest_burst.get().0
+    }
+
+    /// A call that is no local query begins, and so ends a burst. Returns whether that was worth a look.
     pub(crate) fn end_burst(&self, call: Caller, now: Ticks, counters: &Counters) -> bool {
-        let is_long_enough = now.since(self.since.get()) >= self.shortest_burst.get();
+        let is_long_enough = self.ends_burst(now);
         if is_long_enough {
             self.record_burst(call, now, counters);
         }
         is_long_enough
     }
 
-    /// `caller` is `None` for a local query, which ends no burst.
     #[inline(always)]
-    pub(crate) fn call_ended(&self, caller: Option<Caller>, begin: Ticks, end: Ticks) {
-        self.latest_call.set(Span { begin, end });
-        if caller.is_some() {
-            self.after.set(caller);
-            self.since.set(end);
-        }
+    pub(crate) fn begin_burst(&self, after: Caller, now: Ticks) {
+        self.after.set(Some(after));
+        self.since.set(now);
     }
 
-    #[inline(never)]
+    /// For the next `trace_call`.
+    #[inline(always)]
+    pub fn note_call(&self, begin: Ticks, end: Ticks) {
+        self.latest_call.set(Span { begin, end });
+    }
+
     fn record_burst(&self, to: Caller, end: Ticks, counters: &Counters) {
         let burst = Span { begin: self.since.get(), end };
-        let Some(from) = self.after.get().filter(|_| gate::is_open()) else { return };
+        let Some(from) = self.after.get().filter(|_| gate::is_open() && burst.begin < end) else { return };
         // A trace has every call, and so every burst between two.
         let is_traced = mode::is_tracing();
         contain(|| {

@@ -24,7 +24,7 @@ use crate::sys::checked::Memory;
 use crate::sys::elf::Object;
 pub(crate) use merge::Stack;
 use objects::Read;
-pub use sites::site;
+pub use sites::Sites;
 
 struct Interpreter {
     layout: Layout,

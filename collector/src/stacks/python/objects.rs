@@ -38,9 +38,15 @@ impl Read for Memory {
     }
 }
 
+pub struct Text {
+    utf8: Cow<'static, [u8]>,
+    /// As the interpreter holds it.
+    pub stored: &'static [u8],
+}
+
 pub struct Code {
-    name: Cow<'static, [u8]>,
-    file: Cow<'static, [u8]>,
+    pub name: Text,
+    pub file: Text,
     first_line: u32,
     language: Language,
     pub line_table: &'static [u8],
@@ -49,12 +55,17 @@ pub struct Code {
 impl Code {
     #[inline(always)]
     pub fn identity(&self) -> Identity<'_> {
-        Identity { name: &self.name, file: &self.file, first_line: self.first_line, language: self.language }
+        Identity {
+            name: &self.name.utf8,
+            file: &self.file.utf8,
+            first_line: self.first_line,
+            language: self.language,
+        }
     }
 
     /// The interpreter puts such a frame above an `__init__` that it has inlined.
     pub fn is_shim(&self) -> bool {
-        *self.file == *b"__init__"
+        *self.file.utf8 == *b"__init__"
     }
 }
 
@@ -80,7 +91,7 @@ impl Interpreter {
     }
 
     #[inline(always)]
-    fn text(&self, object: u64, memory: &mut impl Read) -> Option<Cow<'static, [u8]>> {
+    fn text(&self, object: u64, memory: &mut impl Read) -> Option<Text> {
         const COMPACT: i32 = 1 << 3;
         const ASCII: i32 = 1 << 4;
         let layout = self.layout.text;
@@ -92,9 +103,11 @@ impl Interpreter {
             return None;
         }
         if state & ASCII != 0 {
-            return Some(memory.bytes(object + layout.ascii_data, length)?.into());
+            let stored = memory.bytes(object + layout.ascii_data, length)?;
+            return Some(Text { utf8: stored.into(), stored });
         }
-        Some(as_utf8(memory.bytes(object + layout.wide_data, length * width)?, width).into())
+        let stored = memory.bytes(object + layout.wide_data, length * width)?;
+        Some(Text { utf8: as_utf8(stored, width).into(), stored })
     }
 
     #[inline(always)]
@@ -120,6 +133,17 @@ impl Interpreter {
     #[inline(always)]
     pub(super) fn code_of(&self, frame: u64, memory: &mut impl Read) -> Option<u64> {
         Some(memory.field(frame, self.layout.frame.code)? & !3)
+    }
+
+    /// A number that differs for each instruction of one code object.
+    #[inline(always)]
+    pub(super) fn raw_instruction(&self, frame: u64, memory: &mut impl Read) -> Option<u64> {
+        match self.layout.frame.instruction {
+            Instruction::Index { at, .. } => memory.int(frame, at).map(|index| index as u64),
+            Instruction::Pointer { at, .. } | Instruction::PointerInCopy { at, .. } => {
+                memory.field(frame, at)
+            }
+        }
     }
 
     /// How many bytes into its code a frame is. One that has not started is just before that.
