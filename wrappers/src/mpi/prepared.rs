@@ -80,10 +80,12 @@ impl Key {
     }
 
     #[inline(always)]
-    fn slot(&self) -> usize {
+    fn slot(&self, arguments: Arguments) -> usize {
         const PEER_SHIFT: u32 = 24;
         let peers = u64::from(self.peer.wrapping_add(self.source)) << PEER_SHIFT;
-        slot_of(self.site.word().wrapping_add(self.count.into()).wrapping_add(peers), SLOT_BITS)
+        // One Python line may call several routines.
+        let routine = u64::from(arguments.symbol.routine.id) << 16;
+        slot_of(self.site.word().wrapping_add(routine + u64::from(self.count)).wrapping_add(peers), SLOT_BITS)
     }
 
     #[inline(always)]
@@ -226,9 +228,20 @@ fn prepare(
     (prepared.volume(routine.meaning) == volume).then_some(prepared)
 }
 
+/// Each key may also be in the slot beside its own, so that two frequent calls do not keep displacing each other.
 #[cold]
 #[inline(never)]
-fn fill(symbol: u32, arguments: Arguments, caller: usize, site: Site) -> Option<()> {
+fn find_or_fill(symbol: u32, arguments: Arguments, caller: usize, site: Site) -> Option<&'static Slot> {
+    let key = Key::of(symbol, site, arguments);
+    let unprepared = Key { symbol: symbol | UNPREPARED, ..key };
+    let places = [key.slot(arguments), key.slot(arguments) ^ 1];
+    for place in places {
+        match slot_at(place)? {
+            slot if slot.holds(&key, arguments) => return Some(slot),
+            slot if slot.holds(&unprepared, arguments) => return None,
+            _ => {}
+        }
+    }
     if depth().is_in_callback() {
         return None;
     }
@@ -237,16 +250,19 @@ fn fill(symbol: u32, arguments: Arguments, caller: usize, site: Site) -> Option<
     // SAFETY: the thread is marked as inside MPI, so nothing else uses them.
     let caches = unsafe { caches::of_this_thread() }?;
     let prepared = contain(|| prepare(symbol & !INDIRECT, arguments, caller, site, caches)).flatten();
-    let key = Key::of(if prepared.is_some() { symbol } else { symbol | UNPREPARED }, site, arguments);
-    caches.recent.0[key.slot()] =
-        Slot { key, epoch, prepared: prepared.map_or(MaybeUninit::uninit(), MaybeUninit::new) };
-    Some(())
+    let slots = &mut caches.recent.0;
+    slots[places[1]] = slots[places[usize::from(slots[places[0]].epoch != epoch)]];
+    slots[places[0]] = match prepared {
+        Some(prepared) => Slot { key, epoch, prepared: MaybeUninit::new(prepared) },
+        None => Slot { key: unprepared, epoch, prepared: MaybeUninit::uninit() },
+    };
+    prepared.and(slot_at(places[0]))
 }
 
 #[inline(always)]
-fn slot_for(key: &Key) -> Option<&'static Slot> {
+fn slot_at(place: usize) -> Option<&'static Slot> {
     // SAFETY: callers have seen that the thread is in no call that uses them.
-    Some(&unsafe { caches::of_this_thread() }?.recent.0[key.slot()])
+    Some(&unsafe { caches::of_this_thread() }?.recent.0[place % (1 << SLOT_BITS)])
 }
 
 /// A call from C or C++, with no trace, that is prepared already. As for `any`, the caller must mark the thread as
@@ -257,7 +273,7 @@ pub fn direct(symbol: u32, arguments: Arguments) -> Option<(Call, &'static Mpi)>
         return None;
     }
     let key = Key::of(symbol, Site::at(arguments.frame.return_address()), arguments);
-    let slot = slot_for(&key).filter(|slot| slot.holds(&key, arguments))?;
+    let slot = slot_at(key.slot(arguments)).filter(|slot| slot.holds(&key, arguments))?;
     // SAFETY: it holds the key.
     Some(unsafe { slot.call(arguments, arguments.frame) })
 }
@@ -285,13 +301,10 @@ pub fn any(symbol: u32, arguments: Arguments) -> Option<(Call, &'static Mpi)> {
     let symbol = if is_pythons || is_traced { symbol | INDIRECT } else { symbol };
 
     let key = Key::of(symbol, site, arguments);
-    if !slot_for(&key)?.holds(&key, arguments) {
-        if slot_for(&key)?.holds(&Key { symbol: symbol | UNPREPARED, ..key }, arguments) {
-            return None;
-        }
-        fill(symbol, arguments, caller, site)?;
-    }
-    let slot = slot_for(&key).filter(|slot| slot.key.symbol == symbol)?;
+    let slot = match slot_at(key.slot(arguments))? {
+        slot if slot.holds(&key, arguments) => slot,
+        _ => find_or_fill(symbol, arguments, caller, site)?,
+    };
     if let Some(binding) = binding {
         binding.reached.set(true);
     }

@@ -4,7 +4,6 @@
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use rankscope_collector::probes::blocking::{self, Call, Reason};
-use rankscope_collector::state::mode;
 use rankscope_collector::sys::checkers;
 
 /// Runs a call of the function at `address`. What MPI does inside its own calls is MPI's time.
@@ -29,7 +28,7 @@ macro_rules! wrap {
             #[inline(never)]
             unsafe extern "C-unwind" fn slowly(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
                 let Some(real) = REAL.find() else { return super::not_implemented() as isize };
-                if DIRECT.load(Relaxed) == 0 && mode::is_measuring() && !checkers::under_valgrind() {
+                if DIRECT.load(Relaxed) == 0 && !checkers::under_valgrind() {
                     DIRECT.store(real as usize, Relaxed);
                 }
                 // SAFETY: passed on to the caller.
