@@ -16,6 +16,8 @@
 use rankscope_format::records::{Account, Messages, Module, Reason, Usage, size_bin};
 use rustc_hash::FxHashMap;
 
+use crate::model::heap::HeapPath;
+use crate::model::series::{Figure, Point};
 use crate::model::timeline::{Call, Collective, Kind, Lane, Message, Part, TimedSample};
 use crate::model::{
     Blocked, CallTally, Job, ModuleId, MpiLibrary, MpiTimes, Place, Profile, Quickest, Rank, Run, Sample,
@@ -189,6 +191,25 @@ impl Builder {
             .blocked
             .push(Blocked { sample: Sample { thread: 0, stack, count: 1, weight: time }, reason });
         self.account(rank).blocked += time;
+    }
+
+    /// Adds a point to a rank's series, at which it holds so many bytes.
+    pub fn checkpoint(&mut self, rank: usize, resident: u64) {
+        let at = self.now(rank);
+        let rank = self.rank(rank);
+        let mut totals = vec![0; Figure::Event(0).index()];
+        totals[Figure::Cpu.index()] = rank.run.as_ref().and_then(|run| run.cpu()).unwrap_or(0);
+        totals[Figure::Mpi.index()] = rank.mpi().map_or(0, |mpi| mpi.inside);
+        totals[Figure::Sent.index()] = rank.bytes_sent().unwrap_or(0);
+        rank.series.points.push(Point { at, resident, shared: 0, totals: totals.into() });
+    }
+
+    /// `path` ends with the allocator's function. It holds the bytes from now on.
+    pub fn allocate(&mut self, rank: usize, path: &str, bytes: u64) {
+        let stack = self.stack(&format!("{path}@libc.so.6"));
+        let history = vec![(self.now(rank), bytes)];
+        let path = HeapPath { stack, peak: bytes, end: bytes, allocated: bytes, allocations: 1, history };
+        self.rank(rank).heap.get_or_insert_default().paths.push(path);
     }
 
     /// Another process has its core.

@@ -10,6 +10,7 @@ mod generator;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/harness.rs"]
 mod harness;
+mod heap;
 mod lammps;
 mod mapping;
 #[path = "../../tests/end_to_end/matrices.rs"]
@@ -35,6 +36,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("view", view::compare),
     ("verdicts", verdicts::compare),
     ("python", python::compare),
+    ("heap", heap::compare),
     ("beyond-mpi", beyond_mpi::compare),
 ];
 

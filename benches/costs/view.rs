@@ -17,7 +17,7 @@ pub fn compare() {
     crate::scale::large_profiles(&scratch);
     crate::traces::generate(10_000_000, &scratch.path("trace"));
     for (what, name) in [("65,536 ranks", "q"), ("10 million calls", "trace")] {
-        let profile = load::open_any(&[scratch.path(name)], None).unwrap();
+        let profile = load::open_any(&[scratch.path(name)], &Default::default()).unwrap();
         let scopes = [Scope::new(&profile, Options::default()).unwrap()];
         let mut terminal = Terminal::new(TestBackend::new(200, 60)).unwrap();
         let mut slowest = (0.0, String::new());

@@ -30,6 +30,13 @@ pub fn seat() -> Option<Seat> {
     variables.find_map(|(rank, size)| Some(Seat { rank: number(rank)?, size: size.and_then(number) }))
 }
 
+/// Its number among the job's ranks on its host.
+pub fn rank_on_host() -> Option<u32> {
+    const VARIABLES: [&str; 4] =
+        ["OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID"];
+    VARIABLES.into_iter().find_map(|name| env::var(name).ok()?.parse().ok())
+}
+
 /// The shell of `srun --pty` is task 0 of a step, and what is typed there inherits its variables. So do the tasks of
 /// a later `srun`, but they have no terminal.
 fn is_under_terminal_shell() -> bool {

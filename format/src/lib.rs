@@ -6,6 +6,7 @@
 //! - [`directory`]: the names of the files in a profile.
 //! - [`settings`]: what `rankscope run` asks of the collector.
 //! - [`launcher`]: which job and rank a process belongs to, without asking MPI. [`machine`]: what `/proc` says.
+//! - [`memory`]: a process's limit. [`energy`]: a host's meters.
 //! - [`loading`]: which programs can load the collector. [`secrets`]: what a command line may not reveal.
 //! - [`python`]: where each version of CPython keeps its frames.
 //! - [`units`], [`hashing`]: small types and functions that all three use.
@@ -13,11 +14,13 @@
 
 pub mod chunk;
 pub mod directory;
+pub mod energy;
 pub mod events;
 pub mod hashing;
 pub mod launcher;
 pub mod loading;
 pub mod machine;
+pub mod memory;
 pub mod plt;
 pub mod python;
 pub mod records;

@@ -15,8 +15,12 @@ pub fn read(path: &str) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn text(read: Read, path: &str) -> Option<String> {
+pub(crate) fn text(read: Read, path: &str) -> Option<String> {
     Some(String::from_utf8_lossy(&read(path)?).into_owned())
+}
+
+pub(crate) fn number(read: Read, path: &str) -> Option<u64> {
+    text(read, path)?.trim().parse().ok()
 }
 
 pub fn host_name() -> String {

@@ -99,6 +99,17 @@ kinds! {
     (29, 1) Dismissals(Vec<(u32, i32)>),
     /// Functions that are in no binary, first seen since the last checkpoint.
     (30, 1) Functions(Vec<(u32, Function)>),
+    /// The process's memory as the checkpoint is made.
+    (31, 1) Resident(Resident),
+    /// It is written once, and again when a child has been killed outright.
+    (32, 1) MemoryLimit(crate::memory::Limit),
+    /// What the host has used, up to this checkpoint.
+    (33, 1) Energy(Energy),
+    (34, 1) Heap(Heap),
+    /// Communicators first used since the last checkpoint, each with its label.
+    (35, 1) Communicators(Vec<(u16, Communicator)>),
+    /// New kinds of MPI call that are made on a communicator, each as its id and that label.
+    (36, 1) CallLabels(Vec<(u32, u16)>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -468,6 +479,55 @@ impl Account {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resident {
+    pub own_kibibytes: u64,
+    /// Pages of files and of shared memory, which other processes may have too.
+    pub shared_kibibytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Energy {
+    /// How long before the checkpoint the measuring of this part began.
+    pub time: u64,
+    pub microjoules: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Heap {
+    /// The most bytes that one sample of a smaller allocation has stood for.
+    pub widest_step: u64,
+    /// Those that have changed, each with a number. Each replaces the one before with its number.
+    pub paths: Vec<(u32, HeapPath)>,
+}
+
+/// Running totals of the allocations from one stack, whose innermost frame is the allocator's function.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeapPath {
+    pub stack: u32,
+    pub live: u64,
+    /// What it held when the process's heap was greatest.
+    pub at_peak: u64,
+    pub allocated: u64,
+    /// In the parts below, since a sample seldom stands for a whole number of them.
+    pub allocations: u64,
+}
+
+impl HeapPath {
+    pub const PARTS_OF_AN_ALLOCATION: u64 = 64;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Communicator {
+    /// A stack like a [`CallKind`]'s. `None` for one that MPI made, or that was made unseen.
+    pub made_by: Option<u32>,
+    pub name: String,
+    /// Both groups together, for an inter-communicator.
+    pub size: u32,
+    /// The world ranks of its first two members.
+    pub leaders: [Option<u32>; 2],
+}
+
 /// How long single calls of a kind took, from a sample of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallTimes {
@@ -723,6 +783,8 @@ problems! {
     PythonTorn,
     TooManyFunctions,
     RegionNotCounted,
+    HeapUnseen,
+    HeapSampleDropped,
 }
 
 #[cfg(test)]

@@ -16,11 +16,15 @@ pub const MAX_GROUP: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
+    /// Allocations are sampled. It comes first, for `asks_for_heap`.
+    pub heap: bool,
     /// The profile's absolute path.
     pub directory: Vec<u8>,
     /// Where the directory was made. Another host makes its own, if it does not see that one.
     pub host: String,
     pub run: RunId,
+    /// Since the Unix epoch, the moment from which all ranks time their checkpoints.
+    pub began: u64,
     /// The release that the preloaded library needs.
     pub glibc: Glibc,
     /// Children's command lines are kept whole.
@@ -115,6 +119,11 @@ pub struct EventCode {
 impl Settings {
     pub fn to_variable(&self) -> String {
         hex::encode(postcard::to_allocvec(self).expect("settings hold only types that postcard can write"))
+    }
+
+    /// The one setting that is needed before the collector starts.
+    pub fn asks_for_heap(variable: &[u8]) -> bool {
+        variable.starts_with(b"01")
     }
 
     pub fn from_variable(value: &[u8]) -> Option<Settings> {

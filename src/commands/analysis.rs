@@ -4,11 +4,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use rankscope_analyzer::advice::health;
 use rankscope_analyzer::analysis::Filter;
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::model::JobId;
+use rankscope_analyzer::model::series::Stretch;
 use rankscope_analyzer::network::{self, Topology};
 use rankscope_analyzer::{NumberSet, Options, Profile, Scope, load};
 
@@ -21,10 +22,18 @@ pub struct Analysis {
     /// Only these ranks, such as 0-3,8
     #[arg(long, value_name = "LIST")]
     ranks: Option<NumberSet>,
+    /// Only from this long after the run began, such as 10s or 1.5min
+    #[arg(long, value_name = "TIME", value_parser = text::parse_moment)]
+    from: Option<u64>,
+
+    /// Only until this long after the run began
+    #[arg(long, value_name = "TIME", value_parser = text::parse_moment)]
+    to: Option<u64>,
+
     /// Only samples from these threads; 0 is the main thread
     #[arg(long, value_name = "LIST")]
     threads: Option<NumberSet>,
-    /// What to weigh stacks by: cpu, blocked, bytes-sent, or the event of --sample-on [default: what the run sampled]
+    /// What to weigh stacks by: cpu, blocked, bytes-sent, heap, heap-end, allocated, or the event of --sample-on [default: what the run sampled]
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
     /// Show the functions inside MPI routines and OpenMP runtimes
@@ -110,11 +119,20 @@ impl Analysis {
             .collect()
     }
 
+    fn stretch(&self) -> Result<Option<Stretch>> {
+        let stretch = Stretch { from: self.from.unwrap_or(0), to: self.to.unwrap_or(u64::MAX) };
+        if stretch.length() == 0 {
+            bail!("--to must be later than --from");
+        }
+        Ok((stretch != Stretch::ALL).then_some(stretch))
+    }
+
     /// With no path, the newest profile here.
     pub fn open(&self, paths: &[PathBuf]) -> Result<Profile> {
         let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
         super::output::protect(paths.iter().chain(&self.executable));
-        Ok(super::output::with_progress("reading", || load::open_any(paths, self.executable.as_deref()))?)
+        let request = load::Request { executable: self.executable.clone(), stretch: self.stretch()? };
+        Ok(super::output::with_progress("reading", || load::open_any(paths, &request))?)
     }
 }
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use nix::sys::resource::{Resource, getrlimit};
 use rankscope_analyzer::advice::health;
 use rankscope_analyzer::base::text;
+use rankscope_format::energy::{self, Counter, Meter};
 use rankscope_format::machine;
 use rankscope_format::settings::PerfEvent;
 
@@ -110,6 +111,27 @@ fn user_reads(pmus: &Pmus) -> Check {
     }
 }
 
+fn energy() -> Check {
+    let is_readable = |meter: &Meter| match &meter.counter {
+        Counter::File(path) => machine::read(path).is_some(),
+        Counter::Event(code, cpu) => outside::may_count_on_cpu(code, *cpu),
+    };
+    let sources = energy::sources(machine::read).collect_vec();
+    if let Some(source) = sources.iter().find(|source| source.meters.iter().all(is_readable)) {
+        return check(Verdict::Yes, "energy", format!("from {}", source.name));
+    }
+    let remedy = match sources.first().map(|source| &source.meters[0].counter) {
+        None => "this host has no RAPL or Cray counters, and no virtual machine has",
+        Some(Counter::File(_)) => {
+            "only root may read RAPL. As root: chmod a+r /sys/class/powercap/*/energy_uj"
+        }
+        Some(Counter::Event(..)) => {
+            "perf's power events are refused. As root: sysctl kernel.perf_event_paranoid=0"
+        }
+    };
+    check(Verdict::No, "energy", remedy)
+}
+
 fn checks(cpu: &str, release: &str) -> Result<Vec<Check>> {
     let paranoid = machine::perf_event_paranoid(machine::read);
     let mut checks = vec![match launch::library() {
@@ -119,6 +141,7 @@ fn checks(cpu: &str, release: &str) -> Result<Vec<Check>> {
         Err(error) => check(Verdict::No, "MPI, stacks, regions", format!("{error:#}")),
     }];
     checks.push(check(Verdict::Yes, "software counters", "CPU time, page faults and context switches"));
+    checks.push(energy());
     let needs_perf =
         if machine::has_safe_cpu_timers(release) { "high sampling rates" } else { "any sampling" };
     checks.push(match refusal_of("cpu-clock")? {

@@ -38,6 +38,10 @@ pub struct Run {
     sample_on: Option<String>,
     #[command(flatten)]
     events: Choice,
+    /// Sample allocations, to see which call paths hold memory
+    #[arg(long)]
+    heap: bool,
+
     /// Record this many callers of each MPI call, for programs with their own layer over MPI [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
     mpi_depth: Option<u32>,
@@ -72,6 +76,7 @@ impl Run {
             sample_on,
             mpi_depth: self.mpi_depth.map_or_else(traceback_depth, Ok)?,
             trace: self.tracing.settings()?,
+            heap: self.heap,
             paused: self.paused,
             interpreter_frames: self.interpreter_frames,
             annotations: !self.no_annotations,

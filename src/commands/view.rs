@@ -3,6 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use rankscope_analyzer::base::pool::{self, Workers};
+use rankscope_analyzer::model::series::Stretch;
 use rankscope_analyzer::{Profile, Scope, load};
 
 use super::analysis::Analysis;
@@ -36,8 +37,9 @@ impl View {
 }
 
 impl rankscope_tui::Source for View {
-    fn read_again(&self) -> Option<Vec<Profile>> {
-        self.profiles.chunks(1).map(|path| load::open_any(path, None).ok()).collect()
+    fn read_again(&self, stretch: Option<Stretch>) -> Option<Vec<Profile>> {
+        let request = load::Request { stretch, ..Default::default() };
+        self.profiles.chunks(1).map(|path| load::open_any(path, &request).ok()).collect()
     }
 
     fn scope<'a>(&self, profile: &'a Profile) -> io::Result<Scope<'a>> {

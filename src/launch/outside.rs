@@ -35,6 +35,12 @@ pub fn open(event: &PerfEvent) -> Result<Vec<Counter>, i32> {
     event.codes.iter().map(open).collect()
 }
 
+/// Whether an event may count all that runs on a CPU.
+pub fn may_count_on_cpu(code: &EventCode, cpu: i32) -> bool {
+    let event = PerfEvent { name: String::new(), codes: Vec::new(), kernel: true, only_on: None };
+    builder(&event, code).any_pid().one_cpu(cpu as usize).build().is_ok()
+}
+
 /// Whether these events get onto the counters together. A group that is too large may open and never run.
 pub fn runs_together(events: &[&PerfEvent]) -> bool {
     const TRIAL: Duration = Duration::from_millis(20);

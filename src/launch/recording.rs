@@ -12,7 +12,7 @@ use rankscope_analyzer::model::State;
 use rankscope_analyzer::{Profile, load};
 use rankscope_format::records::{Closed, Exit, Formula, Launch, Record};
 use rankscope_format::settings::Settings;
-use rankscope_format::{chunk, directory, machine, secrets};
+use rankscope_format::{chunk, directory, machine, memory, secrets};
 
 use super::claim::{self, Claim};
 use super::library::Library;
@@ -21,6 +21,7 @@ use super::{Form, Program, child, environment};
 
 /// The settings travel in the environment, so they tell of only this many words of the typed command.
 const MOST_TYPED_WORDS: usize = 256;
+const SECOND: u64 = 1_000_000_000;
 
 pub struct Recording {
     claim: Claim,
@@ -89,6 +90,12 @@ impl Recording {
             directory: self.claim.absolute.clone().into_os_string().into_vec(),
             host: self.host.clone(),
             run: self.claim.run,
+            // Each rank has its own command in the per-rank form, and whole seconds are the same for all.
+            began: if self.rank.is_none() {
+                launch.started
+            } else {
+                launch.started - launch.started % SECOND
+            },
             glibc: library.glibc,
             typed_words: typed_words.unique().take(MOST_TYPED_WORDS).collect(),
             ..settings
@@ -100,12 +107,17 @@ impl Recording {
         let path = directory::host_file(&self.claim.absolute, &self.host);
         let formulas = (!path.exists()).then_some(Record::Formulas(formulas));
         let namespace = || machine::own_pid_namespace().map(Record::PidNamespace);
+        let limit = || memory::limit(machine::read).map(Record::MemoryLimit);
         let mut writer = new_writer();
         let start = || -> Result<_> {
             let file = HostFile::open(path.clone())?;
             file.append(
                 &mut writer,
-                [Record::Launch(launch.clone())].into_iter().chain(namespace()).chain(formulas),
+                [Record::Launch(launch.clone())]
+                    .into_iter()
+                    .chain(namespace())
+                    .chain(formulas)
+                    .chain(limit()),
             )?;
             if self.rank.is_some() {
                 let _ = file.file.lock_shared();
@@ -126,7 +138,10 @@ impl Recording {
             &mut new_writer(),
             stand_in.into_iter().flat_map(|records| records.into_iter().chain(namespace())),
         );
-        if let Err(error) = stored.and_then(|()| file.append(&mut writer, [Record::Outcome(outcome)])) {
+        // The kernel's count of kills says whether a failure was for lack of memory.
+        let ending =
+            (exit != Exit::Code(0)).then(limit).flatten().into_iter().chain([Record::Outcome(outcome)]);
+        if let Err(error) = stored.and_then(|()| file.append(&mut writer, ending)) {
             self.mark_incomplete(error);
         }
         Ok(Ended { recording: self, exit, file })
@@ -192,8 +207,11 @@ impl Ended {
             }
         }
         self.recording.claim.verify().ok()?;
-        let (profile, names) =
-            load::open_and_name(if is_whole { self.directory() } else { &self.file.path }).ok()?;
+        let (profile, names) = load::open_and_name(
+            if is_whole { self.directory() } else { &self.file.path },
+            &Default::default(),
+        )
+        .ok()?;
         // Without them the profile is still read, from the binaries.
         if self.file.append(&mut new_writer(), names.into_iter().map(Record::Symbols)).is_ok() {
             self.remove_copies();

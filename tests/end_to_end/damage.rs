@@ -151,7 +151,11 @@ fn other_inputs_with_any_contents_never_panic() {
             }
             std::fs::write(&path, bytes).unwrap();
             _ = format!("slurm:{}", path.display()).parse::<rankscope_analyzer::network::Topology>();
-            _ = load::open_any(std::slice::from_ref(&path), Some(&scratch.path("counted"))).inspect(analyse);
+            _ = load::open_any(
+                std::slice::from_ref(&path),
+                &load::Request { executable: Some(scratch.path("counted")), ..Default::default() },
+            )
+            .inspect(analyse);
         }
     }
 }

@@ -9,8 +9,8 @@ const RATES: [u32; 2] = [100, 1000];
 fn each_takes_a_fifth_of_a_second(program: &str, functions: &[&str]) -> Scratch {
     let scratch = Scratch::new();
     scratch.compile(&format!("harm/{program}"), "-Wl,-z,now");
-    for rate in RATES {
-        scratch.run(&format!("rm -rf p; rankscope run -o p --rate {rate} -- ./{program}"));
+    for options in RATES.map(|rate| format!("--rate {rate}")).into_iter().chain(["--heap".into()]) {
+        scratch.run(&format!("rm -rf p; rankscope run -o p {options} -- ./{program}"));
         let table = scratch.table("p functions");
         for function in functions {
             assert_near(table.total_of(function), 0.2, SAMPLING_ERROR);
@@ -54,8 +54,9 @@ fn nothing_lands_in_the_files_of_a_program_that_reuses_every_descriptor() {
 fn threads_that_allocate_load_throw_and_fork_survive_the_highest_rate() {
     let scratch = Scratch::new();
     scratch.run("cc -O2 -shared -fPIC -DNAME=spin -o plugin.so $P/stacks/plugin.c && c++ -O2 -pthread -o stress $P/harm/stress.cpp");
-    for _ in 0..rounds("RANKSCOPE_TEST_STRESS_RUNS", 5) {
-        assert_eq!(scratch.run("rm -rf p; rankscope run -o p --rate 10000 -- ./stress").out, "survived\n");
+    for heap in ["", "--heap"].into_iter().cycle().take(rounds("RANKSCOPE_TEST_STRESS_RUNS", 6) as usize) {
+        let ran = scratch.run(&format!("rm -rf p; rankscope run -o p --rate 10000 {heap} -- ./stress"));
+        assert_eq!(ran.out, "survived\n");
         assert!(scratch.table("p health").with("problem", "collector_fault").0.is_empty());
         assert_eq!(scratch.table("p processes").0.len(), 1 + 5 * 6 * 4);
     }
@@ -68,7 +69,7 @@ fn no_child_hangs_whenever_it_is_forked_and_however_it_ends() {
     scratch.run("cc -O2 -shared -fPIC -DNAME=spin -o plugin.so $P/stacks/plugin.c");
     scratch.compile("harm/chaos", "-fopenmp");
     let processes = rounds("RANKSCOPE_TEST_PROCESSES", 600);
-    for (seed, options) in [(1, ""), (2, "--rate 10000 -e cpu-clock")] {
+    for (seed, options) in [(1, ""), (2, "--rate 10000 -e cpu-clock"), (3, "--heap")] {
         let run = format!("rankscope run -o p {options} -- ./chaos {seed} {processes}");
         let ran = scratch.run(&format!("rm -rf p; ulimit -c 0; OMP_WAIT_POLICY=passive {run}"));
         assert_eq!(ran.out, "all ended\n");

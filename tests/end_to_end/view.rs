@@ -101,7 +101,7 @@ fn the_terminal_comes_back_after_ctrl_c_and_sigterm_and_an_idle_browser_sleeps()
 fn the_terminal_comes_back_after_a_panic() {
     struct Faulty;
     impl rankscope_tui::Source for Faulty {
-        fn read_again(&self) -> Option<Vec<Profile>> {
+        fn read_again(&self, _: Option<rankscope_analyzer::model::series::Stretch>) -> Option<Vec<Profile>> {
             None
         }
 

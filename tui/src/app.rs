@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use std::sync::Arc;
 
 use rankscope_analyzer::base::text;
-use rankscope_analyzer::model::{Rank, Seat};
+use rankscope_analyzer::model::series::Stretch;
+use rankscope_analyzer::model::{Measure, Rank, Seat};
 use rankscope_analyzer::views::table::Subject;
 use rankscope_analyzer::views::{self, Tab};
 use rankscope_analyzer::{NumberSet, Scope};
@@ -29,6 +30,8 @@ pub struct Memory {
     pub current: usize,
     /// Sorted. `None` for all.
     chosen: Option<Vec<Seat>>,
+    /// `None` for the one that the command line gave.
+    measure: Option<Measure>,
     /// By screen. One that is made again is given them again, which puts it back as it was.
     histories: Vec<Vec<Command>>,
     pub help: bool,
@@ -46,6 +49,8 @@ pub struct App<'a> {
     pub(crate) memory: Memory,
     /// Where each tab ends, as last drawn.
     pub(crate) tab_ends: std::cell::RefCell<Vec<u16>>,
+    /// The profiles are to be read again, for this stretch or for the whole run.
+    pub(crate) wanted: Option<Option<Stretch>>,
     pub finished: bool,
 }
 
@@ -83,6 +88,7 @@ impl<'a> App<'a> {
             screens: Vec::new(),
             memory,
             tab_ends: Default::default(),
+            wanted: None,
             finished: false,
         };
         app.narrow();
@@ -97,6 +103,7 @@ impl<'a> App<'a> {
             .all
             .iter()
             .map(|scope| scope.with_ranks(&scope.ranks.iter().copied().filter(is_chosen).collect::<Vec<_>>()))
+            .map(|scope| scope.with_measure(self.memory.measure.as_ref().unwrap_or(&scope.measure).clone()))
             .collect();
         self.screens = self.makers.iter().map(|_| None).collect();
     }
@@ -105,11 +112,24 @@ impl<'a> App<'a> {
         self.memory.chosen.is_some()
     }
 
-    fn choose(&mut self, chosen: Option<Vec<Seat>>) {
-        self.memory.chosen = chosen;
+    /// The screens are about to have other rows, so their cursors start afresh.
+    fn keep_only_views(&mut self) {
         for history in self.memory.histories.iter_mut() {
             history.retain(|command| *command == Command::View);
         }
+    }
+
+    fn next_measure(&mut self) {
+        let measures = self.scopes[0].profile.measures();
+        let next = measures.iter().position(|one| *one == self.scopes[0].measure).map_or(0, |at| at + 1);
+        self.memory.measure = Some(measures[next % measures.len()].clone());
+        self.keep_only_views();
+        self.narrow();
+    }
+
+    fn choose(&mut self, chosen: Option<Vec<Seat>>) {
+        self.memory.chosen = chosen;
+        self.keep_only_views();
         self.memory.histories[(Tab::Ranks as usize).min(self.makers.len() - 1)].clear();
         self.narrow();
     }
@@ -199,6 +219,7 @@ impl<'a> App<'a> {
             Command::AskSearch => memory.prompt = Some((Question::Search, String::new())),
             Command::AskRanks => memory.prompt = Some((Question::Ranks, String::new())),
             Command::AllRanks if memory.chosen.is_some() => self.choose(None),
+            Command::NextMeasure if self.all.len() == 1 => self.next_measure(),
             Command::Export => {
                 self.memory.notice =
                     Some(self.export().unwrap_or_else(|error| format!("Cannot write the table: {error}")))
@@ -220,6 +241,12 @@ impl<'a> App<'a> {
             }
             None => {}
             Some(Action::NotFound) => self.memory.notice = Some("Nothing here matches.".into()),
+            Some(Action::Narrow(stretch)) => {
+                self.wanted = Some(stretch);
+                self.memory.notice = Some("Reading…".into());
+                self.keep_only_views();
+                self.screens[current] = None;
+            }
             Some(Action::Leave) => self.apply(Command::AllRanks),
             Some(Action::Choose(ranks, tab)) => {
                 self.choose(Some(ranks));

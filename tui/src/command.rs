@@ -30,6 +30,9 @@ pub enum Command {
     View,
     Reverse,
     HotPath,
+    /// One end of a stretch of time.
+    Mark,
+    NextMeasure,
     ZoomIn,
     ZoomOut,
     /// The view with this id, at the row that is about this.
@@ -75,6 +78,8 @@ pub fn from_event(event: &Event) -> Option<Command> {
         (Enter, _) => Command::Enter,
         (Esc | Backspace, _) => Command::Back,
         (Char('v'), _) => Command::View,
+        (Char(' '), _) => Command::Mark,
+        (Char('m'), _) => Command::NextMeasure,
         (Char('r'), _) => Command::Reverse,
         (Char('*'), _) => Command::HotPath,
         (Char('+' | '='), _) => Command::ZoomIn,

@@ -79,8 +79,16 @@ impl App<'_> {
             .filter_map(|rank| rank.age())
             .max()
             .map(|age| format!(" Live, up to {} s behind ", age.div_ceil(1_000_000_000)));
+        let stretch = scope.profile.stretch.map(|stretch| {
+            let to = if stretch.to == u64::MAX { "the end".into() } else { text::time(stretch.to) };
+            format!(" Only {} to {to} ", text::time(stretch.from))
+        });
+        let measure = (scope.measure != scope.profile.sampled)
+            .then(|| format!(" By {} (m: next) ", scope.measure.name()));
         let mut line: Line = chosen
             .into_iter()
+            .chain(stretch)
+            .chain(measure)
             .chain(live)
             .map(|state| Span::styled(state, style::MPI.style().bold()))
             .collect();

@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
-const KEYS: [(&str, &str); 18] = [
+const KEYS: [(&str, &str); 20] = [
     ("1-9  Tab", "go to a screen"),
     ("v", "show it another way, or its next table"),
     ("↑ ↓  k j", "move; also PgUp, PgDn, g and G"),
@@ -19,6 +19,8 @@ const KEYS: [(&str, &str); 18] = [
     ("+ -", "zoom the matrix, the timeline or the flame graph"),
     ("c", "choose ranks, for every screen"),
     ("a", "choose all ranks again"),
+    ("Space", "mark a stretch of the Timeline, for every screen"),
+    ("m", "weigh stacks by another measure, such as the heap"),
     ("e", "write the table in view to a new CSV file here"),
     ("q", "quit"),
     ("", ""),

@@ -1,14 +1,15 @@
 //! The real terminal: taking it over, waiting for keys, and always giving it back.
 //!
-//! Screens are worked out on another thread, and a running job's profile is read again on a third,
+//! Screens are worked out on another thread, and the profile is read again on a third,
 //! so a key is never kept waiting. With nothing to do, every thread sleeps.
 
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use rankscope_analyzer::base::progress;
+use rankscope_analyzer::model::series::Stretch;
 use rankscope_analyzer::{Profile, Scope};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, DisableMouseCapture, EnableMouseCapture, Event};
@@ -23,7 +24,7 @@ const BRIEF_AFTER_READING: Duration = Duration::from_millis(300);
 
 /// Where the profiles come from, and the user's options on them.
 pub trait Source: Send + Sync + 'static {
-    fn read_again(&self) -> Option<Vec<Profile>>;
+    fn read_again(&self, stretch: Option<Stretch>) -> Option<Vec<Profile>>;
     fn scope<'a>(&self, profile: &'a Profile) -> io::Result<Scope<'a>>;
 }
 
@@ -31,6 +32,7 @@ enum News {
     Input(io::Result<Event>),
     ScreenMade,
     Read(Vec<Profile>),
+    NothingRead,
 }
 
 pub fn browse(mut profiles: Vec<Profile>, source: impl Source) -> io::Result<()> {
@@ -55,20 +57,20 @@ pub fn browse(mut profiles: Vec<Profile>, source: impl Source) -> io::Result<()>
     let mut memory = Memory::default();
     let input = post.clone();
     std::thread::spawn(move || while input.send(News::Input(event::read())).is_ok() {});
-    if profiles.iter().any(Profile::is_live) {
-        let source = source.clone();
-        let post = post.clone();
-        std::thread::spawn(move || follow(&*source, &post));
-    }
+    let (ask, asked) = mpsc::channel();
+    let reader = Reader { stretch: profiles[0].stretch, is_live: profiles.iter().any(Profile::is_live) };
+    let (to_read, to_post) = (source.clone(), post.clone());
+    std::thread::spawn(move || reader.serve(&*to_read, &asked, &to_post));
     let mut show = || -> io::Result<()> {
         execute!(io::stdout(), EnableMouseCapture)?;
         loop {
             let scopes =
                 profiles.iter().map(|profile| source.scope(profile)).collect::<io::Result<Vec<_>>>()?;
             let mut app = App::resume(&scopes, std::mem::take(&mut memory));
-            let fresh = interact(&mut app, &mut terminal, &post, &news)?;
+            let fresh = interact(&mut app, &mut terminal, &post, &news, &ask)?;
             memory = std::mem::take(&mut app.memory);
             drop(app);
+            memory.notice.take_if(|_| fresh[0].stretch != profiles[0].stretch);
             profiles = fresh;
         }
     };
@@ -77,17 +79,37 @@ pub fn browse(mut profiles: Vec<Profile>, source: impl Source) -> io::Result<()>
     result
 }
 
-/// Reading takes at most a fifth of the time.
-fn follow(source: &impl Source, post: &Sender<News>) {
-    let mut took = Duration::ZERO;
-    loop {
-        std::thread::sleep(Duration::from_secs(1).max(4 * took));
-        let started = Instant::now();
-        let read = source.read_again();
-        took = started.elapsed();
-        let ended = read.as_ref().is_some_and(|profiles| !profiles.iter().any(Profile::is_live));
-        if read.is_some_and(|profiles| post.send(News::Read(profiles)).is_err()) || ended {
-            return;
+/// Reads the profiles again: when another stretch is asked for, and while their job runs.
+struct Reader {
+    stretch: Option<Stretch>,
+    is_live: bool,
+}
+
+impl Reader {
+    /// Following a job takes at most a fifth of the time.
+    fn serve(mut self, source: &impl Source, asked: &Receiver<Option<Stretch>>, post: &Sender<News>) {
+        let mut took = Duration::ZERO;
+        loop {
+            let pause = if self.is_live { Duration::from_secs(1).max(4 * took) } else { Duration::MAX };
+            let stretch = match asked.recv_timeout(pause) {
+                Ok(stretch) => stretch,
+                Err(RecvTimeoutError::Timeout) => self.stretch,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            let started = Instant::now();
+            let read = source.read_again(stretch);
+            took = started.elapsed();
+            let news = match read.filter(|profiles| profiles.iter().all(|one| source.scope(one).is_ok())) {
+                Some(profiles) => {
+                    self = Reader { stretch, is_live: profiles.iter().any(Profile::is_live) };
+                    News::Read(profiles)
+                }
+                None if stretch == self.stretch => continue,
+                None => News::NothingRead,
+            };
+            if post.send(news).is_err() {
+                return;
+            }
         }
     }
 }
@@ -98,6 +120,7 @@ fn interact(
     terminal: &mut DefaultTerminal,
     post: &Sender<News>,
     news: &Receiver<News>,
+    ask: &Sender<Option<Stretch>>,
 ) -> io::Result<Vec<Profile>> {
     std::thread::scope(|threads| {
         let (deliver, made) = mpsc::channel();
@@ -126,7 +149,14 @@ fn interact(
                     News::Input(event) => app.handle(&event?),
                     News::ScreenMade => working &= made.try_recv().map(|made| app.install(made)).is_err(),
                     News::Read(profiles) => fresh = Some(profiles),
+                    News::NothingRead => {
+                        app.memory.notice =
+                            Some("That stretch holds no checkpoint; choose a wider one.".into())
+                    }
                 }
+            }
+            if let Some(stretch) = app.wanted.take() {
+                let _ = ask.send(stretch);
             }
             if app.finished {
                 restore();

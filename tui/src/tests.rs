@@ -28,6 +28,9 @@ fn heat() -> Builder {
         run.latency = SECOND / 5;
         run.collective("main>step>MPI_Barrier", 0);
         run.latency = 0;
+        for rank in 0..4 {
+            run.checkpoint(rank, (rank as u64 + 5) << 27);
+        }
     }
     run.traced()
 }
@@ -48,6 +51,7 @@ fn full_profile() -> Profile {
         run.run(rank).counts = counts.clone();
         run.run(rank).mpi.as_mut().unwrap().compute = counts.clone();
         run.run(rank).gpu = true;
+        run.allocate(rank, "main:4>make_grid:20>malloc", 3 << 20);
         let totals = RegionTotals { calls: 3, time: SECOND, counts, ..RegionTotals::default() };
         run.rank(rank).regions.push(rankscope_analyzer::model::Region { path: "solve".into(), totals });
         let writes = Transfers { calls: [0, 7, 0, 0, 0], bytes: 7000, time: SECOND / 100 };
@@ -100,7 +104,7 @@ fn every_screen_reads_as_it_should_on_80_by_24() {
     use Command::*;
     let profile = profile();
     let scopes = [Scope::new(&profile, Options::default()).unwrap()];
-    let walks: [(&str, &[Command]); 14] = [
+    let walks: [(&str, &[Command]); 15] = [
         ("overview", &[]),
         ("evidence", &[Enter]),
         ("ranks", &[Show(1), Reverse]),
@@ -112,6 +116,7 @@ fn every_screen_reads_as_it_should_on_80_by_24() {
         ("counters", &[Show(5), Left]),
         ("phases", &[Show(6)]),
         ("timeline", &[Show(7), Right]),
+        ("series", &[Show(7), View, View, PageDown, Mark, PageDown, PageDown]),
         ("more", &[Show(8)]),
         ("help", &[Help]),
         ("no_source", &[Show(2), Enter]),
@@ -150,11 +155,15 @@ fn each_view_has_the_same_cells_in_the_report_in_csv_and_on_its_screen() {
     for view in VIEWS.iter().filter(|view| view.table.is_some()) {
         let table = || view.table.unwrap()(&scopes[0]).unwrap();
         let rows = rows_as_text(table());
-        assert!(!rows.is_empty() || ["whereabouts", "processes", "jobs"].contains(&view.id), "{}", view.id);
+        assert!(
+            !rows.is_empty() || ["whereabouts", "processes", "jobs", "communicators"].contains(&view.id),
+            "{}",
+            view.id
+        );
         let text = words(
             &report(&scopes[0], &[view], Style::top(usize::MAX)).replace("Gain ", "").replace("s: ", "s "),
         );
-        for row in rows.iter().filter(|_| view.id != "health") {
+        for row in rows.iter().filter(|_| !["health", "series"].contains(&view.id)) {
             assert!(text.contains(&row.replace("s: ", "s ")), "{}: {row} in {text}", view.id);
         }
         let (Screen::Page(tab, _), false) = (view.screen, rows.is_empty()) else { continue };
@@ -213,6 +222,19 @@ fn e_exports_what_is_in_view_on_every_screen() {
 }
 
 #[test]
+fn m_weighs_the_call_tree_by_the_next_measure() {
+    use Command::*;
+    let profile = full_profile();
+    let scopes = [Scope::new(&profile, Options::default()).unwrap()];
+    let screen =
+        drawn(&app_after(&scopes, &[Show(2), NextMeasure, NextMeasure, NextMeasure]), 80, 24).to_string();
+    assert!(
+        screen.contains("By heap") && screen.contains("12.0 MiB") && screen.contains("make_grid"),
+        "{screen}"
+    );
+}
+
+#[test]
 fn random_keys_clicks_and_sizes_never_panic() {
     use ratatui::crossterm::event::{Event, KeyCode};
     let full = profile();
@@ -220,7 +242,7 @@ fn random_keys_clicks_and_sizes_never_panic() {
     let named =
         [KeyCode::Enter, KeyCode::Enter, KeyCode::Esc, KeyCode::Tab, KeyCode::PageDown, KeyCode::PageUp];
     let keys: Vec<KeyCode> =
-        "123456789hjklhjklgGvvr*++-/nca?0".chars().map(KeyCode::Char).chain(named).collect();
+        "123456789hjklhjklgGvvr*++-/nca?0m ".chars().map(KeyCode::Char).chain(named).collect();
     for (seed, profiles) in (0..).zip([vec![&full], vec![&empty], vec![&full, &full], vec![&full, &empty]]) {
         let scopes: Vec<Scope> =
             profiles.into_iter().map(|profile| Scope::new(profile, Options::default()).unwrap()).collect();

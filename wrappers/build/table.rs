@@ -85,7 +85,7 @@ impl Routine {
                 }
             }
             // A Fortran stub only notes the call site, which routines that are not counted do not need.
-            if matches!(self.meaning.as_str(), "Register" | "FreeType" | "Pcontrol") {
+            if matches!(self.meaning.as_str(), "Register" | "FreeType" | "NameComm" | "Pcontrol") {
                 continue;
             }
             let mut suffixes = vec!["_", "_f08_", "_f08ts_"];

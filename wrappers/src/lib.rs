@@ -3,7 +3,7 @@
 //!
 //! - `mpi`: the MPI routines, from the table in `routines.txt`, and the ABIs they are read with.
 //! - `system`: the C library's functions for threads, processes, signals and descriptors.
-//! - `openmp`: GCC's runtime, and the tools interface of the others. `io`: POSIX calls and stdio.
+//! - `openmp`: GCC's runtime, and the tools interface of the others. `io`: POSIX calls and stdio. `heap`: the allocator.
 //! - `regions`: what the region API in `api/` forwards to. `annotations`: the regions that programs mark for other tools.
 //! - `linking`: how this library's symbols and the program's find each other.
 //! - `frame`: the assembly that lets one function take a call of any signature.
@@ -14,6 +14,7 @@ extern crate rankscope_collector;
 #[macro_use]
 mod frame;
 mod annotations;
+mod heap;
 mod io;
 mod linking;
 mod mpi;

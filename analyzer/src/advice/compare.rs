@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use crate::analysis::efficiency::{Efficiency, efficiency};
 use crate::analysis::phases::Phase;
 use crate::analysis::spread::ratio;
-use crate::analysis::{Scope, calls, mpi, phases};
+use crate::analysis::{Scope, calls, energy, mpi, phases};
 use crate::base::Result;
 use crate::base::error::refuse;
 use crate::model::{Code, Measure};
@@ -33,6 +33,10 @@ pub struct Point<'a> {
     /// The measured part, or with no MPI, all of it.
     pub runtime: u64,
     pub efficiency: Option<Efficiency<'a>>,
+    /// `None` unless every host's meter was read.
+    pub joules: Option<f64>,
+    /// That of the largest rank.
+    pub memory: Option<u64>,
     /// Against the first run: speedup, then the factors that `SCALING` names.
     pub speedup: f64,
     pub scaling: [Option<f64>; 6],
@@ -102,6 +106,8 @@ fn point<'a>(scope: &Scope<'a>) -> Result<Point<'a>> {
         elapsed,
         runtime: efficiency.as_ref().map_or(elapsed, |model| model.runtime),
         efficiency,
+        joules: energy::total(scope).filter(|total| total.unread_hosts == 0).map(|total| total.joules),
+        memory: scope.ranks.iter().filter_map(|rank| rank.usage()).map(|usage| usage.max_rss_bytes).max(),
         speedup: 1.0,
         scaling: [None; 6],
     })

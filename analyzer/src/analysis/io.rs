@@ -24,9 +24,7 @@ pub fn calls(transfers: &Transfers) -> u64 {
     transfers.calls.iter().sum()
 }
 
-pub fn time(tally: &FileTally) -> u64 {
-    tally.reads.time + tally.writes.time + tally.other_time
-}
+pub use crate::model::sums::file_time as time;
 
 impl File<'_> {
     pub fn bytes_read(&self) -> Option<u64> {

@@ -24,7 +24,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, rank: &Rank, tally: &CallTally) {
+    pub(super) fn add(&mut self, rank: &Rank, tally: &CallTally) {
         self.calls += tally.calls;
         self.time += tally.time;
         self.sent += tally.sent;

@@ -7,7 +7,7 @@ use crate::analysis::counters::{self, Metrics};
 use crate::analysis::ensemble::{Ensemble, ensemble};
 use crate::analysis::spread::{Spread, ratio};
 use crate::analysis::waiting::{self, calls};
-use crate::analysis::{Scope, traffic};
+use crate::analysis::{Scope, energy, memory, traffic};
 use crate::base::{NumberSet, text};
 use crate::model::{Origin, Region};
 use crate::model::{Profile, Rank, Run, State};
@@ -35,6 +35,7 @@ pub fn command(profile: &Profile) -> String {
 pub fn overview(scope: &Scope) -> Overview {
     let facts = [
         ("Ran", Some(shape(scope))),
+        ("Stretch", stretch(scope)),
         ("Ended", ending(scope)),
         ("Time", time(scope)),
         ("Off CPU", off_cpu(scope)),
@@ -42,6 +43,7 @@ pub fn overview(scope: &Scope) -> Overview {
         ("MPI", mpi_time(scope)),
         ("Messages", messages(scope)),
         ("Files", files(scope)),
+        ("Energy", energy(scope)),
         ("Ensemble", ensemble(scope).as_ref().map(Ensemble::describe)),
         ("Counters", headline_metrics(scope)),
     ];
@@ -140,36 +142,45 @@ fn off_cpu(scope: &Scope) -> Option<String> {
     ))
 }
 
-fn memory(scope: &Scope) -> Option<String> {
-    let peak = Spread::over(&scope.ranks, |rank| Some(rank.usage()?.max_rss_bytes))?;
-    Some(match peak.highest.filter(|_| peak.ranks > 1) {
-        Some(rank) => format!(
-            "{} peak on rank {}; at most {} in all",
-            text::bytes(peak.max),
-            scope.label(rank),
-            text::bytes(memory_at_once(scope))
-        ),
-        None => format!("{} peak", text::bytes(peak.max)),
-    })
+/// That which the figures are of. It ends at checkpoints, and so may differ from the one that was asked for.
+fn stretch(scope: &Scope) -> Option<String> {
+    scope.profile.stretch?;
+    let runs = || scope.ranks.iter().filter_map(|rank| rank.run.as_deref());
+    let since_start = |moment: u64| text::time(moment.saturating_sub(scope.profile.began));
+    let from = runs().map(|run| run.started).min()?;
+    Some(format!(
+        "only from {} to {} of the run",
+        since_start(from),
+        since_start(runs().map(Run::ended).max()?)
+    ))
 }
 
-/// The largest sum of the peaks of ranks that were alive together. Those of one parallel job all were.
-fn memory_at_once(scope: &Scope) -> u64 {
-    let mut lives = Vec::new();
-    for ranks in
-        scope.ranks.chunk_by(|one, other| one.job == other.job && scope.profile.job(one.job).is_parallel())
-    {
-        let runs = || ranks.iter().filter_map(|rank| rank.run.as_deref());
-        let start = runs().map(|run| run.started).min();
-        let end = runs().map(|run| run.started.saturating_add(run.elapsed.max(1))).max();
-        let bytes: u64 = runs().filter_map(|run| run.usage).map(|usage| usage.max_rss_bytes).sum();
-        lives.extend(start.zip(end).map(|(start, end)| [(start, bytes as i64), (end, -(bytes as i64))]));
+fn memory(scope: &Scope) -> Option<String> {
+    let peak = Spread::over(&scope.ranks, |rank| Some(rank.usage()?.max_rss_bytes))?;
+    let mut fact = format!("{} peak", text::bytes(peak.max));
+    let pools = memory::pools(scope);
+    if let Some(rank) = peak.highest.filter(|_| peak.ranks > 1) {
+        fact += &format!(" on rank {}", scope.label(rank));
     }
-    let in_use = lives.into_iter().flatten().sorted().scan(0, |in_use, (_, change)| {
-        *in_use += change;
-        Some(*in_use)
-    });
-    in_use.max().unwrap_or(0) as u64
+    let Some(fullest) = pools.first() else { return Some(fact) };
+    if peak.ranks > 1 {
+        let place =
+            if pools.len() > 1 { format!("on {}", text::plain(&fullest.host)) } else { "in all".into() };
+        fact += &format!("; ~{} {place}", text::bytes(fullest.peak));
+    }
+    if let Some((share, limit)) = fullest.share_of_limit().zip(fullest.limit) {
+        fact += &format!(", {} of {}", text::percent(share), text::bytes(limit.bytes));
+    }
+    Some(fact)
+}
+
+fn energy(scope: &Scope) -> Option<String> {
+    let total = energy::total(scope)?;
+    let hosts = match total.unread_hosts {
+        0 => format!("all of {}", text::count(total.hosts, "host")),
+        unread => format!("{} of {}", total.hosts, text::count(total.hosts + unread, "host")),
+    };
+    Some(format!("{} at {} W, for {hosts}", text::joules(total.joules), text::real(total.watts)))
 }
 
 fn mpi_time(scope: &Scope) -> Option<String> {
@@ -178,6 +189,8 @@ fn mpi_time(scope: &Scope) -> Option<String> {
     let paused = scope.ranks.iter().any(|rank| rank.mpi().is_some_and(|mpi| mpi.paused > 0));
     let window = if paused {
         "measured, pauses left out"
+    } else if scope.profile.stretch.is_some() {
+        "measured"
     } else if scope.profile.origin == Origin::Paraver {
         "traced"
     } else {

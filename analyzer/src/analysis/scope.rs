@@ -66,7 +66,7 @@ impl<'a> Scope<'a> {
         }
         options.filter.check(&profile.code)?;
         let measure = chosen_measure(profile, options.measure.as_deref())?;
-        if measure == Measure::BytesSent && options.filter.threads.is_some() {
+        if matches!(measure, Measure::BytesSent | Measure::Heap(_)) && options.filter.threads.is_some() {
             refuse!("bytes are not counted by thread, so --threads does not apply to them");
         }
 
@@ -76,8 +76,10 @@ impl<'a> Scope<'a> {
         for (number, job) in (0..).map(JobId).zip(&profile.jobs) {
             let mut network = None;
             if options.job.is_none_or(|chosen| chosen == number) {
-                let is_chosen =
-                    |rank: &&Rank| options.ranks.as_ref().is_none_or(|set| set.contains(rank.number));
+                let is_chosen = |rank: &&Rank| {
+                    !rank.is_outside_stretch
+                        && options.ranks.as_ref().is_none_or(|set| set.contains(rank.number))
+                };
                 ranks.extend(job.ranks.iter().filter(is_chosen));
                 largest_job = largest_job.max(job.ranks.len());
                 if job.mpi.is_some() {
@@ -85,6 +87,13 @@ impl<'a> Scope<'a> {
                 }
             }
             jobs.push(OfJob { network, cache: Cache::default() });
+        }
+        if profile.stretch.is_some() && ranks.iter().all(|rank| rank.run.is_none()) {
+            let end = profile.ranks().map(|rank| rank.series.life().to).max().unwrap_or(0);
+            refuse!(
+                "no chosen rank has a checkpoint in that stretch of the run's {}; choose a wider one",
+                text::time(end)
+            );
         }
         if let Some(chosen) = options.ranks.as_ref().filter(|_| ranks.is_empty()) {
             let size = text::count(largest_job, "rank");

@@ -263,3 +263,23 @@ fn a_solver_inside_the_time_step_is_a_level_of_its_own() {
     assert_eq!((found.step, found.levels[0].found.count), (0, 30));
     assert!(found.levels[1].found.count.abs_diff(solver_turns) <= 30, "{}", found.levels[1].found.count);
 }
+
+#[test]
+fn a_burst_that_is_recorded_in_only_some_steps_does_not_make_the_rebuilds_the_time_step() {
+    let mut run = Builder::mpi(1);
+    for step in 0..250 {
+        if step % 20 == 19 || step == 0 {
+            run.compute(0, "main>rebuild", 3 * MILLISECOND);
+            run.collective("main>rebuild>MPI_Barrier", 0);
+        }
+        run.compute(0, "main>pack", if step % 7 == 0 { 15 } else { 30 } * MICROSECOND);
+        run.collective("main>pack>MPI_Bcast", 8);
+        run.compute(0, "main>forces", 700 * MICROSECOND);
+        run.collective("main>MPI_Allreduce", 8);
+    }
+    let profile = run.finish();
+    let scope = whole(&profile);
+    let found = loops::loops(&scope, &phases::phases(&scope).unwrap());
+    let counts = found.levels.iter().map(|level| level.found.count).collect_vec();
+    assert_eq!(counts[found.step], 250, "{counts:?}");
+}

@@ -65,6 +65,18 @@ pub fn parse_time(text: &str) -> Result<f64, String> {
         .ok_or_else(|| "expected a time with its unit, such as 2us".into())
 }
 
+/// Nanoseconds since the start of a run, from `90`, `90s`, `1.5min` or `0:01:30`.
+pub fn parse_moment(text: &str) -> Result<u64, String> {
+    let units = [("", 1e9), ("sec", 1e9), ("m", 60e9), ("min", 60e9), ("h", 3600e9), ("d", 86400e9)];
+    let as_on_a_clock = || {
+        let parts: Vec<f64> = text.trim().split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        let seconds = parts.iter().fold(0.0, |sum, part| 60.0 * sum + part);
+        (parts.len() <= 3 && parts.iter().all(|part| (0.0..1e9).contains(part))).then_some(seconds * 1e9)
+    };
+    let moment = parse_time(text).ok().or_else(|| parse_quantity(text, &units)).or_else(as_on_a_clock);
+    Ok(moment.ok_or("expected a time since the run began, such as 10s, 1.5min or 1:30:00")?.round() as u64)
+}
+
 /// Bytes, from `500MB` or `2GiB`.
 pub fn parse_bytes(text: &str) -> Result<f64, String> {
     let units = [
@@ -138,6 +150,25 @@ pub fn mean_time(nanoseconds: f64) -> String {
         ..999.5e3 => format!("{} µs", real(nanoseconds / 1e3)),
         ..999.5e6 => format!("{} ms", real(nanoseconds / 1e6)),
         _ => format!("{} s", real(nanoseconds / 1e9)),
+    }
+}
+
+/// As `time`, but in minutes, hours or days where those read better.
+pub fn long_time(nanoseconds: u64) -> String {
+    let minutes = nanoseconds as f64 / 60e9;
+    match minutes {
+        ..2.0 => time(nanoseconds),
+        ..120.0 => format!("{minutes:.0} minutes"),
+        ..2880.0 => format!("{:.0} hours", minutes / 60.0),
+        _ => format!("{:.0} days", minutes / 1440.0),
+    }
+}
+
+pub fn joules(joules: f64) -> String {
+    match joules {
+        ..999.5 => format!("{} J", real(joules)),
+        ..999.5e3 => format!("{} kJ", real(joules / 1e3)),
+        _ => format!("{} MJ", real(joules / 1e6)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rankscope_format::events::{Communicator, Event, Events, LONG_BURST, Operation, SHORTEST_BURST};
-use rankscope_format::records::{MpiStatus, Sample};
+use rankscope_format::records::{MpiStatus, Sample, Status};
 use rustc_hash::FxHashMap;
 
 use super::matching::{Ends, Receive};
@@ -43,6 +43,11 @@ pub struct Recorded {
 
     pub lanes: Vec<Lane>,
     pub ends: Ends,
+    /// The events that come next lie outside the chosen stretch, and only keep messages matched.
+    pub is_hidden: bool,
+    /// The stretch's first moment and its last.
+    first: u64,
+    last: Option<u64>,
     threads: indexmap::IndexMap<u32, Thread>,
     current: usize,
     communicators: Vec<Communicator>,
@@ -53,8 +58,9 @@ pub struct Recorded {
     calls: u32,
     /// For each run of calls on one thread: its first number, the thread's index, and the place there.
     runs: Vec<(u32, usize, u32)>,
-    /// The thread that opened the measured part, and when that was last closed.
+    /// The thread that opened the measured part, when it did, and when that was last closed.
     main: Option<usize>,
+    opened: u64,
     closed: Option<u64>,
     latest: u64,
     /// The trace reached its limit.
@@ -101,6 +107,11 @@ impl Recorded {
                 Event::Operation(operation) => thread.operations.push(operation),
                 Event::Count(count) => thread.counts.push(count),
                 Event::Hidden => self.apply_operations(NO_CALL)?,
+                Event::Call { .. } | Event::Burst { .. } if self.is_hidden => {
+                    thread.counts.clear();
+                    self.apply_operations(NO_CALL)?;
+                }
+                Event::Landmark { .. } | Event::Sample { .. } | Event::Blocked { .. } if self.is_hidden => {}
                 Event::Call { site, failed_polls } => {
                     if failed_polls > 0 {
                         let (count, time) = thread.lane.failed_polls;
@@ -144,8 +155,12 @@ impl Recorded {
                     self.closed = Some(begin);
                 }
                 Event::Open => match (self.main, self.closed.take()) {
-                    (None, _) => (self.main, thread.lane.start) = (Some(self.current), begin),
-                    (Some(main), Some(closed)) => {
+                    (None, _) => {
+                        self.main = Some(self.current);
+                        self.opened = begin;
+                        thread.lane.start = begin;
+                    }
+                    (Some(main), Some(closed)) if !self.is_hidden => {
                         self.threads[main].lane.resumed.push(begin);
                         events.traced.then(|| self.push_call(main, closed, begin, names.gap()));
                     }
@@ -260,15 +275,34 @@ impl Recorded {
         }
     }
 
+    /// That of a checkpoint.
+    fn moment_of(&self, elapsed: u64, mpi: Option<&MpiStatus>) -> u64 {
+        // The first is late for a trace that began at a mark, and the second by the process's start-up.
+        let since_init = mpi.map(|mpi| self.opened.saturating_add(mpi.measured).saturating_add(mpi.paused));
+        let is_measured = self.main.is_some() && mpi.is_some_and(|mpi| mpi.finalize.is_none());
+        since_init.filter(|_| is_measured).map_or(elapsed, |moment| moment.min(elapsed)).min(LATEST / 2)
+    }
+
+    /// The chosen stretch begins with this checkpoint.
+    pub fn start_at(&mut self, status: &Status) {
+        self.first = self.moment_of(status.elapsed, status.mpi.as_ref());
+        for thread in self.threads.values_mut() {
+            thread.lane.start = thread.lane.start.max(self.first);
+        }
+    }
+
+    pub fn end_at(&mut self, status: &Status) {
+        let last = self.moment_of(status.elapsed, status.mpi.as_ref());
+        self.closed = self.closed.filter(|&closed| closed <= last);
+        self.last = status.end.is_none().then_some(last);
+    }
+
     /// Adds the call that the main thread was still in at its last checkpoint.
     pub fn add_open_call(&mut self, site: StackId, elapsed: u64, mpi: &MpiStatus) {
         if let (Some(main), Some(length), None, true) =
             (self.main, mpi.in_call, self.closed, self.traced && !self.is_cut)
         {
-            // The first is late for a trace that began at a mark, and the second by the process's start-up.
-            let since_init =
-                self.threads[main].lane.start.saturating_add(mpi.measured).saturating_add(mpi.paused);
-            let end = since_init.min(elapsed).min(LATEST / 2);
+            let end = self.moment_of(elapsed, Some(mpi));
             self.push_call(main, end.saturating_sub(length), end, site);
         }
     }
@@ -276,7 +310,7 @@ impl Recorded {
     /// Makes the lanes, and numbers the calls through them in turn.
     pub fn finish(&mut self, names: &mut impl Names) {
         let main = self.main.or(self.threads.get_index_of(&0));
-        let end = self.closed.unwrap_or(self.latest);
+        let end = self.closed.or(self.last).unwrap_or(self.latest);
         let mut first = 0;
         for (index, (_, mut thread)) in std::mem::take(&mut self.threads).into_iter().enumerate() {
             thread.weigh();
@@ -286,6 +320,11 @@ impl Recorded {
                 end: self.latest,
                 region: names.region(region),
             }));
+            for span in &mut lane.regions {
+                span.begin = span.begin.max(self.first);
+                span.end = span.end.min(self.last.unwrap_or(LATEST));
+            }
+            lane.regions.retain(|span| span.begin <= span.end);
             lane.regions.sort_by_key(|span| (span.begin, std::cmp::Reverse(span.end)));
             lane.samples.sort_by_key(|sample| sample.at);
             lane.blocked.sort_by_key(|sample| sample.at);

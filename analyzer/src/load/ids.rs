@@ -29,6 +29,10 @@ impl<T> ById<T> {
         self.0.iter().flat_map(|(_, items)| items)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.0.iter_mut().flat_map(|(_, items)| items)
+    }
+
     pub fn into_items(self) -> impl Iterator<Item = T> {
         self.0.into_iter().flat_map(|(_, items)| items)
     }

@@ -5,10 +5,12 @@ use rankscope_format::records::{self, Exit, Reason};
 use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::{Writer, Writers};
-use super::processes::{Joined, Pid, apply_deaths, apply_dismissals, join_programs};
-use super::seats;
+use super::files::Writers;
+use super::processes::{Pid, apply_deaths, apply_dismissals, join_programs};
+use super::writer::Writer;
+use super::{kills, seats, series, stretch};
 use crate::base::{Error, Result};
+use crate::model::series::{Figure, Point};
 use crate::model::sums::add_counts;
 use crate::model::{Blocked, Measure, Process, Profile, Rank, Sample, Seat, WorldRank};
 
@@ -36,31 +38,30 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     let mut processes = join_programs(programs, &exits, profile.outcome.is_some());
     apply_deaths(&mut processes);
     apply_dismissals(&mut processes);
-    // A lone program whose data ends early has its true totals from the command that waited for it.
-    if let ([Joined { rank: Rank { run: Some(run), .. }, .. }], Some(outcome)) =
-        (&mut processes[..], &profile.outcome)
-        && run.cut_short
+    let limits = commands.iter().filter_map(|command| Some((command.launch.as_ref()?, &command.limits)));
+    let limits =
+        limits.flat_map(|(launch, limits)| limits.iter().map(|&limit| (launch.host.as_str().into(), limit)));
+    kills::apply(&mut processes, limits.collect());
+    let metered = processes.iter_mut().filter(|process| !process.energy.is_empty());
+    for (host, parts) in
+        metered.filter_map(|process| Some((process.rank.host.clone()?, std::mem::take(&mut process.energy))))
     {
-        run.unobserved = outcome.elapsed.saturating_sub(run.elapsed);
-        run.elapsed = outcome.elapsed;
-        run.usage = Some(outcome.usage);
-        run.off_cpu = None;
-        for (event, count) in run
-            .events
-            .iter()
-            .take(1)
-            .flatten()
-            .zip(run.counts.iter_mut().take(1).flat_map(|group| &mut group.values))
-        {
-            *count = Accounted::ALL
-                .iter()
-                .find(|accounted| accounted.name() == event.name)
-                .map_or(*count, |accounted| accounted.of(&outcome.usage));
-        }
+        profile.energy.entry(host).or_default().extend(parts);
+    }
+    for parts in profile.energy.values_mut() {
+        *parts = series::without_overlaps(std::mem::take(parts));
+    }
+    if let ([alone], Some(outcome)) = (&mut processes[..], &profile.outcome) {
+        complete_from_outcome(&mut alone.rank, outcome);
     }
     let parents = seats::parents(&processes);
     let seats = seats::seat(&processes, &parents, profile)?;
     let owners = seats::owners(&seats, &parents);
+    if let Some(chosen) = profile.stretch {
+        for process in &mut processes {
+            stretch::narrow(&mut process.rank, std::mem::take(&mut process.edges), chosen);
+        }
+    }
     let with_children: FxHashSet<usize> = parents.into_iter().flatten().collect();
     let is_alone = processes.len() == 1 && profile.outcome.is_some();
     let began = profile
@@ -72,21 +73,23 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     for (index, (process, &seat)) in processes.iter_mut().zip(&owners).enumerate() {
         let identity = &mut process.identity;
         let run = process.rank.run.as_ref();
-        profile.processes.extend(process.rank.host.clone().map(|host| Process {
-            pid: identity.pid,
-            parent: identity.parent,
-            has_children: with_children.contains(&index),
-            host,
-            command: std::mem::take(&mut identity.command),
-            seat,
-            start: identity.started.saturating_sub(began.unwrap_or(0)),
-            elapsed: run.map(|run| run.elapsed),
-            cpu: run.and_then(|run| run.cpu()),
-            cpus: run.map(|run| run.cpus.clone()).unwrap_or_default(),
-            exit: process.rank.exit,
-            was_dismissed: process.rank.was_dismissed,
-            cut_short: run.is_some_and(|run| run.cut_short) && !is_alone,
-        }));
+        profile.processes.extend(process.rank.host.clone().filter(|_| !process.rank.is_outside_stretch).map(
+            |host| Process {
+                pid: identity.pid,
+                parent: identity.parent,
+                has_children: with_children.contains(&index),
+                host,
+                command: std::mem::take(&mut identity.command),
+                seat,
+                start: identity.started.saturating_sub(began.unwrap_or(0)),
+                elapsed: run.map(|run| run.elapsed),
+                cpu: run.and_then(|run| run.cpu()),
+                cpus: run.map(|run| run.cpus.clone()).unwrap_or_default(),
+                exit: process.rank.exit,
+                was_dismissed: process.rank.was_dismissed,
+                cut_short: run.is_some_and(|run| run.cut_short) && !is_alone,
+            },
+        ));
     }
     let mut timelines: Vec<Vec<_>> = profile.jobs.iter().map(|_| Vec::new()).collect();
     // A parent comes before its children, so each rank is in place before they are added to it.
@@ -111,6 +114,26 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// A lone program whose data ends early has its true totals from the command that waited for it.
+fn complete_from_outcome(rank: &mut Rank, outcome: &records::Outcome) {
+    let Some(run) = rank.run.as_mut().filter(|run| run.cut_short) else { return };
+    run.unobserved = outcome.elapsed.saturating_sub(run.elapsed);
+    run.elapsed = outcome.elapsed;
+    run.usage = Some(outcome.usage);
+    run.off_cpu = None;
+    let counts = run.counts.iter_mut().take(1).flat_map(|group| &mut group.values);
+    for (event, count) in run.events.iter().take(1).flatten().zip(counts) {
+        if let Some(accounted) = Accounted::ALL.iter().find(|accounted| accounted.name() == event.name) {
+            *count = accounted.of(&outcome.usage);
+        }
+    }
+    if let Some(last) = rank.series.points.last() {
+        let mut end = Point { at: last.at + run.unobserved, ..last.clone() };
+        end.totals[Figure::Cpu.index()] = outcome.usage.user + outcome.usage.system;
+        rank.series.points.push(end);
+    }
 }
 
 /// A thread that works for less than one part in this many of the time that it waits only stands by.
@@ -154,6 +177,12 @@ fn add_child(rank: &mut Rank, child: Rank) {
     rank.thread_names.extend(
         child.thread_names.into_iter().map(|(thread, name)| (thread.saturating_add(first_thread), name)),
     );
+    rank.series.add(&child.series);
+    if let Some(heap) = child.heap {
+        rank.heap.get_or_insert_default().add(*heap);
+    }
+    rank.ran_out_of_memory |= child.ran_out_of_memory;
+    rank.is_outside_stretch &= child.is_outside_stretch;
     rank.regions.extend(child.regions);
     rank.files.extend(child.files);
     rank.mappings.extend(child.mappings);

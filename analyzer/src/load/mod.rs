@@ -1,24 +1,31 @@
 //! Reads a profile from disk.
 //!
-//! `files` turns chunks into what each writer said, and `processes` joins writers. `seats` decides which are ranks, and
-//! `jobs` puts those together. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
-//! `gmon`, `matrix` and `paraver` read other tools' files.
+//! - `files` turns chunks into what each `writer` said, with its `calls`, `series` and `heap`, or only a `stretch` of that.
+//! - `processes` joins writers, and `kills` tells which ran out of memory. `seats` decides which are ranks, and `jobs`
+//!   puts those together. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
+//! - `gmon`, `matrix` and `paraver` read other tools' files.
 
+mod calls;
 mod clocks;
 mod events;
 mod files;
 mod gmon;
+mod heap;
 mod ids;
 mod jobs;
+mod kills;
 mod matching;
 mod matrix;
 pub(crate) mod paraver;
 mod processes;
 mod seats;
+mod series;
+mod stretch;
 #[cfg(test)]
 mod tests;
 mod timelines;
 mod totals;
+mod writer;
 
 use std::fs;
 use std::io::Read;
@@ -30,15 +37,32 @@ use rayon::prelude::*;
 
 use crate::base::error::refuse;
 use crate::base::{Error, Result, progress};
+use crate::model::series::Stretch;
 use crate::model::{Measure, Profile};
 use crate::symbols;
 
-/// A profile, or other tools' data. Only `gmon.out` files come several at once, and need `executable`.
-pub fn open_any(paths: &[PathBuf], executable: Option<&Path>) -> Result<Profile> {
+/// What to read of an input, and with what.
+#[derive(Default, Clone)]
+pub struct Request {
+    /// The program that wrote a `gmon.out`.
+    pub executable: Option<PathBuf>,
+    pub stretch: Option<Stretch>,
+}
+
+/// A profile, or other tools' data. Only `gmon.out` files come several at once.
+pub fn open_any(paths: &[PathBuf], request: &Request) -> Result<Profile> {
+    if request.stretch.is_some() && paths[0].is_file() && !is_profile(&paths[0]) {
+        return Err(Error::input(
+            &paths[0],
+            "is no profile from \"rankscope run\", so --from and --to do not apply to it",
+        ));
+    }
     let mut profile = Profile { path: paths[0].clone(), ..Profile::default() };
     match (paths.iter().find(|path| !starts_with(path, gmon::MAGIC)), paths) {
-        (None, _) => gmon::load(paths, executable, &mut profile)?,
-        (Some(_), [path]) if !path.is_file() || is_profile(path) => return open(path),
+        (None, _) => gmon::load(paths, request.executable.as_deref(), &mut profile)?,
+        (Some(_), [path]) if !path.is_file() || is_profile(path) => {
+            return open_and_name(path, request).map(|(profile, _)| profile);
+        }
         (Some(_), [path]) => {
             match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
                 "prv" | "gz" => paraver::load(path, &mut profile)?,
@@ -67,13 +91,13 @@ fn starts_with(path: &Path, magic: &[u8]) -> bool {
 }
 
 pub fn open(path: &Path) -> Result<Profile> {
-    open_and_name(path).map(|(profile, _)| profile)
+    open_and_name(path, &Request::default()).map(|(profile, _)| profile)
 }
 
 /// Also returns the names that the profile lacked and that were found in binaries, for storing.
-pub fn open_and_name(path: &Path) -> Result<(Profile, Vec<Symbols>)> {
+pub fn open_and_name(path: &Path, request: &Request) -> Result<(Profile, Vec<Symbols>)> {
     crate::base::pool::start();
-    let mut profile = Profile { path: path.to_owned(), ..Profile::default() };
+    let mut profile = Profile { path: path.to_owned(), stretch: request.stretch, ..Profile::default() };
     profile.incomplete = path.join(directory::INCOMPLETE).exists();
     let writers = read_files(&host_files(path)?, &mut profile)?;
     if writers.is_empty() {
@@ -94,11 +118,15 @@ fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers
         "reading",
         paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
     );
+    let began = paths.par_iter().filter_map(|path| files::first_start(path)).min().unwrap_or(0);
+    let stretch = profile.stretch;
+    profile.began = began;
     let mut writers = files::Writers::default();
     let mut totals = totals::Totals::default();
     for batch in paths.chunks(4 * rayon::current_num_threads()) {
-        for (path, contents) in
-            batch.iter().zip(batch.par_iter().map(|path| files::read(path)).collect::<Vec<_>>())
+        for (path, contents) in batch
+            .iter()
+            .zip(batch.par_iter().map(|path| files::read(path, began, stretch)).collect::<Vec<_>>())
         {
             let contents = contents?;
             let fits = totals

@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rankscope_format::machine::{self, Stat};
-use rankscope_format::records::{self, Account, Counts, End, Exit, World};
+use rankscope_format::memory::Limit;
+use rankscope_format::records::{self, Account, Counts, End, EventState, Exit, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::events::Recorded;
-use super::files::Writer;
+use super::series;
+use super::stretch::Standing;
+use super::writer::Writer;
+use crate::model::series::Metered;
 use crate::model::sums::add_counts;
-use crate::model::{MpiTimes, Rank, Run, State};
+use crate::model::{MpiTimes, Rank, Run, Sample, State};
 
 /// A process on another host counts as running if its file was written to this recently.
 const FRESH: Duration = Duration::from_secs(15);
@@ -26,6 +30,12 @@ pub(super) struct Joined {
     /// The processes that it told to end.
     dismissals: Vec<(u32, i32)>,
     pub recorded: Option<Box<Recorded>>,
+    pub limits: Vec<Limit>,
+    pub energy: Vec<Metered>,
+    /// Over the whole run.
+    pub bytes_written: u64,
+    /// How it stood as the chosen stretch began, and as that ended.
+    pub edges: [Option<Box<Run>>; 2],
 }
 
 /// A pid means a process only on its host and in its namespace.
@@ -157,7 +167,7 @@ fn is_running(writer: &Writer, here: &(String, Option<u64>)) -> bool {
 }
 
 fn state(writer: &Writer, is_running: impl FnOnce() -> bool) -> State {
-    let status = writer.status.as_deref();
+    let status = writer.standing.status.as_deref();
     let unfinalised = status.and_then(|status| status.mpi.as_ref()).is_some_and(|mpi| mpi.finalize.is_none());
     match status.and_then(|status| status.end) {
         Some(End::Abort(_)) => State::Aborted,
@@ -169,28 +179,32 @@ fn state(writer: &Writer, is_running: impl FnOnce() -> bool) -> State {
     }
 }
 
-fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
-    let mut identity = writer.process.unwrap_or_default();
-    let end = writer.status.as_ref().and_then(|status| status.end).filter(|_| state != State::Running);
-    let exit = match end {
-        Some(End::Signal(signal)) => Some(Exit::Signal(signal)),
-        Some(End::Exit(code)) => Some(Exit::Code(code)),
-        Some(End::Abort(code)) => Some(Exit::Code(code & 0xFF)),
-        _ => None,
-    };
-    let beside_main = writer.samples.iter().filter(|sample| sample.thread != 0);
-    let sampled_beside_main: u64 = beside_main.map(|sample| sample.weight).sum();
-    let run = writer.status.map(|status| Run {
-        unsampled_beside_main: (status.usage.user + status.usage.system)
-            .saturating_sub(status.main_cpu)
-            .saturating_sub(sampled_beside_main),
+pub(super) fn sampled_beside_main(samples: &[Sample]) -> u64 {
+    samples.iter().filter(|sample| sample.thread != 0).map(|sample| sample.weight).sum()
+}
+
+/// The samples are still to be taken from `unsampled_beside_main`.
+fn run_at(
+    standing: Standing,
+    identity: &records::Process,
+    events: &Arc<Vec<Vec<EventState>>>,
+    state: State,
+) -> Option<Box<Run>> {
+    let status = standing.status?;
+    let end = status.end.filter(|_| state != State::Running);
+    Some(Box::new(Run {
+        unsampled_beside_main: status
+            .usage
+            .user
+            .saturating_add(status.usage.system)
+            .saturating_sub(status.main_cpu),
         pid: identity.pid,
         started: identity.started,
         elapsed: status.elapsed,
         usage: Some(status.usage),
         cut_short: state == State::Killed && end.is_none() || end == Some(End::Unmeasured),
         off_cpu: (status.main_elapsed > 0).then(|| status.main_elapsed.saturating_sub(status.main_cpu)),
-        cpus: std::mem::take(&mut identity.cpus),
+        cpus: identity.cpus.clone(),
         sample_rate: identity.sample_rate,
         mpi: status.mpi.map(|mpi| MpiTimes {
             init: Some(mpi.init),
@@ -201,27 +215,52 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
             other: 0,
             useful_by_thread: Vec::new(),
             peer: mpi.peer,
-            last_call: writer.last_call,
+            last_call: standing.last_call,
             in_call: mpi.in_call,
             compute: mpi.compute,
             mixed: mpi.mixed,
         }),
         // No figure can be above the process's age, which the sums have been checked for.
-        account: writer
+        account: standing
             .account
             .map(|account| Box::new(account.combined(*account, |figure, _| figure.min(status.elapsed)))),
-        events: writer.events,
+        events: events.clone(),
         counts: status.counts,
         perf_event_paranoid: identity.perf_event_paranoid,
         gpu: status.gpu,
         problems: status.problems,
         unobserved: 0,
         left_by_exec: status.end == Some(End::Exec),
-    });
+    }))
+}
+
+fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
+    let identity = writer.process.unwrap_or_default();
+    let end =
+        writer.standing.status.as_ref().and_then(|status| status.end).filter(|_| state != State::Running);
+    let exit = match end {
+        Some(End::Signal(signal)) => Some(Exit::Signal(signal)),
+        Some(End::Exit(code)) => Some(Exit::Code(code)),
+        Some(End::Abort(code)) => Some(Exit::Code(code & 0xFF)),
+        _ => None,
+    };
+    let run_at = |standing| run_at(standing, &identity, &writer.events, state);
+    let edges = writer
+        .narrowing
+        .map(|narrowing| [narrowing.at_start, narrowing.at_end].map(run_at))
+        .unwrap_or_default();
+    let mut run = run_at(writer.standing);
+    if let Some(run) = &mut run {
+        run.unsampled_beside_main =
+            run.unsampled_beside_main.saturating_sub(sampled_beside_main(&writer.samples));
+    }
     let rank = Rank {
         state,
         host,
-        run: run.map(Box::new),
+        run,
+        series: writer.follower.series,
+        heap: writer.heap.map(|heap| Box::new(heap.finish())),
+        communicators: writer.communicators,
         samples: writer.samples,
         spins: writer.spins,
         blocked: writer.blocked,
@@ -245,6 +284,10 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         deaths: writer.deaths,
         dismissals: writer.dismissals,
         recorded: writer.recorded,
+        limits: writer.limits,
+        energy: writer.follower.energy,
+        bytes_written: writer.follower.bytes_written,
+        edges,
     }
 }
 
@@ -254,19 +297,8 @@ fn across_exec(earlier: Account, later: Account) -> Account {
 }
 
 /// The kernel's accounting runs on across `exec`, while the collector's starts again.
-fn follow_exec(process: &mut Joined, mut next: Joined) {
-    let earlier = std::mem::take(&mut process.rank);
-    next.rank.samples.extend(earlier.samples);
-    next.rank.spins.extend(earlier.spins);
-    next.rank.blocked.extend(earlier.blocked);
-    next.rank.calls.extend(earlier.calls);
-    next.rank.regions.extend(earlier.regions);
-    next.rank.constructs.extend(earlier.constructs);
-    next.rank.files.extend(earlier.files);
-    next.rank.mappings.extend(earlier.mappings);
-    next.rank.messages = next.rank.messages.or(earlier.messages);
-    next.rank.lost_chunks += earlier.lost_chunks;
-    match (&mut next.rank.run, earlier.run) {
+fn continue_run(later: &mut Option<Box<Run>>, earlier: Option<Box<Run>>) {
+    match (later, earlier) {
         (Some(run), Some(before)) => {
             let perf_events: Counts =
                 [Default::default()].into_iter().chain(before.counts.into_iter().skip(1)).collect();
@@ -285,6 +317,33 @@ fn follow_exec(process: &mut Joined, mut next: Joined) {
         }
         (run, before) => *run = run.take().or(before),
     }
+}
+
+fn follow_exec(process: &mut Joined, mut next: Joined) {
+    let earlier = std::mem::take(&mut process.rank);
+    next.rank.samples.extend(earlier.samples);
+    next.rank.spins.extend(earlier.spins);
+    next.rank.blocked.extend(earlier.blocked);
+    // Only one of a process's programs can be an MPI rank.
+    next.rank.calls.extend(earlier.calls);
+    next.rank.communicators.extend(earlier.communicators);
+    next.rank.regions.extend(earlier.regions);
+    next.rank.constructs.extend(earlier.constructs);
+    next.rank.files.extend(earlier.files);
+    next.rank.mappings.extend(earlier.mappings);
+    next.rank.messages = next.rank.messages.or(earlier.messages);
+    next.rank.lost_chunks += earlier.lost_chunks;
+    continue_run(&mut next.rank.run, earlier.run);
+    for (later, earlier) in next.edges.iter_mut().zip(std::mem::take(&mut process.edges)) {
+        continue_run(later, earlier);
+    }
+    series::continue_from(&mut next.rank.series, earlier.series);
+    if let Some(earlier) = earlier.heap {
+        next.rank.heap.get_or_insert_default().add_earlier(*earlier);
+    }
+    next.limits.append(&mut process.limits);
+    next.energy.append(&mut process.energy);
+    next.bytes_written += process.bytes_written;
     next.deaths.append(&mut process.deaths);
     next.dismissals.append(&mut process.dismissals);
     next.world = next.world.or(process.world.take());

@@ -178,8 +178,7 @@ fn only_waits(parent: &Joined, descendants_cpu: u64) -> bool {
     let program = parent.identity.command.first().map_or("", |path| text::file_name(path));
     // Debian has `mpirun.mpich` and the like.
     if STARTERS.contains(&program.split('.').next().unwrap_or_default()) {
-        let written: u64 = rank.files.iter().map(|tally| tally.writes.bytes).sum();
-        return cpu < descendants_cpu.max(STARTING_TIME) && written < STARTING_BYTES;
+        return cpu < descendants_cpu.max(STARTING_TIME) && parent.bytes_written < STARTING_BYTES;
     }
     let has_more_to_show = rank.crash.is_some() || !rank.files.is_empty() || !rank.regions.is_empty();
     !has_more_to_show && (cpu as f64) < WAITING_PARENT * descendants_cpu as f64

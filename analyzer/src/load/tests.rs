@@ -14,7 +14,7 @@ fn open(files: &[(&str, &[u8])]) -> Result<Profile> {
     for (name, contents) in files {
         std::fs::write(directory.path().join(name), contents).unwrap();
     }
-    open_any(&[directory.path().join(files[0].0)], None)
+    open_any(&[directory.path().join(files[0].0)], &Default::default())
 }
 
 /// The chunks of a rank of a job of 3, which takes a sample of 10 ms in each of two checkpoints.

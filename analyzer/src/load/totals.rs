@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rankscope_format::records::{ConstructTally, Record, Usage};
 
-use super::files::Writer;
+use super::writer::Writer;
 use crate::base::Error;
 use crate::model::Measure;
 
@@ -21,6 +21,7 @@ enum Figure {
     Times,
     Problems,
     Constructs,
+    Heap,
     Files,
 }
 
@@ -138,7 +139,11 @@ impl Totals {
             )?;
         }
         self.put(Figure::Times, writer.blocked.iter().map(|blocked| blocked.sample.weight).max())?;
-        let Some(status) = &writer.status else { return Some(()) };
+        for path in writer.heap.iter().flat_map(|heap| heap.paths()) {
+            let most_held = path.history.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
+            self.put(Figure::Heap, [path.peak, path.end.max(most_held), path.allocated, path.allocations])?;
+        }
+        let Some(status) = &writer.standing.status else { return Some(()) };
         let times =
             status.mpi.iter().flat_map(|mpi| [mpi.init, mpi.measured, mpi.inside, mpi.paused, mpi.mixed]);
         self.put(Figure::Times, times.chain([status.elapsed, status.main_elapsed]).max())?;

@@ -383,7 +383,7 @@ impl Code {
 
     /// Whether a frame is the program's own to change.
     pub fn is_programs(&self, frame: Source) -> bool {
-        const SYSTEM: [&str; 14] = [
+        const SYSTEM: [&str; 18] = [
             "libmpi",
             "libopen-",
             "mca_",
@@ -398,6 +398,10 @@ impl Code {
             "libgomp",
             "libomp",
             "libgfortran",
+            "libjemalloc",
+            "libtcmalloc",
+            "libmimalloc",
+            "libtbbmalloc",
         ];
         let name = self.name(frame.function);
         let module = self.module_name(frame.function);

@@ -3,6 +3,7 @@
 use itertools::Either;
 use rankscope_format::records::{self, Reason};
 
+use super::heap::HeapPath;
 use super::{CallTally, Profile, Rank, StackId};
 use crate::base::text;
 
@@ -33,6 +34,15 @@ pub enum Measure {
     Event(String),
     /// The bytes that MPI calls sent, at their call sites. They are counted, not sampled.
     BytesSent,
+    /// The bytes that `run --heap` saw held at the peak, held at the end, or allocated in all.
+    Heap(HeapFigure),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum HeapFigure {
+    Peak,
+    End,
+    Allocated,
 }
 
 impl Measure {
@@ -43,6 +53,9 @@ impl Measure {
             Measure::BlockedTime => "blocked",
             Measure::Event(event) => event,
             Measure::BytesSent => "bytes-sent",
+            Measure::Heap(HeapFigure::Peak) => "heap",
+            Measure::Heap(HeapFigure::End) => "heap-end",
+            Measure::Heap(HeapFigure::Allocated) => "allocated",
         }
     }
 
@@ -59,7 +72,7 @@ impl Measure {
         match self {
             Measure::CpuTime | Measure::BlockedTime => text::time(weight),
             Measure::Event(_) => text::integer(weight),
-            Measure::BytesSent => text::bytes(weight),
+            Measure::BytesSent | Measure::Heap(_) => text::bytes(weight),
         }
     }
 }
@@ -74,6 +87,9 @@ impl Profile {
         if self.ranks().flat_map(|rank| &rank.calls).any(|tally| tally.sent > 0) {
             measures.push(Measure::BytesSent);
         }
+        if self.ranks().any(|rank| rank.heap.is_some()) {
+            measures.extend([HeapFigure::Peak, HeapFigure::End, HeapFigure::Allocated].map(Measure::Heap));
+        }
         measures
     }
 }
@@ -87,14 +103,26 @@ impl Rank {
             count: tally.calls,
             weight: tally.sent,
         };
-        match measure {
-            Measure::CpuTime | Measure::Event(_) => Either::Left(self.samples.iter().copied()),
-            Measure::BlockedTime => {
-                Either::Right(Either::Left(self.blocked.iter().map(|blocked| blocked.sample)))
+        let others: Box<dyn Iterator<Item = Sample>> = match *measure {
+            Measure::CpuTime | Measure::Event(_) => return Either::Left(self.samples.iter().copied()),
+            Measure::BlockedTime => Box::new(self.blocked.iter().map(|blocked| blocked.sample)),
+            Measure::BytesSent => Box::new(self.calls.iter().filter(|tally| tally.sent > 0).map(of_call)),
+            Measure::Heap(figure) => {
+                let paths = self.heap.iter().flat_map(|heap| &heap.paths);
+                Box::new(paths.map(move |path| figure.sample(path)).filter(|sample| sample.weight > 0))
             }
-            Measure::BytesSent => {
-                Either::Right(Either::Right(self.calls.iter().filter(|tally| tally.sent > 0).map(of_call)))
-            }
-        }
+        };
+        Either::Right(others)
+    }
+}
+
+impl HeapFigure {
+    fn sample(self, path: &HeapPath) -> Sample {
+        let weight = match self {
+            HeapFigure::Peak => path.peak,
+            HeapFigure::End => path.end,
+            HeapFigure::Allocated => path.allocated,
+        };
+        Sample { thread: 0, stack: path.stack, count: path.allocations, weight }
     }
 }

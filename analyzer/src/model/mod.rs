@@ -2,7 +2,9 @@
 //! holds ranks. Times are nanoseconds, and whatever an input did not measure is `None`.
 
 mod code;
+pub mod heap;
 mod measure;
+pub mod series;
 pub(crate) mod sums;
 pub mod timeline;
 
@@ -13,12 +15,15 @@ pub use code::{
     Code, DefinitionId, Function, FunctionId, ModuleId, Owner, PLT, Place, Renumbering, Source, StackId,
     TextId, VDSO, module_name, offset_name,
 };
-pub use measure::{Blocked, Measure, Sample};
+pub use measure::{Blocked, HeapFigure, Measure, Sample};
+use rankscope_format::memory::Limit;
 use rankscope_format::records::{
     Account, ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages,
     Outcome, Peer, Problem, RegionTotals, Usage,
 };
 pub use rankscope_format::units::{Bytes, JobId, Nanoseconds, WorldRank};
+use rustc_hash::FxHashMap;
+use series::{Metered, Series, Stretch};
 
 /// The most ranks that a job may have.
 pub const MAX_RANKS: u32 = 1 << 22;
@@ -34,6 +39,12 @@ pub struct Profile {
     pub commands_ended: u32,
     /// A write failed, or the collector did.
     pub incomplete: bool,
+    /// Since the Unix epoch. The moments of series count from here.
+    pub began: u64,
+    /// The part of the run that was asked for. All figures are of that, but the series are whole.
+    pub stretch: Option<Stretch>,
+    /// By host, in the order of time.
+    pub energy: FxHashMap<Arc<str>, Vec<Metered>>,
     pub jobs: Vec<Job>,
     pub processes: Vec<Process>,
     pub code: Code,
@@ -144,6 +155,14 @@ pub struct Rank {
     /// It is no MPI process, and ended by a signal that its parent sent it.
     pub was_dismissed: bool,
     pub crash: Option<Crash>,
+    /// The kernel has killed it, or a child of it, for that.
+    pub ran_out_of_memory: bool,
+    /// It was not alive in the profile's stretch.
+    pub is_outside_stretch: bool,
+    pub memory_limit: Option<Limit>,
+    pub series: Series,
+    /// `None` unless allocations were sampled.
+    pub heap: Option<Box<heap::Heap>>,
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
     pub samples: Vec<Sample>,
@@ -156,6 +175,7 @@ pub struct Rank {
     /// `None` unless calls were counted. If so, callers in `samples` are estimated from these.
     pub call_counts: Option<Box<[CallCount]>>,
     pub calls: Vec<CallTally>,
+    pub communicators: Vec<Communicator>,
     /// Each after the one that it is inside.
     pub regions: Vec<Region>,
     /// Each with its site.
@@ -235,12 +255,23 @@ pub struct CallCount {
     pub calls: u64,
 }
 
-/// The calls of one routine from one site in one size bin.
+/// See [`rankscope_format::records::Communicator`].
+#[derive(Debug, Clone, Copy)]
+pub struct Communicator {
+    pub made_by: Option<StackId>,
+    pub name: TextId,
+    pub size: u32,
+    pub leaders: [Option<u32>; 2],
+}
+
+/// The calls of one routine from one site, on one communicator and in one size bin.
 #[derive(Debug, Clone, Copy)]
 pub struct CallTally {
     /// Its innermost frame is the routine.
     pub site: StackId,
     pub routine: TextId,
+    /// Its place among those of the rank, counted from 1. It is 0 for calls that name none.
+    pub communicator: u16,
     pub bin: u8,
     /// The bytes received chose the bin.
     pub by_received: bool,
@@ -263,7 +294,18 @@ pub struct Quickest {
 
 impl CallTally {
     pub fn empty(site: StackId, routine: TextId, bin: u8, by_received: bool) -> CallTally {
-        CallTally { site, routine, bin, by_received, calls: 0, sent: 0, received: 0, time: 0, quickest: None }
+        CallTally {
+            site,
+            routine,
+            communicator: 0,
+            bin,
+            by_received,
+            calls: 0,
+            sent: 0,
+            received: 0,
+            time: 0,
+            quickest: None,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use prost::Message;
 
 use crate::analysis::Scope;
 use crate::analysis::calls::Paths;
-use crate::model::Measure;
+use crate::model::{HeapFigure, Measure};
 
 /// Strings are indices into `strings`, and ids count from 1.
 #[derive(Message)]
@@ -114,6 +114,9 @@ pub fn pprof(scope: &Scope, out: &mut dyn Write) -> io::Result<()> {
         Measure::BlockedTime => ("blocked", "nanoseconds"),
         Measure::Event(event) => (event.as_str(), "count"),
         Measure::BytesSent => ("sent", "bytes"),
+        Measure::Heap(HeapFigure::Peak) => ("peak_space", "bytes"),
+        Measure::Heap(HeapFigure::End) => ("inuse_space", "bytes"),
+        Measure::Heap(HeapFigure::Allocated) => ("alloc_space", "bytes"),
     };
     let profile = Profile {
         sample_types: vec![ValueType { name: string(name), unit: string(unit) }],

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Table;
-use super::cell::{Share, Value, time};
+use super::cell::{Share, Value, bytes, time};
 use super::table::Length;
 use crate::advice::compare::{Change, Comparison, SCALING};
 use crate::base::text;
@@ -48,7 +48,14 @@ pub fn scaling<'a>(comparison: &Comparison<'a>) -> Table<'a> {
         table = table.column(name, move |point| point.scaling[index].map(Share));
         table = table.show_if(sizes_differ, name, format!("{indent}{}", name.replace('_', " ")));
     }
-    table.length(Length::Whole).transposed().build()
+    table
+        .column("energy_j", |point| point.joules)
+        .column("max_rss_bytes", |point| bytes(point.memory))
+        .show("max_rss_bytes", "largest rank")
+        .show_if(comparison.points.iter().any(|point| point.joules.is_some()), "energy_j", "energy in joules")
+        .length(Length::Whole)
+        .transposed()
+        .build()
 }
 
 /// `subject` names the first column.

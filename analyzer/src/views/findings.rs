@@ -42,7 +42,7 @@ fn findings_table<'a>(scope: &Scope<'a>) -> Table<'a> {
     let code = scope.code();
     Table::of(findings::findings(scope))
         .column("kind", |finding| Term(finding.kind.into()))
-        .column("gain_s", |finding| estimate_if(true, time(finding.gain)))
+        .column("gain_s", |finding| estimate_if(true, time(Some(finding.gain).filter(|&gain| gain > 0))))
         .seat(|finding| finding.rank)
         .column("function", |finding| {
             finding.place.map(|place| openmp::as_written(code.name(place.function)))

@@ -8,7 +8,7 @@ use crate::analysis::Scope;
 use crate::analysis::calls::{self, FunctionRow, Paths, Share};
 use crate::analysis::spread::{Spread, ratio};
 use crate::base::text;
-use crate::model::{Measure, Rank, Source};
+use crate::model::{HeapFigure, Measure, Rank, Source};
 
 pub const NO_SAMPLES: &str = "There are no samples: the run was too short, or had --rate 0, or the filters leave none. \
                               Time in MPI's own libraries is under --library MPI, unless you add --mpi-internals.";
@@ -49,8 +49,12 @@ pub static LINES: View = View {
 pub fn basis(scope: &Scope) -> String {
     let basis = calls::basis(scope);
     let percent = |part, whole| text::or_dash(ratio(part, whole), text::percent);
-    let mut samples =
-        text::count(basis.samples, if scope.measure == Measure::BytesSent { "call" } else { "sample" });
+    let noun = match scope.measure {
+        Measure::BytesSent => "call",
+        Measure::Heap(_) => "allocation",
+        _ => "sample",
+    };
+    let mut samples = text::count(basis.samples, noun);
     if !scope.options.filter.keeps_all() {
         let all = scope
             .ranks
@@ -71,6 +75,14 @@ pub fn basis(scope: &Scope) -> String {
         Measure::CpuTime => format!("From {samples}; {cut}."),
         Measure::BlockedTime => format!("From {samples} of time asleep outside MPI; {cut}."),
         Measure::Event(event) => format!("From {samples} of {event}, which the figures count; {cut}."),
+        Measure::Heap(figure) => {
+            let bytes = match figure {
+                HeapFigure::Peak => "that each rank held at its peak",
+                HeapFigure::End => "that were held at the end",
+                HeapFigure::Allocated => "that were allocated, freed or not",
+            };
+            format!("The bytes {bytes}, as estimated from samples of {samples}.")
+        }
         Measure::BytesSent => format!("From {samples}, whose callers reach as far as --mpi-depth did."),
     }
 }

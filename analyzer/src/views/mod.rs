@@ -6,6 +6,7 @@
 
 mod blocked;
 pub mod cell;
+mod communicators;
 pub mod compare;
 pub mod counters;
 mod efficiency;
@@ -15,6 +16,7 @@ pub mod functions;
 pub mod listings;
 mod loops;
 pub mod mapping;
+mod memory;
 pub mod mpi;
 mod openmp;
 mod overview;
@@ -23,6 +25,7 @@ mod processes;
 pub mod ranks;
 pub mod regions;
 pub mod replay;
+pub mod series;
 mod spreads;
 pub mod table;
 mod threads;
@@ -43,6 +46,7 @@ pub static VIEWS: &[&View] = &[
     &time::TIME,
     &findings::FINDINGS,
     &overview::OVERVIEW,
+    &series::SERIES,
     &efficiency::EFFICIENCY,
     &processes::ENSEMBLE,
     &ranks::RANKS,
@@ -68,6 +72,7 @@ pub static VIEWS: &[&View] = &[
     &mpi::ROUTINES,
     &mpi::SIZES,
     &mpi::SITES,
+    &communicators::COMMUNICATORS,
     &traffic::MATRIX,
     &traffic::LINKS,
     &waits::WAITS,
@@ -75,6 +80,8 @@ pub static VIEWS: &[&View] = &[
     &blocked::BLOCKED,
     &openmp::OPENMP,
     &files::FILES,
+    &memory::MEMORY,
+    &memory::HEAP,
     &threads::THREADS,
     &processes::PROCESSES,
     &processes::JOBS,

@@ -11,7 +11,7 @@ pub fn weight<'a>(measure: &Measure, weight: u64) -> Value<'a> {
     match measure {
         Measure::CpuTime | Measure::BlockedTime => Value::Time(Nanoseconds(weight)),
         Measure::Event(_) => Value::Count(weight),
-        Measure::BytesSent => Value::Bytes(Bytes(weight)),
+        Measure::BytesSent | Measure::Heap(_) => Value::Bytes(Bytes(weight)),
     }
 }
 

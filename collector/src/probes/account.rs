@@ -22,8 +22,6 @@ use crate::sys::syscall;
 
 /// The main thread's time on a core, its time in line for one, and its turns.
 const SCHEDULE_FILE: &str = "/proc/self/schedstat";
-/// A younger process has had no sample, and writing its account would be much of its cost.
-const YOUNGEST: Nanoseconds = Nanoseconds(10_000_000);
 
 zeroed_thread_local!(fn slot() -> Slot<Tallies>, "rankscope_account");
 static THREADS: Roster<Tallies> = Roster::new();
@@ -203,7 +201,7 @@ impl Probe for AccountProbe {
         THREADS.drain(turn, |_, _| {});
         let book = BOOK.get(turn);
         let Some(book) = book.as_ref() else { return Vec::new() };
-        if book.mpi_started.is_none() && checkpoint.since_origin(checkpoint.began) < YOUNGEST {
+        if book.mpi_started.is_none() && checkpoint.is_young() {
             return Vec::new();
         }
         let now = book.read(turn);

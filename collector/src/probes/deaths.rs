@@ -1,6 +1,7 @@
 //! The signal that ends this process, with where it struck, and those that have ended its children. A child that
 //! `SIGKILL` ends cannot say so itself, so the parent that waits for it does.
 
+use rankscope_format::memory::{self, Limit};
 use rankscope_format::records::{Crash, Mark, Record};
 
 use super::probe::{Checkpoint, Death, Probe};
@@ -11,15 +12,23 @@ use crate::state::{mode, process, requests};
 use crate::store::definitions::unless_empty;
 use crate::store::list::List;
 use crate::store::lock::Turn;
+use crate::sys::file;
 
 /// Each as its pid and the signal.
 static CHILDREN: List<(u32, i32)> = List::new();
 static DISMISSED: List<(u32, i32)> = List::new();
+static LIMITS: List<Limit> = List::new();
 static OWN: List<Death> = List::new();
 
 pub fn note_child(pid: i32, signal: i32) {
     if mode::is_measuring() && process::own().is_some() {
-        contain(|| _ = CHILDREN.push((pid as u32, signal)));
+        contain(|| {
+            CHILDREN.push((pid as u32, signal));
+            // The kernel's count of kills says whether this one was for lack of memory.
+            if signal == libc::SIGKILL {
+                memory::limit(file::read_start).map(|limit| LIMITS.push(limit));
+            }
+        });
         requests::checkpoint_soon();
     }
 }
@@ -60,7 +69,9 @@ impl Probe for DeathsProbe {
         let (children, dismissed, own) = unsafe { (CHILDREN.take(), DISMISSED.take(), OWN.take()) };
         let crash =
             |death: Death| Crash { signal: death.signal, stack: checkpoint.stacks.id(&stack_of(&death)) };
-        let crashes = own.map(crash).map(Record::Crash);
+        // SAFETY: as above.
+        let limits = unsafe { LIMITS.take() }.map(Record::MemoryLimit);
+        let crashes = own.map(crash).map(Record::Crash).chain(limits);
         let deaths = unless_empty(children.collect()).map(Record::Deaths);
         crashes.chain(deaths).chain(unless_empty(dismissed.collect()).map(Record::Dismissals)).collect()
     }
@@ -68,6 +79,7 @@ impl Probe for DeathsProbe {
     fn reset(&self, _: &mut Turn) {
         CHILDREN.forget();
         DISMISSED.forget();
+        LIMITS.forget();
         OWN.forget();
     }
 }

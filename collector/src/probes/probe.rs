@@ -60,6 +60,17 @@ pub struct Checkpoint<'a> {
 }
 
 impl Checkpoint<'_> {
+    /// Such a process has had no sample, and writing more than its totals would be much of its cost.
+    pub fn is_young(&self) -> bool {
+        const YOUNGEST: Nanoseconds = Nanoseconds(10_000_000);
+        self.since_origin(self.began) < YOUNGEST
+    }
+
+    /// The process is neither young nor ending.
+    pub fn is_midway(&self) -> bool {
+        !self.is_young() && self.status.end.is_none()
+    }
+
     /// A length of time, as records hold it.
     pub fn time(&self, ticks: Ticks) -> u64 {
         self.scale.nanoseconds(ticks).0

@@ -1,6 +1,6 @@
 //! Gathers what the probes have measured since the last checkpoint, and appends it to the profile.
 //!
-//! One is made as a program starts, about every second while it computes, and as it ends. The thread that needs it
+//! One is made as a program starts, by the `schedule` while it computes, and as it ends. The thread that needs it
 //! makes it, in a signal handler too, on a stack that is kept for that. Only an MPI process has a thread for it.
 
 use std::cell::UnsafeCell;
@@ -11,7 +11,7 @@ use rankscope_format::records::{Record, Status};
 
 use super::output::{self, Output};
 use super::probes::PROBES;
-use super::{description, writer};
+use super::{description, schedule, writer};
 use crate::probes::probe::Checkpoint;
 use crate::stacks::copies;
 use crate::stacks::dictionary::Dictionary;
@@ -24,7 +24,6 @@ use crate::store::lock::{Held, Lock, Turn};
 use crate::sys::clock::{self, Nanoseconds, Ticks};
 use crate::sys::escape::Stack;
 
-pub const INTERVAL: Nanoseconds = Nanoseconds::SECOND;
 /// How long to wait for a checkpoint that another thread is writing, which only a stalled file system prolongs.
 const PATIENCE_ON_REQUEST: Nanoseconds = Nanoseconds::seconds(10);
 pub const PATIENCE_AT_END: Nanoseconds = Nanoseconds::seconds(60);
@@ -36,6 +35,8 @@ pub enum Occasion {
     Announcement,
     /// It is left out if another is under way, or the process is ending.
     Routine,
+    /// The same, and only the time asks for it, so it may wait to be written with a later one.
+    Scheduled,
     /// A probe cannot go on without it.
     Request,
     /// The next program will take this one's place in the profile, so a forked child that has measured nothing
@@ -47,7 +48,7 @@ pub enum Occasion {
 impl Occasion {
     fn patience(self) -> Nanoseconds {
         match self {
-            Occasion::Announcement | Occasion::Routine => Nanoseconds::ZERO,
+            Occasion::Announcement | Occasion::Routine | Occasion::Scheduled => Nanoseconds::ZERO,
             Occasion::Request => PATIENCE_ON_REQUEST,
             Occasion::Handover | Occasion::End => PATIENCE_AT_END,
         }
@@ -80,8 +81,9 @@ static LOCK: Lock = Lock::new();
 static STATE: Guarded<State> = Guarded(UnsafeCell::new(FRESH));
 static STACK: Guarded<[u8; STACK_BYTES]> = Guarded(UnsafeCell::new([0; _]));
 static HAS_ANNOUNCED: AtomicBool = AtomicBool::new(false);
-/// On the monotonic clock.
+/// Both are on the monotonic clock.
 static NEXT_DUE: AtomicU64 = AtomicU64::new(0);
+static NEXT_WRITE: AtomicU64 = AtomicU64::new(0);
 
 /// Returns false if the work was abandoned.
 fn on_own_stack(_: &mut Held, mut work: impl FnMut(&mut State)) -> bool {
@@ -106,6 +108,7 @@ pub fn serve(urgency: Urgency) {
     match (urgency, process::own()) {
         (Urgency::Now, Some(process)) => make(process, Occasion::Request),
         (_, Some(_)) if writer::is_running() => writer::wake(),
+        (Urgency::IfDue, Some(process)) => make(process, Occasion::Scheduled),
         (_, Some(process)) => make(process, Occasion::Routine),
         (_, None) => {}
     }
@@ -115,15 +118,21 @@ pub fn make(process: &'static Process, occasion: Occasion) {
     let Some(mut held) = LOCK.take(occasion.patience()) else { return };
     // A write that the end of the process cut short would damage the file.
     let is_ending = !matches!(process.end(), None | Some(End::Abort(_)));
-    if occasion == Occasion::Routine && is_ending || occasion == Occasion::Announcement && has_announced() {
+    let is_routine = matches!(occasion, Occasion::Routine | Occasion::Scheduled);
+    if is_routine && is_ending || occasion == Occasion::Announcement && has_announced() {
         return;
     }
-    NEXT_DUE.store((clock::monotonic() + INTERVAL).0, Relaxed);
+    NEXT_DUE.store((clock::monotonic() + schedule::until_next(process)).0, Relaxed);
     if let Some(turn) = Turn::take(occasion.patience().min(Turn::PATIENCE)) {
         on_own_stack(&mut held, |state| state.gather(process, &turn, occasion));
     }
     let is_last = matches!(occasion, Occasion::Handover | Occasion::End);
-    on_own_stack(&mut held, |state| state.write(process, is_last));
+    if occasion != Occasion::Scheduled || clock::monotonic().0 >= NEXT_WRITE.load(Relaxed) {
+        // A process that is killed in its first second should leave more than its name.
+        let pause = schedule::BETWEEN_WRITES.min(process.age());
+        NEXT_WRITE.store((clock::monotonic() + pause).0, Relaxed);
+        on_own_stack(&mut held, |state| state.write(process, is_last));
+    }
     if let Some(cause) = faults::cause() {
         on_own_stack(&mut held, |_| output::report(process, cause, occasion == Occasion::End));
     }
@@ -216,4 +225,5 @@ pub fn reset() {
     unsafe { STATE.0.get().write(FRESH) };
     HAS_ANNOUNCED.store(false, Relaxed);
     NEXT_DUE.store(0, Relaxed);
+    NEXT_WRITE.store(0, Relaxed);
 }

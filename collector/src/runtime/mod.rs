@@ -2,7 +2,8 @@
 //!
 //! - [`process`], [`thread`]: from start to end, and across `fork`. [`exec`]: starting other programs.
 //! - [`interrupts`]: the collector's own signal. [`fatal`], [`actions`]: the signals that end a process.
-//! - `checkpoint`: gathers what the `probes` have measured. `description`: its first record. `output`: where it goes.
+//! - `checkpoint`: gathers what the `probes` have measured, by the `schedule`.
+//! - `description`: a process's first record. `output`: where checkpoints go.
 //! - [`writer`]: the thread that makes the checkpoints of an MPI process. [`sandbox`]: programs that confine themselves.
 
 pub mod actions;
@@ -15,5 +16,6 @@ mod output;
 mod probes;
 pub mod process;
 pub mod sandbox;
+mod schedule;
 pub mod thread;
 pub mod writer;

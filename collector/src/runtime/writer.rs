@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
 use super::checkpoint::{self, Occasion};
-use super::thread;
+use super::{schedule, thread};
 use crate::state::faults::contain;
 use crate::state::{mode, process};
 use crate::sys::errno::KeepErrno;
@@ -79,11 +79,13 @@ extern "C" fn main(_: *mut c_void) -> *mut c_void {
     // SAFETY: the name is a C string.
     let _ = unsafe { syscall!(SYS_prctl, libc::PR_SET_NAME, c"rankscope".as_ptr()) };
     THREAD_ID.store(syscall::thread_id(), Relaxed);
+    let mut occasion = Occasion::Routine;
     loop {
         let wakings = WAKINGS.load(Acquire);
         let Some(process) = process::current().filter(|_| is_running()) else { return std::ptr::null_mut() };
-        checkpoint::make(process, Occasion::Routine);
-        futex::wait(&WAKINGS, wakings, checkpoint::INTERVAL);
+        checkpoint::make(process, occasion);
+        futex::wait(&WAKINGS, wakings, schedule::until_next(process));
+        occasion = if WAKINGS.load(Acquire) == wakings { Occasion::Scheduled } else { Occasion::Routine };
     }
 }
 

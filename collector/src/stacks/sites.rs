@@ -84,14 +84,29 @@ fn intern(mut stack: &[Word]) -> &'static Callers {
     })
 }
 
+/// Stands for a communicator.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Label(pub(crate) u16);
+
+impl Label {
+    pub const NONE: Label = Label(0);
+}
+
 /// An MPI routine, by its index, called from a site.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Caller {
     pub site: Site,
     pub routine: u16,
+    pub communicator: Label,
 }
 
 impl Caller {
+    /// With no communicator.
+    #[inline(always)]
+    pub fn new(site: Site, routine: u16) -> Caller {
+        Caller { site, routine, communicator: Label::NONE }
+    }
+
     /// Outermost frame first, ending with the routine.
     pub(crate) fn stack(self) -> Vec<Word> {
         let mut stack = self.site.frames();

@@ -12,6 +12,7 @@ static EPOCH: AtomicU64 = AtomicU64::new(1);
 static TRACING: AtomicBool = AtomicBool::new(false);
 static MAY_INTERRUPT: AtomicBool = AtomicBool::new(false);
 static IN_WINDOW: AtomicBool = AtomicBool::new(false);
+static IN_LARGE_JOB: AtomicBool = AtomicBool::new(false);
 
 /// What the wrappers have worked out about a call holds for as long as this stays the same. It is never 0.
 #[inline(always)]
@@ -49,6 +50,16 @@ pub(crate) fn is_in_window() -> bool {
 
 pub(crate) fn set_in_window(in_window: bool) {
     IN_WINDOW.store(in_window, Relaxed);
+}
+
+/// Whether so many ranks write to the profile that each should write little.
+pub(crate) fn is_in_large_job() -> bool {
+    IN_LARGE_JOB.load(Relaxed)
+}
+
+pub(crate) fn set_job_size(ranks: u32) {
+    const LARGE: u32 = 1024;
+    IN_LARGE_JOB.store(ranks > LARGE, Relaxed);
 }
 
 /// Whether the collector's handler is in place, so that its signal may be sent.

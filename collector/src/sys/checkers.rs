@@ -20,7 +20,7 @@ pub(crate) fn hide_from_race_detectors(memory: Range<usize>) {
     arch::valgrind_request(MAKE_UNTRACKED, [memory.start, memory.len()]);
 }
 
-pub(crate) fn under_sanitizer() -> bool {
+pub fn under_sanitizer() -> bool {
     elf::objects().any(|object| object.symbol(c"__sanitizer_set_report_path").is_some())
 }
 

@@ -139,7 +139,13 @@ struct Tables {
     call_bytes: usize,
 }
 
-/// A word that holds the address of a symbol which the object does not define.
+#[derive(Clone, Copy, PartialEq)]
+enum Symbols {
+    Imported,
+    All,
+}
+
+/// A word that holds the address of a symbol.
 pub struct Reference {
     pub name: &'static CStr,
     pub slot: *mut usize,
@@ -266,27 +272,40 @@ impl Object {
         unsafe { self.tables().needed_version(reference.symbol) }
     }
 
-    /// Those whose addresses it takes.
+    /// The symbols of others whose addresses it takes.
     pub fn addresses_taken(&self) -> impl Iterator<Item = Reference> {
-        let tables = self.tables();
-        let skipped = tables.relative_relocations * size_of::<Elf64_Rela>();
-        self.references_in(tables.relocations + skipped..tables.relocations + tables.relocation_bytes)
+        self.in_data(Symbols::Imported)
     }
 
     /// Those, and those that it calls.
     pub fn references(&self) -> impl Iterator<Item = Reference> {
-        let tables = self.tables();
-        self.addresses_taken().chain(self.references_in(tables.calls..tables.calls + tables.call_bytes))
+        self.in_data(Symbols::Imported).chain(self.in_calls(Symbols::Imported))
     }
 
-    fn references_in(&self, relocations: Range<usize>) -> impl Iterator<Item = Reference> {
+    /// Those, and its references to symbols of its own that another object may replace.
+    pub fn symbolic_references(&self) -> impl Iterator<Item = Reference> {
+        self.in_data(Symbols::All).chain(self.in_calls(Symbols::All))
+    }
+
+    fn in_calls(&self, wanted: Symbols) -> impl Iterator<Item = Reference> {
+        let tables = self.tables();
+        self.references_in(tables.calls..tables.calls + tables.call_bytes, wanted)
+    }
+
+    fn in_data(&self, wanted: Symbols) -> impl Iterator<Item = Reference> {
+        let tables = self.tables();
+        let skipped = tables.relative_relocations * size_of::<Elf64_Rela>();
+        self.references_in(tables.relocations + skipped..tables.relocations + tables.relocation_bytes, wanted)
+    }
+
+    fn references_in(&self, relocations: Range<usize>, wanted: Symbols) -> impl Iterator<Item = Reference> {
         let tables = self.tables();
         // SAFETY: the dynamic linker has just applied these relocations.
         relocations.step_by(size_of::<Elf64_Rela>()).filter_map(move |address| unsafe {
             let relocation = &*(address as *const Elf64_Rela);
             let index = (relocation.r_info >> 32) as u32;
             let symbol = tables.symbol(index);
-            (symbol.st_shndx == 0).then(|| Reference {
+            (symbol.st_shndx == 0 || wanted == Symbols::All).then(|| Reference {
                 name: tables.name(symbol),
                 slot: self.bias.wrapping_add(relocation.r_offset as usize) as *mut usize,
                 is_weak: symbol.st_info >> 4 == STB_WEAK,

@@ -29,7 +29,7 @@ pub mod heap;
 pub(crate) mod injection;
 pub(crate) mod kernel;
 pub mod limits;
-pub(crate) mod mapping;
+pub mod mapping;
 pub(crate) mod seccomp;
 pub mod signal_stack;
 pub mod signals;

@@ -6,9 +6,11 @@ mod overview;
 mod pages;
 mod phases;
 mod ranks;
+mod series;
 mod timeline;
 
 use rankscope_analyzer::Scope;
+use rankscope_analyzer::model::series::Stretch;
 use rankscope_analyzer::model::{JobId, Rank, Seat};
 use rankscope_analyzer::views::table::Subject;
 use rankscope_analyzer::views::{Tab, Table};
@@ -25,6 +27,8 @@ pub enum Action {
     Leave,
     /// These ranks, and then this screen.
     Choose(Vec<Seat>, Tab),
+    /// This stretch of the run, or all of it.
+    Narrow(Option<Stretch>),
     /// The view with this id, at the row that is about this.
     Reveal(&'static str, Subject),
     /// The same, with only the subject's rank chosen if it has a place too.
@@ -53,7 +57,7 @@ pub const ALL: &[(&str, Maker)] = &[
     ("Matrix", |scopes| Box::new(matrix::Matrix::new(&scopes[0]))),
     ("Counters", |scopes| Box::new(pages::of_tab(&scopes[0], Tab::Counters))),
     ("Phases", |scopes| Box::new(phases::Phases::new(&scopes[0]))),
-    ("Timeline", |scopes| Box::new(timeline::Timeline::new(&scopes[0]))),
+    ("Timeline", |scopes| timeline::screen(&scopes[0])),
     ("More", |scopes| Box::new(pages::of_tab(&scopes[0], Tab::More))),
 ];
 

@@ -3,7 +3,7 @@
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::advice::compare::Comparison;
 use rankscope_analyzer::base::{Result, text};
-use rankscope_analyzer::model::{Measure, Source};
+use rankscope_analyzer::model::{HeapFigure, Measure, Source};
 use rankscope_analyzer::views::{self, Tab, Table, VIEWS, View};
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -55,8 +55,11 @@ impl<'a> Pages<'a> {
 
     fn open_source(&mut self) -> Option<()> {
         let scope = self.scope.as_ref()?;
-        let is_blocked = self.pages[self.current].id == "blocked";
-        let scope = if is_blocked { &scope.with_measure(Measure::BlockedTime) } else { scope };
+        let scope = match self.pages[self.current].id {
+            "blocked" => &scope.with_measure(Measure::BlockedTime),
+            "heap" => &scope.with_measure(Measure::Heap(HeapFigure::Peak)),
+            _ => scope,
+        };
         self.source = Some(Listing::at(scope, self.place()?));
         Some(())
     }

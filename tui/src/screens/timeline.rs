@@ -16,16 +16,19 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
+use super::series::Series;
 use super::{Action, Keys, Screen, job_label, largest_job};
 use crate::command::Command;
 use crate::cursor::Cursor;
 use crate::{style, table};
 
-const VIEWS: [&str; 2] = ["State", "Phase"];
+const VIEWS: [&str; 3] = ["State", "Phase", "Series"];
+const SERIES: usize = 2;
 const MARGIN: u16 = 9;
 const SHORTEST: u64 = 1000;
 
 pub struct Timeline<'a> {
+    series: Series<'a>,
     scope: Scope<'a>,
     trace: Option<Activities<'a>>,
     lanes: Vec<&'a Lane>,
@@ -41,13 +44,21 @@ pub struct Timeline<'a> {
     cells: Cell<u64>,
 }
 
+/// With no trace, there is only the series.
+pub fn screen<'a>(scope: &Scope<'a>) -> Box<dyn Screen + 'a> {
+    let has_trace = largest_job(scope).jobs().any(|(_, job)| job.timeline.traced);
+    if has_trace { Box::new(Timeline::new(scope)) } else { Box::new(Series::new(scope)) }
+}
+
 impl<'a> Timeline<'a> {
-    pub fn new(scope: &Scope<'a>) -> Timeline<'a> {
+    fn new(scope: &Scope<'a>) -> Timeline<'a> {
+        let series = Series::new(scope);
         let scope = largest_job(scope);
         let trace = Activities::of(&scope);
         let whole = trace.as_ref().map_or((0, 0), |trace| trace.timeline.span());
         let length = whole.1.saturating_sub(whole.0).max(SHORTEST);
         Timeline {
+            series,
             lanes: scope
                 .jobs()
                 .flat_map(|(job, _)| scope.lanes(job))
@@ -170,7 +181,10 @@ impl<'a> Timeline<'a> {
 
 impl Screen for Timeline<'_> {
     fn keys(&self) -> Keys {
-        &[("+-", "zoom"), ("←→", "pan"), ("↑↓", "rank"), ("v", "state or phase"), ("Enter", "open rank")]
+        if self.view == SERIES {
+            return self.series.keys();
+        }
+        &[("+-", "zoom"), ("←→", "pan"), ("↑↓", "rank"), ("v", "view"), ("Enter", "open rank")]
     }
 
     fn apply(&mut self, command: &Command) -> Option<Action> {
@@ -179,6 +193,7 @@ impl Screen for Timeline<'_> {
         match *command {
             Command::View => self.view = (self.view + 1) % VIEWS.len(),
             Command::Click(column, 2) => self.view = style::choice_at(VIEWS, column).unwrap_or(self.view),
+            _ if self.view == SERIES => return self.series.apply(command),
             Command::Enter => {
                 let rank = WorldRank(self.lanes.get(self.cursor.row)?.rank);
                 return Some(Action::Choose(
@@ -207,6 +222,11 @@ impl Screen for Timeline<'_> {
     }
 
     fn draw(&self, frame: &mut Frame, area: Rect) {
+        if self.view == SERIES {
+            let [choices, rest] = super::top(area, 1);
+            frame.render_widget(style::choices(VIEWS, self.view), choices);
+            return self.series.draw(frame, rest);
+        }
         let Some((trace, chosen)) = self.trace.as_ref().zip(self.lanes.get(self.cursor.row)) else {
             return table::say(frame, area, views::waits::NO_TRACE);
         };
@@ -285,6 +305,9 @@ impl Screen for Timeline<'_> {
     }
 
     fn table(&self) -> Option<(&str, Table<'_>)> {
+        if self.view == SERIES {
+            return self.series.table();
+        }
         let job = self.trace.as_ref().and(self.scope.ranks.first())?.job;
         let in_view = self.begin..self.begin + self.length;
         Some(("calls", views::timeline::calls(&self.scope, job, self.lanes.clone(), in_view)))

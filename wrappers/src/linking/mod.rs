@@ -17,7 +17,7 @@ use rankscope_collector::stacks::image::Image;
 use rankscope_collector::sys::elf::Reference;
 
 /// For a binary none of whose code has run yet.
-fn redirect(reference: &Reference, address: usize) {
+pub fn redirect(reference: &Reference, address: usize) {
     let slot = reference.slot as usize;
     if let Some(image) = Image::around(slot) {
         // SAFETY: the slot is writable meanwhile, and gets what the linker could have put there itself.

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use rankscope_collector::stacks::modules;
+use rankscope_collector::state::faults::contain;
 use rankscope_collector::store::interned::Interned;
 use rankscope_collector::sys::next;
 
@@ -31,9 +32,12 @@ impl<K: Hash + Eq + 'static> Remembered<K> {
             return Some(known.value.address.load(Relaxed));
         }
         let address = find()?;
-        let found = &self.0.insert(key, Found { address: address.into(), at_unloads: unloads.into() }).value;
-        found.address.store(address, Relaxed);
-        found.at_unloads.store(unloads, Release);
+        contain(|| {
+            let found =
+                &self.0.insert(key, Found { address: address.into(), at_unloads: unloads.into() }).value;
+            found.address.store(address, Relaxed);
+            found.at_unloads.store(unloads, Release);
+        });
         Some(address)
     }
 }

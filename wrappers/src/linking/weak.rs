@@ -52,6 +52,7 @@ extern "C" fn binary_is_starting(_: u32, frame: Frame) {
         contain(|| super::versions::restore_first_forms(caller));
         contain(|| super::bypasses::rebind(caller));
         contain(|| python::notice(caller));
+        contain(|| crate::heap::follow(caller));
     }
     if let Some(next) = GMON_START.find() {
         // SAFETY: the binary's own call.

@@ -70,10 +70,8 @@ impl Call {
         let Arguments { frame, symbol } = self.arguments;
         if !self.counted {
             // SAFETY: the target is the same routine.
-            return Returned {
-                result: unsafe { frame.forward(self.target, symbol.arity) },
-                time: Ticks::ZERO,
-            };
+            let result = unsafe { frame.forward(self.target, symbol.arity) };
+            return Returned { result, time: Ticks::ZERO };
         }
         let began = self.now();
         thread.enter(caller, self.frame, is_local, began);

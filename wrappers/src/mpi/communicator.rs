@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use rankscope_collector::stacks::sites::Label;
 use rankscope_collector::sys::errno::KeepErrno;
 use rustc_hash::FxHashMap;
 
@@ -22,6 +23,7 @@ pub struct Communicator {
     neighbours: Option<Neighbours>,
     /// Its index in a trace.
     pub traced_as: Option<u32>,
+    pub label: Option<Label>,
 }
 
 /// For each block of a neighbour collective, whether a process is there to send or receive it.
@@ -69,6 +71,7 @@ impl Communicator {
                 world_ranks: FxHashMap::default(),
                 neighbours: None,
                 traced_as: None,
+                label: None,
             })
         }
     }

@@ -88,7 +88,7 @@ mod tests {
             let handle = 1 + (random % 9) as usize;
             let slot = handle % 2;
             assert_eq!(flat.get_mut(slot, handle), plain.get_mut(&handle));
-            if random / 9 % 3 == 0 {
+            if (random / 9).is_multiple_of(3) {
                 let (place, has_older) = flat.place(slot, handle).unwrap();
                 assert_eq!(has_older.then_some(std::mem::replace(place, step)), plain.insert(handle, step));
             } else {

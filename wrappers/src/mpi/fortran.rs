@@ -46,7 +46,7 @@ fn count_unreached(Arguments { frame, symbol }: Arguments) {
         problems::note(Problem::BindingBypassed);
     }
     let _inside = Inside::enter();
-    let caller = Caller { site: Site::at(frame.return_address()), routine: symbol.routine.id };
+    let caller = Caller::new(Site::at(frame.return_address()), symbol.routine.id);
     if let Some(thread) = crate::system::measured_part(calls::of_this_thread) {
         // SAFETY: the thread is marked as inside MPI, so no other tally can interrupt this one.
         unsafe { thread.tally(caller, 1, Traffic::NONE, Ticks::ZERO) };

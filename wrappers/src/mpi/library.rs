@@ -70,6 +70,7 @@ queries! {
     error_class = c"PMPI_Error_class" (code class);
     comm_rank = c"PMPI_Comm_rank" (comm rank);
     comm_size = c"PMPI_Comm_size" (comm size);
+    comm_name = c"PMPI_Comm_get_name" (comm name length);
     comm_is_inter = c"PMPI_Comm_test_inter" (comm flag);
     comm_remote_size = c"PMPI_Comm_remote_size" (comm size);
     comm_group = c"PMPI_Comm_group" (comm group);

@@ -7,6 +7,7 @@
 //! - `call`: timing and tallying. `lifetime`, `transfer`, `completion`, `files`: each kind of routine.
 //! - `prepared`: a short way for calls that are like earlier ones. `trace`: what a trace needs besides.
 //! - `volume`: bytes and peers, with `caches`, `communicator` and `requests` (in a `flat_map`) as its memory.
+//! - `labels`: what tells communicators apart for the user.
 
 mod abi;
 mod arguments;
@@ -19,6 +20,7 @@ mod depth;
 mod files;
 mod flat_map;
 mod fortran;
+mod labels;
 mod library;
 mod lifetime;
 mod lookup;
@@ -32,7 +34,7 @@ mod volume;
 use rankscope_collector::probes::calls::{self, Traffic, window};
 use rankscope_collector::runtime::process;
 use rankscope_collector::stacks::python;
-use rankscope_collector::stacks::sites::{Caller, Site};
+use rankscope_collector::stacks::sites::{Caller, Label, Site};
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::state::mode::{self, is_tracing};
 use rankscope_collector::state::process::End;
@@ -150,10 +152,16 @@ extern "C-unwind" fn any_routine(index: u32, frame: Frame) -> usize {
         _ => None,
     };
     let site = callers.unwrap_or(Site::at(origin.return_address()));
-    let caller = Caller { site, routine: symbol.routine.id };
+    let label = || {
+        // SAFETY: as above.
+        Some(labels::of_call(arguments, loaded?.known.as_ref()?, unsafe { caches::of_this_thread() }?))
+    };
+    let communicator = if arguments.has(Role::Comm) { contain(label).flatten() } else { None };
+    let caller =
+        Caller { site, routine: symbol.routine.id, communicator: communicator.unwrap_or(Label::NONE) };
     let call = Call {
         arguments,
-        target: target,
+        target,
         thread,
         caller,
         frame: origin.address(),
@@ -184,6 +192,7 @@ extern "C-unwind" fn any_routine(index: u32, frame: Frame) -> usize {
         | Meaning::Inquiry
         | Meaning::FreeType
         | Meaning::FreeComm
+        | Meaning::NameComm
         | Meaning::Register => return general(call, loaded),
         _ => transfer::transfer::<false>(&call, mpi),
     };
@@ -227,7 +236,7 @@ fn general(call: Call, loaded: Option<&Loaded>) -> usize {
             }
         }
         (Meaning::Register, _) => callbacks::substitute(arguments),
-        (Meaning::Inquiry | Meaning::FreeType, _) | (_, None) => {}
+        (Meaning::Inquiry | Meaning::FreeType | Meaning::NameComm, _) | (_, None) => {}
         (Meaning::Abort, _) => {
             call.thread.enter(call.caller, call.frame, false, Ticks::now());
             call.tally(Traffic::NONE, Ticks::ZERO);
@@ -254,7 +263,7 @@ fn uncounted(arguments: Arguments, target: usize, loaded: Option<&Loaded>) -> us
     })
 }
 
-/// Forgets a handle that `call` frees, whoever makes the call: before, as the handle may be reused
+/// Forgets a handle that `call` frees or renames, whoever makes the call: before, as the handle may be reused
 /// at once, and after, as a callback may have used it meanwhile.
 #[inline(always)]
 fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl FnOnce() -> usize) -> usize {
@@ -262,6 +271,11 @@ fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl
         // SAFETY: the argument is null or points to one handle.
         (Meaning::FreeComm, Some(mpi)) => unsafe { arguments.handle_at(mpi, Role::Comm, 0) },
         (Meaning::FreeType, _) => None,
+        (Meaning::NameComm, Some(mpi)) => {
+            let result = call();
+            contain(|| caches::forget_communicators(arguments.handle(mpi, Role::Comm)));
+            return result;
+        }
         _ => return call(),
     };
     let forget = || if comm.is_some() { caches::forget_communicators(comm) } else { caches::forget_types() };
@@ -269,6 +283,7 @@ fn keeping_caches_true(arguments: Arguments, loaded: Option<&Loaded>, call: impl
     let result = call();
     contain(forget);
     contain(|| comm.map(trace::forget_communicator));
+    contain(|| comm.map(labels::forget));
     result
 }
 

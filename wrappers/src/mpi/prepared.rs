@@ -8,7 +8,7 @@ use std::mem::MaybeUninit;
 
 use rankscope_collector::probes::calls::{self, Calls, Destination, Kind, Traffic};
 use rankscope_collector::stacks::python;
-use rankscope_collector::stacks::sites::{Caller, Site};
+use rankscope_collector::stacks::sites::{Caller, Label, Site};
 use rankscope_collector::state::faults::contain;
 use rankscope_collector::state::mode;
 use rankscope_collector::sys::clock::Ticks;
@@ -23,7 +23,7 @@ use super::depth::{Inside, depth};
 use super::library::Mpi;
 use super::routine::{Meaning, Role};
 use super::volume::{self, Peer, Volume};
-use super::{lifetime, lookup, transfer};
+use super::{labels, lifetime, lookup, transfer};
 use crate::frame::Frame;
 
 const SLOT_BITS: u32 = 8;
@@ -58,7 +58,7 @@ impl Depends {
             on_bytes,
             on_peer: [Role::Destination, Role::Root].into_iter().find(|&role| arguments.has(role)),
             on_source,
-            on_comm: on_bytes || on_source && !arguments.has(Role::Request),
+            on_comm: arguments.has(Role::Comm),
         }
     }
 }
@@ -112,6 +112,7 @@ pub struct Prepared {
     sent: u64,
     received: u64,
     to: u32,
+    communicator: Label,
     pub blocked_on: Option<records::Peer>,
 }
 
@@ -167,7 +168,11 @@ impl Slot {
             arguments,
             target: prepared.target,
             thread: prepared.thread,
-            caller: Caller { site: self.key.site, routine: arguments.symbol.routine.id },
+            caller: Caller {
+                site: self.key.site,
+                routine: arguments.symbol.routine.id,
+                communicator: prepared.communicator,
+            },
             frame: origin.address(),
             counted: true,
             is_traced: false,
@@ -210,6 +215,7 @@ fn prepare(
         Meaning::Complete | Meaning::Probe | Meaning::Query => Volume::NONE,
         _ => volume::of(mpi, arguments, caches),
     };
+    let communicator = labels::of_call(arguments, mpi, caches);
     let to = if let Some(Peer::World(rank)) = volume.message { Some(rank) } else { None };
     // SAFETY: the thread is marked as inside MPI, so no tally can interrupt these.
     let prepared = unsafe {
@@ -217,11 +223,12 @@ fn prepare(
             target: target.address,
             thread,
             mpi,
-            kind: thread.kind(Caller { site, routine: routine.id }, volume.traffic)?,
+            kind: thread.kind(Caller { site, routine: routine.id, communicator }, volume.traffic)?,
             destination: if let Some(rank) = to { Some(thread.destination(WorldRank(rank))?) } else { None },
             sent: volume.traffic.sent,
             received: volume.traffic.received,
             to: to.unwrap_or(0),
+            communicator,
             blocked_on: transfer::blocked_on(arguments, mpi, &volume, caches),
         }
     };

@@ -19,6 +19,7 @@ pub enum Meaning {
     FreeType,
     FreeComm,
     MakeComm,
+    NameComm,
     Probe,
     /// Takes functions of the program's.
     Register,

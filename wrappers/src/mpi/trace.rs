@@ -80,6 +80,9 @@ pub fn forget_communicator(handle: Handle) {
 /// members names it alike on all of them.
 pub fn make_communicator(call: &Call, mpi: &Mpi) -> usize {
     let returned = call.plain();
+    if returned.succeeded() {
+        contain(|| super::labels::note_made(call, mpi));
+    }
     contain(|| {
         if !is_tracing() || !returned.succeeded() {
             return None;

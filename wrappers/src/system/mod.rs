@@ -38,6 +38,7 @@ extern "C" fn on_load() {
         if let Some(program) = elf::objects().next() {
             linking::weak::clear_references(program);
             linking::versions::restore_first_forms(program);
+            crate::heap::follow(program);
         }
         linking::bypasses::note_start();
         exec::look_up();

@@ -28,6 +28,8 @@ pub struct Entry<'a> {
     pub ledger: Ledger,
     /// What no rule has taken yet.
     pub busy: u64,
+    /// The time in the kernel that a finding has put down to growing memory.
+    pub faults_of_growth: u64,
 }
 
 /// What removing some of each rank's busy time would do.
@@ -95,7 +97,7 @@ impl<'a> Case<'a> {
         let entry = |&rank: &&'a Rank| {
             let ledger = followed_ledger(scope, rank)?;
             let busy = BUSY.iter().map(|&part| ledger.time(part)).sum();
-            Some(Entry { rank, run: rank.run.as_deref()?, ledger, busy })
+            Some(Entry { rank, run: rank.run.as_deref()?, ledger, busy, faults_of_growth: 0 })
         };
         let entries: Vec<Entry> = ranks.iter().filter_map(entry).collect();
         let number = entries.first()?.rank.job;

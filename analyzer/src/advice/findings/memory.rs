@@ -1,4 +1,7 @@
-//! Time lost in the kernel, mostly for memory's sake, and in waiting for memory itself.
+//! Time lost in the kernel, mostly for memory's sake, in the allocator, and in waiting for memory itself.
+
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::case::Entry;
 use super::{Case, Finding, Kind};
@@ -8,16 +11,16 @@ use crate::analysis::culprit::Weights;
 use crate::analysis::ledger::Part;
 use crate::analysis::{blocked, io};
 use crate::base::text;
-use crate::model::{Code, Measure, Rank, Sample, last_level_event};
+use crate::model::{Code, Measure, Rank, Sample, Source, StackId, last_level_event};
 
 /// Below this IPC, with more misses of the last cache than this in 1,000 instructions, memory is the limit.
 const LOW_IPC: f64 = 0.7;
 const MANY_MISSES: f64 = 3.0;
-const PAGE: u64 = 4096;
+pub(super) const PAGE: u64 = 4096;
 /// Memory is being given back and taken again if faults have brought in this many times its peak.
 const REFAULTED: u64 = 3;
 /// Page faults may be the time in the kernel if each then takes at most this many nanoseconds.
-const DEAREST_FAULT: u64 = 10_000;
+pub(super) const DEAREST_FAULT: u64 = 10_000;
 /// Other time in the kernel is pointed out above one part in this many of the run.
 const MUCH_OF_THE_RUN: u64 = 5;
 /// The calls by which glibc's allocator gives memory back and takes it, and the ways into that allocator.
@@ -25,7 +28,7 @@ const HEAP_CALLS: [&str; 6] = ["brk", "sbrk", "munmap", "mmap", "mmap64", "madvi
 const ALLOCATOR: [&str; 5] = ["free", "malloc", "calloc", "realloc", "memalign"];
 
 /// The ledger follows the main thread. Of other threads only their sum is known, which holds MPI's and the files' too.
-fn time_in_kernel(entry: &Entry) -> u64 {
+pub(super) fn time_in_kernel(entry: &Entry) -> u64 {
     let threads = u64::from(entry.rank.busy_threads());
     let main_works = entry.ledger.time(Part::Blocked) < entry.busy / 2;
     if let Some(time) = entry.ledger.measured(Part::System).filter(|_| main_works) {
@@ -62,7 +65,7 @@ fn chosen_samples(rank: &Rank, is_chosen: impl Fn(&Sample) -> bool) -> Weights {
 }
 
 pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let relief = case.relief(time_in_kernel);
+    let relief = case.relief(|entry| time_in_kernel(entry).saturating_sub(entry.faults_of_growth));
     // Ranks fault at different places in a step, so each rank's share counts even where it is not the busiest.
     let gain = relief.gain.max(relief.mean());
     if !case.is_worth_telling(Kind::Allocator, gain) {
@@ -124,6 +127,66 @@ pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         what: what + &place.map(|_| format!(", probably{}", case.at(place))).unwrap_or_default(),
         advice,
         view: "functions",
+    })
+}
+
+/// Its innermost frames are the allocator's own.
+fn is_in_allocator(code: &Code, sample: &Sample) -> bool {
+    const LIBRARIES: [&str; 3] = ["libjemalloc", "libtcmalloc", "libmimalloc"];
+    let is_allocators = |frame: Source| {
+        let name = code.name(frame.function);
+        let module = code.module_name(frame.function);
+        LIBRARIES.iter().any(|library| module.starts_with(library))
+            || module.starts_with("libc") && ALLOCATOR.iter().any(|part| name.ends_with(part))
+            || name.starts_with("operator new")
+            || name.starts_with("operator delete")
+    };
+    code.frames(sample.stack).next().is_some_and(is_allocators)
+        || code.frames(sample.stack).take_while(|&frame| !code.is_programs(frame)).any(is_allocators)
+}
+
+/// Allocating and freeing itself, with no page faults.
+pub fn churn<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
+    let code = case.scope.code();
+    if case.scope.profile.sampled != Measure::CpuTime {
+        return None;
+    }
+    let sampled = case.entries.iter().flat_map(|entry| &entry.rank.samples).unique_by(|sample| sample.stack);
+    let churning = sampled.filter(|sample| {
+        is_in_allocator(code, sample)
+            && !is_resizing_the_heap(code, sample)
+            && code.blame(sample.stack).is_some()
+    });
+    let stacks: FxHashSet<StackId> = churning.map(|sample| sample.stack).collect();
+    let in_allocator = |rank: &Rank| chosen_samples(rank, |sample| stacks.contains(&sample.stack));
+    let relief = case.relief(|entry| {
+        let time = in_allocator(entry.rank).total() as u64 / u64::from(entry.rank.busy_threads());
+        // The first touch of a new page is often the allocator's.
+        time.saturating_sub(time_in_kernel(entry))
+    });
+    if relief.gain <= case.runtime / MUCH_OF_THE_RUN {
+        return None;
+    }
+    let rank = case.entries[relief.worst].rank;
+    let place = case.culprit(rank, &in_allocator(rank)).map(|culprit| culprit.place);
+    case.take(&relief, 0);
+    case.explained.extend(&stacks);
+    let count = rank.heap.as_ref().map(|heap| heap.paths.iter().map(|path| path.allocations).sum::<u64>());
+    let count =
+        count.map(|count| format!(" on about {}", text::count(count, "allocation"))).unwrap_or_default();
+    Some(Finding {
+        kind: Kind::AllocatorChurn,
+        gain: relief.gain,
+        rank: Some(rank),
+        place,
+        what: format!(
+            "{} spends {} in the allocator{count}, most{}",
+            case.who_has(&relief),
+            text::time(relief.most()),
+            case.at(place)
+        ),
+        advice: "Allocate once outside the loop and use the memory again, or reserve room ahead",
+        view: if rank.heap.is_some() { "heap" } else { "functions" },
     })
 }
 

@@ -5,13 +5,14 @@
 //!
 //! - `master`: a rank that only hands out work. `cores`, `blocking`, `files`, `memory`: time that is no computation.
 //! - `balance`: uneven work. `messages`: the rest of the time in MPI. `threads`, `pools`: workers that are no ranks.
-//! - `python`: imports and the interpreter's lock. `rest`: what is left.
+//! - `python`: imports and the interpreter's lock. `footprint`: how much memory it takes. `rest`: what is left.
 
 mod balance;
 mod blocking;
 mod case;
 mod cores;
 mod files;
+mod footprint;
 mod master;
 mod memory;
 mod messages;
@@ -43,6 +44,7 @@ const LEAST_CERTAIN_SHARE: f64 = 0.05;
 #[strum(serialize_all = "snake_case")]
 pub enum Kind {
     Allocator,
+    AllocatorChurn,
     Blocked,
     Files,
     Gil,
@@ -50,9 +52,12 @@ pub enum Kind {
     Imports,
     LastTask,
     LateSender,
+    Leak,
     Lock,
     LostCore,
     MemoryBound,
+    MemoryGrowth,
+    OutOfMemory,
     OverloadedMaster,
     Placement,
     Polling,
@@ -74,10 +79,16 @@ pub enum Kind {
     TinyMessages,
     TinyWrites,
     Transfer,
+    UnevenMemory,
     Unexplained,
 }
 
 impl Kind {
+    /// It is told even if it gains no time.
+    fn is_about_footprint(self) -> bool {
+        matches!(self, Kind::OutOfMemory | Kind::Leak | Kind::MemoryGrowth | Kind::UnevenMemory)
+    }
+
     fn least_share(self) -> f64 {
         use Kind::*;
         match self {
@@ -89,7 +100,7 @@ impl Kind {
 
 pub struct Finding<'a> {
     pub kind: Kind,
-    /// An estimate of what the run would shorten by.
+    /// An estimate of what the run would shorten by. It is 0 where only memory is at stake.
     pub gain: u64,
     pub rank: Option<&'a Rank>,
     /// The culprit.
@@ -107,7 +118,10 @@ impl Finding<'_> {
 
     /// The message, after the gain.
     pub fn describe(&self) -> String {
-        format!("Gain ~{}: {}", text::time(self.gain), self.message())
+        match self.gain {
+            0 => self.message(),
+            gain => format!("Gain ~{}: {}", text::time(gain), self.message()),
+        }
     }
 }
 
@@ -126,7 +140,11 @@ const RULES: &[Rule] = &[
     blocking::other_waits,
     blocking::unplaced_waits,
     files::file_time,
+    footprint::out_of_memory,
+    footprint::growth,
+    footprint::uneven_memory,
     memory::kernel_time,
+    memory::churn,
     master::overloaded_master,
     balance::uneven_work,
     messages::polling,
@@ -148,9 +166,9 @@ const RULES: &[Rule] = &[
 fn of_case(mut case: Case) -> Vec<Finding> {
     let mut found = Vec::new();
     for rule in RULES {
-        if let Some(finding) =
-            rule(&mut case).filter(|finding| case.is_worth_telling(finding.kind, finding.gain))
-        {
+        if let Some(finding) = rule(&mut case).filter(|finding| {
+            finding.kind.is_about_footprint() || case.is_worth_telling(finding.kind, finding.gain)
+        }) {
             found.push(Finding { gain: finding.gain.min(case.longest_life), ..finding });
         }
     }
@@ -169,9 +187,11 @@ fn of_job<'a>(scope: &Scope<'a>, job: &'a Job) -> Vec<Finding<'a>> {
     found.unique_by(|finding| finding.kind).collect()
 }
 
-/// By falling gain.
+/// By falling gain, after any lack of memory.
 pub fn findings<'a>(scope: &Scope<'a>) -> Vec<Finding<'a>> {
     let of_jobs = scope.jobs().flat_map(|(number, job)| of_job(&scope.of_job(number), job));
     let all = of_jobs.chain(pools::straggler(scope).or_else(|| pools::last_task(scope)));
-    all.sorted_by_key(|finding| Reverse(finding.gain)).take(MOST).collect()
+    let all = all.sorted_by_key(|finding| Reverse((finding.kind == Kind::OutOfMemory, finding.gain)));
+    let kept = all.enumerate().filter(|(index, finding)| *index < MOST || finding.kind.is_about_footprint());
+    kept.map(|(_, finding)| finding).take(2 * MOST).collect()
 }

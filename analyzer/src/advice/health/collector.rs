@@ -64,6 +64,12 @@ pub(super) fn explain(problem: Problem) -> &'static str {
         Problem::RegionNotCounted => {
             "some annotated regions are too short to read counters at their edges, so they have only calls and times"
         }
+        Problem::HeapUnseen => {
+            "allocations were not sampled, as the program has an allocator or a checker linked into it, or runs under valgrind; link the allocator dynamically"
+        }
+        Problem::HeapSampleDropped => {
+            "there was no room to follow some sampled allocations, so the bytes that are held are too low"
+        }
         Problem::ConstructUnseen => {
             "the program has over 4,096 OpenMP constructs, and the later ones count as serial"
         }

@@ -61,8 +61,11 @@ pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64
             add(Kind::Killed, 1, crash::describe(scope.code(), rank).unwrap_or_default() + &last_call())
         }
         State::Killed => {
-            let how =
-                rank.exit.map_or("killed or crashed".into(), |exit| format!("ended by {}", text::exit(exit)));
+            let how = match rank.exit {
+                _ if rank.ran_out_of_memory => "killed for lack of memory".into(),
+                Some(exit) => format!("ended by {}", text::exit(exit)),
+                None => "killed or crashed".into(),
+            };
             // Only an MPI process makes checkpoints in the middle of a wait.
             let lost = match rank.mpi() {
                 Some(_) => "up to 2 s at the end",

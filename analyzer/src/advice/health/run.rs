@@ -45,6 +45,7 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
         + TEARDOWN_OF_RUN
         + TEARDOWN_OF_PROCESS * profile.processes.len() as u64;
     if unseen > margin
+        && profile.stretch.is_none()
         && profile.ranks().all(|rank| rank.state == State::Finished)
         && !profile.processes.is_empty()
     {
@@ -89,7 +90,7 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
             "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
         );
     }
-    for (_, job) in scope.jobs().filter(|(_, job)| job.timeline.unmatched > 0) {
+    for (_, job) in scope.jobs().filter(|(_, job)| job.timeline.unmatched > 0 && profile.stretch.is_none()) {
         let advice = format!(
             "the other ends of {} are not in the trace, so waits for those are left out",
             text::count(job.timeline.unmatched, "operation")

@@ -18,6 +18,8 @@ const LONGEST_PERIOD: usize = 2000;
 const LOOKED_AT: usize = 20_000;
 const REPEATS: f64 = 0.85;
 const FEWEST: usize = 3;
+/// Less than one part in this many of the time makes no loop of its own.
+const SLIGHT: u64 = 10;
 /// With no calls to go by, samples may beat against a much quicker loop, and so seem to show a few long turns.
 const FEWEST_FROM_SAMPLES: usize = 5;
 /// An iteration is slow if it takes this many times the median.
@@ -114,7 +116,15 @@ fn markers(row: &Row) -> Option<Vec<usize>> {
         let sum = times.entry(symbol(piece)).or_default();
         *sum = (sum.0 + 1, sum.1 + piece.duration());
     }
-    major.retain(|(_, piece)| times[&symbol(piece)].0 >= FEWEST);
+    // Bursts near the shortest that is recorded come and go by chance, and hide the pattern of the others.
+    let is_chancy = |&(count, time): &(usize, u64)| time < 2 * SHORTEST_BURST * count as u64;
+    let all_time: u64 = times.values().map(|sum| sum.1).sum();
+    let is_slight =
+        times.values().filter(|sum| is_chancy(sum)).map(|sum| sum.1).sum::<u64>() < all_time / SLIGHT;
+    major.retain(|(_, piece)| {
+        let sum = &times[&symbol(piece)];
+        sum.0 >= FEWEST && !(is_slight && is_chancy(sum))
+    });
     let symbols = major.iter().take(LOOKED_AT).map(|(_, piece)| symbol(piece)).collect_vec();
     let repeats = |&lag: &usize| {
         let allowed = ((1.0 - REPEATS) * (symbols.len() - lag) as f64) as usize;

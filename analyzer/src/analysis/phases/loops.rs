@@ -241,7 +241,8 @@ fn function(
     in_mpi: Option<&FxHashMap<FunctionId, f64>>,
 ) -> Option<FunctionId> {
     let mut samples = Weights::default();
-    for turn in found.regular_turns() {
+    // The first turn may hold the end of the set-up.
+    for turn in found.regular_turns().skip(usize::from(found.iterations.len() > FEWEST_TURNS)) {
         let begin = row.lane.start + turn.start;
         samples.add_stretch(row.lane, begin, begin + turn.duration, 1.0);
     }
@@ -268,11 +269,16 @@ fn is_whole_step(row: &Row, finest: &Loop) -> bool {
     const MISCOUNTED: f64 = 0.03;
     let mut by_site = FxHashMap::<_, (f64, f64)>::default();
     let within = row.lane.start + finest.begin()..row.lane.start + finest.end();
-    for piece in row.pieces.iter().filter(|piece| within.contains(&piece.begin)) {
+    let is_sure = |piece: &&Piece| within.contains(&piece.begin) && piece.duration() >= SURELY_RECORDED;
+    for piece in row.pieces.iter().filter(is_sure) {
         let (count, time) = by_site.entry(piece.sites.map(|sites| sites.1)).or_default();
         *count += f64::from(piece.weight);
         *time += piece.time();
     }
+    // Bursts near that length are counted in only some turns, and a rank that loses its core makes a long one anywhere.
+    by_site.retain(|_, &mut (count, time)| {
+        count >= FEWEST_TURNS as f64 && time >= count * 2.0 * SURELY_RECORDED as f64
+    });
     let is_in_each = |count: f64| {
         let each = count / finest.count as f64;
         each > 0.5 && (each - each.round()).abs() <= MISCOUNTED * each.round()

@@ -1,6 +1,7 @@
 //! MPI calls: `thread` times and tallies them, `timings` keeps a few of their times, and [`window`] follows the part
-//! of the run that they lie in.
+//! of the run that they lie in. [`communicators`] gives labels to those that they are made on.
 
+pub mod communicators;
 mod thread;
 mod timings;
 pub mod window;
@@ -12,6 +13,7 @@ use rankscope_format::units::WorldRank;
 
 use super::probe::{Checkpoint, Probe};
 use super::{counters, timeline};
+use crate::stacks::sites::Label;
 use crate::state::process::{Process, ThreadIndex};
 use crate::store::definitions::{Definitions, unless_empty};
 use crate::store::lock::{Turn, TurnCell};
@@ -32,12 +34,14 @@ pub(crate) fn share() -> Option<Shared<Calls>> {
     slot().share()
 }
 
-fn drain_kinds(
-    thread: &Calls,
-    checkpoint: &mut Checkpoint,
-    drained: &mut Vec<records::Calls>,
-    times: &mut Vec<CallTimes>,
-) {
+#[derive(Default)]
+struct Drained {
+    calls: Vec<records::Calls>,
+    times: Vec<CallTimes>,
+    labels: Vec<(u32, u16)>,
+}
+
+fn drain_kinds(thread: &Calls, checkpoint: &mut Checkpoint, drained: &mut Drained) {
     let mut kinds = KINDS.get(checkpoint.turn);
     for kind in thread.kinds.iter() {
         let calls = kind.calls.drain();
@@ -46,15 +50,18 @@ fn drain_kinds(
         let time = checkpoint.time(kind.time.drain());
         if [calls, sent, received, time] != [0; 4] {
             let id = kind.id.get_or_define(|| {
+                if kind.communicator != Label::NONE {
+                    drained.labels.push((kinds.next_id(), kind.communicator.0));
+                }
                 kinds.define(CallKind {
                     stack: checkpoint.stacks.id(&kind.stack),
                     bin: kind.bin,
                     sizing: kind.sizing,
                 })
             });
-            drained.push(records::Calls { kind: id, calls, sent, received, time });
+            drained.calls.push(records::Calls { kind: id, calls, sent, received, time });
         }
-        times.extend(kind.id.get().and_then(|id| kind.timings.drain(id, checkpoint)));
+        drained.times.extend(kind.id.get().and_then(|id| kind.timings.drain(id, checkpoint)));
     }
 }
 
@@ -87,18 +94,19 @@ impl Probe for CallsProbe {
 
     fn drain(&self, checkpoint: &mut Checkpoint) -> Vec<Record> {
         let turn = checkpoint.turn;
-        let mut calls = Vec::new();
-        let mut times = Vec::new();
+        let mut drained = Drained::default();
         let mut messages = BTreeMap::new();
         THREADS.drain(turn, |thread, _| {
-            drain_kinds(thread, checkpoint, &mut calls, &mut times);
+            drain_kinds(thread, checkpoint, &mut drained);
             drain_destinations(thread, &mut messages);
         });
         let records = [
             window::drain(checkpoint).map(Record::World),
             KINDS.get(turn).take().map(Record::CallKinds),
-            unless_empty(calls).map(Record::Calls),
-            unless_empty(times).map(Record::CallTimes),
+            unless_empty(communicators::drain(checkpoint)).map(Record::Communicators),
+            unless_empty(drained.labels).map(Record::CallLabels),
+            unless_empty(drained.calls).map(Record::Calls),
+            unless_empty(drained.times).map(Record::CallTimes),
             unless_empty(messages.into_values().collect()).map(Record::Messages),
         ];
         records.into_iter().flatten().collect()
@@ -108,5 +116,6 @@ impl Probe for CallsProbe {
         THREADS.reset(slot(), turn);
         KINDS.reset(turn);
         window::reset(turn);
+        communicators::reset();
     }
 }

@@ -12,7 +12,7 @@ use super::timings::Timings;
 use crate::probes::counters::Counters;
 use crate::probes::timeline::Timeline;
 use crate::stacks::modules;
-use crate::stacks::sites::{Caller, Site};
+use crate::stacks::sites::{Caller, Label, Site};
 use crate::stacks::word::Word;
 use crate::state::faults::contain;
 use crate::state::process::Process;
@@ -46,8 +46,8 @@ impl Traffic {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct KindKey {
     site: Site,
-    /// The routine, the size bin and the sizing in one word, so that they are compared at once.
-    rest: u32,
+    /// The communicator, the routine, the sizing and the size bin in one word, so that they are compared at once.
+    rest: u64,
 }
 
 impl KindKey {
@@ -56,23 +56,30 @@ impl KindKey {
         let bin = size_bin(if traffic.sizing == Sizing::Sent { traffic.sent } else { traffic.received });
         KindKey {
             site: caller.site,
-            rest: u32::from(bin) | (traffic.sizing as u32) << 8 | u32::from(caller.routine) << 16,
+            rest: u64::from(bin)
+                | (traffic.sizing as u64) << 8
+                | u64::from(caller.routine) << 16
+                | u64::from(caller.communicator.0) << 32,
         }
     }
 
     fn caller(&self) -> Caller {
-        Caller { site: self.site, routine: (self.rest >> 16) as u16 }
+        Caller {
+            site: self.site,
+            routine: (self.rest >> 16) as u16,
+            communicator: Label((self.rest >> 32) as u16),
+        }
     }
 }
 
 impl Hash for KindKey {
     #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.site.0 ^ u64::from(self.rest) << 16);
+        state.write_u64(self.site.0 ^ self.rest << 16);
     }
 }
 
-/// The calls of one routine from one site in one size bin. Its tallies share a cache line.
+/// The calls of one routine from one site, on one communicator and in one size bin. Its tallies share a cache line.
 #[repr(C)]
 pub struct Kind {
     pub(super) calls: Tally,
@@ -83,6 +90,7 @@ pub struct Kind {
     next_timed: Cell<u64>,
     /// What the site meant when it was first seen.
     pub(super) stack: Vec<Word>,
+    pub(super) communicator: Label,
     pub(super) bin: u8,
     pub(super) sizing: Sizing,
     pub(super) id: RecordedId,
@@ -99,6 +107,7 @@ impl Kind {
             time: Tally::default(),
             next_timed: Cell::new(1),
             stack: key.caller().stack(),
+            communicator: key.caller().communicator,
             bin: key.rest as u8,
             sizing: SIZINGS[usize::from((key.rest >> 8) as u8)],
             id: RecordedId::default(),
@@ -223,7 +232,7 @@ impl Calls {
     }
 
     pub(super) fn latest(&self) -> Option<Caller> {
-        let caller = Caller { site: Site(self.latest.site.get()), routine: self.latest.routine.get() as u16 };
+        let caller = Caller::new(Site(self.latest.site.get()), self.latest.routine.get() as u16);
         (self.latest.began.get() != Ticks::ZERO).then_some(caller)
     }
 

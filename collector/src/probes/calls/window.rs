@@ -124,6 +124,7 @@ pub fn initialised(calls: &Calls, took: Ticks, world: World) {
         let window = window.get_or_insert_with(|| {
             let rank = WorldRank(world.rank.unwrap_or(0));
             timeline::join_job(turn, calls.process, &calls.timeline, rank, world.size.unwrap_or(1));
+            mode::set_job_size(world.size.unwrap_or(1));
             account::begin_measured_part(turn, calls.process);
             Window::new(thread, world)
         });

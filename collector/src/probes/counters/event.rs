@@ -24,21 +24,24 @@ pub fn suits_this_cpu(event: &PerfEvent) -> bool {
 /// Opens an event on the calling thread. `kernel` has it count in the kernel too.
 pub fn open(mut attributes: perf_event_attr, kernel: bool, leader: Option<&File>) -> Result<File> {
     const THIS_THREAD: i32 = 0;
-    const ANY_CPU: i32 = -1;
-    attributes.size = size_of::<perf_event_attr>() as u32;
     attributes.set_exclude_kernel((!kernel).into());
     attributes.set_exclude_hv((!kernel).into());
+    open_for(attributes, THIS_THREAD, ANY, leader)
+}
+
+/// Opens an event that counts whatever runs on a CPU.
+pub fn open_on_cpu(attributes: perf_event_attr, cpu: i32) -> Result<File> {
+    open_for(attributes, ANY, cpu, None)
+}
+
+const ANY: i32 = -1;
+
+fn open_for(mut attributes: perf_event_attr, thread: i32, cpu: i32, leader: Option<&File>) -> Result<File> {
+    attributes.size = size_of::<perf_event_attr>() as u32;
     let leader = leader.map_or(-1, File::number);
     // SAFETY: the attributes are a valid structure of the stated size.
     let number = unsafe {
-        syscall!(
-            SYS_perf_event_open,
-            &raw mut attributes,
-            THIS_THREAD,
-            ANY_CPU,
-            leader,
-            perf::PERF_FLAG_FD_CLOEXEC
-        )
+        syscall!(SYS_perf_event_open, &raw mut attributes, thread, cpu, leader, perf::PERF_FLAG_FD_CLOEXEC)
     }?;
     Ok(File::own(number as i32))
 }

@@ -10,6 +10,7 @@ use crate::state::process;
 use crate::sys::checked::Memory;
 
 /// Yields frames, innermost first.
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack, for one sample")]
 pub enum Stack {
     Native(Walk),
     Mixed { frames: std::vec::IntoIter<Frame>, is_whole: bool },
