@@ -785,6 +785,7 @@ problems! {
     RegionNotCounted,
     HeapUnseen,
     HeapSampleDropped,
+    FreeUnseen,
 }
 
 #[cfg(test)]

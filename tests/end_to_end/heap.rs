@@ -9,9 +9,17 @@ const MIB: f64 = (1 << 20) as f64;
 #[test]
 fn every_way_to_allocate_counts_once_with_each_allocator() {
     let scratch = Scratch::new();
-    for allocator in
-        ["", "-l:libjemalloc.so.2", "-l:libtcmalloc_minimal.so.4", "-no-pie -fno-pie", "-Wl,-z,now"]
-    {
+    // As OpenFOAM has: a library that defines `malloc` alone.
+    scratch.write("fill.c", "void *__libc_malloc(unsigned long); void *malloc(unsigned long size) { return __libc_malloc(size); }");
+    scratch.run("cc -O2 -shared -fPIC -o fill.so fill.c");
+    for allocator in [
+        "",
+        "-l:libjemalloc.so.2",
+        "-l:libtcmalloc_minimal.so.4",
+        "$PWD/fill.so",
+        "-no-pie -fno-pie",
+        "-Wl,-z,now",
+    ] {
         scratch.run(&format!("g++ -O2 -g -w -o kinds $P/memory/kinds.cpp -Wl,--no-as-needed {allocator}"));
         scratch.run("rm -rf p; rankscope run -o p --heap -- ./kinds");
         let heap = scratch.table("p heap");

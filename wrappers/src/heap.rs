@@ -74,27 +74,28 @@ macro_rules! wrappers {
     };
 }
 
-// C++'s operators are here for allocators that define them. The usual ones call `malloc` and `free`.
 wrappers! {
-    of_allocator:
-    allocates unless |[size, ..]| heap::passes(size as u64) =>
-        malloc valloc pvalloc _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZnwmSt11align_val_t
-        _ZnamSt11align_val_t _ZnwmSt11align_val_tRKSt9nothrow_t _ZnamSt11align_val_tRKSt9nothrow_t;
+    of_c:
+    allocates unless |[size, ..]| heap::passes(size as u64) => malloc valloc pvalloc;
     allocates_array unless |[count, size, _]| heap::passes(count.saturating_mul(size) as u64) => calloc;
     allocates_aligned unless |[_, size, _]| heap::passes(size as u64) => aligned_alloc memalign;
     allocates_into unless |[_, _, size]| heap::passes(size as u64) => posix_memalign;
     resizes unless |[old, size, _]| !heap::may_be_sampled(old) && heap::passes(size as u64) => realloc;
-    frees unless |[block, ..]| !heap::may_be_sampled(block) =>
-        free cfree free_sized free_aligned_sized _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvRKSt9nothrow_t
-        _ZdaPvRKSt9nothrow_t _ZdlPvSt11align_val_t _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t
-        _ZdaPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t _ZdaPvSt11align_val_tRKSt9nothrow_t;
-}
-
-wrappers! {
-    of_kernel:
+    frees unless |[block, ..]| !heap::may_be_sampled(block) => free cfree free_sized free_aligned_sized;
     maps unless |_| false => mmap mmap64;
     remaps unless |_| false => mremap;
     unmaps unless |_| false => munmap;
+}
+
+wrappers! {
+    of_cpp:
+    allocates unless |[size, ..]| heap::passes(size as u64) =>
+        _Znwm _Znam _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZnwmSt11align_val_t _ZnamSt11align_val_t
+        _ZnwmSt11align_val_tRKSt9nothrow_t _ZnamSt11align_val_tRKSt9nothrow_t;
+    frees unless |[block, ..]| !heap::may_be_sampled(block) =>
+        _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvRKSt9nothrow_t _ZdaPvRKSt9nothrow_t _ZdlPvSt11align_val_t
+        _ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t _ZdlPvSt11align_val_tRKSt9nothrow_t
+        _ZdaPvSt11align_val_tRKSt9nothrow_t;
 }
 
 fn allocation(call: Call, size: usize) -> usize {
@@ -196,6 +197,11 @@ fn first_to_define(name: &CStr) -> Option<(&'static Object, usize)> {
     elf::objects().find_map(|object| Some((object, object.any_version_of(name)?)))
 }
 
+/// A library may define `malloc` alone, as OpenFOAM's does to fill new blocks, and is then like any other.
+fn is_allocator(object: &Object) -> bool {
+    object.symbol(c"malloc").is_some() && object.symbol(c"free").is_some()
+}
+
 /// `None` unless the heap is to be sampled, and can be. Binaries start one at a time, so no thread waits for this.
 static WRAPPERS: LazyLock<Option<Wrappers>> = LazyLock::new(|| {
     if !Settings::asks_for_heap(std::env::var_os(settings::VARIABLE)?.as_bytes()) {
@@ -203,20 +209,20 @@ static WRAPPERS: LazyLock<Option<Wrappers>> = LazyLock::new(|| {
     }
     crate::system::start();
     process::current()?;
-    let (allocator, _) = first_to_define(c"malloc")?;
     // A program's calls of its own functions cannot be led elsewhere.
-    let is_in_program = elf::objects().next().is_some_and(|program| std::ptr::eq(program, allocator));
+    let is_in_program = elf::objects().next()?.symbol(c"malloc").is_some();
     if is_in_program || checkers::under_valgrind() || checkers::under_sanitizer() {
         problems::note(Problem::HeapUnseen);
         return None;
     }
-    let is_allocators = |wrapper: &Wrapper| {
-        first_to_define(wrapper.name).is_some_and(|(object, _)| std::ptr::eq(object, allocator))
-    };
-    let wrappers: Vec<_> = of_allocator().into_iter().filter(is_allocators).chain(of_kernel()).collect();
-    for wrapper in &wrappers {
-        wrapper.real.store(first_to_define(wrapper.name)?.1, Relaxed);
-    }
+    // The usual operators call `malloc` and `free`, and are seen there.
+    let is_allocators =
+        |wrapper: &Wrapper| first_to_define(wrapper.name).is_some_and(|(object, _)| is_allocator(object));
+    let mut wrappers = of_c();
+    wrappers.extend(of_cpp().into_iter().filter(is_allocators));
+    wrappers.retain(|wrapper| {
+        first_to_define(wrapper.name).inspect(|&(_, real)| wrapper.real.store(real, Relaxed)).is_some()
+    });
     heap::prepare().then_some(Wrappers(wrappers))
 });
 
@@ -225,7 +231,7 @@ impl Wrappers {
         let is_libc = object.symbol(c"gnu_get_libc_version").is_some();
         let Some(image) = Image::around(object.dynamic as usize) else { return };
         // The C library calls `malloc` as any other library does, whoever defines that.
-        if object.is_own() || !is_libc && object.symbol(c"malloc").is_some() {
+        if object.is_own() || !is_libc && is_allocator(object) {
             return;
         }
         let mut references = Vec::new();

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankscope_format::records::Problem;
 
 use super::culprit::{Judge, Weights};
 use super::memory::{self, Growth};
@@ -56,20 +57,21 @@ fn in_mpi(code: &Code, stack: StackId) -> Option<(&str, Option<Source>)> {
 /// By falling peak.
 pub fn holders<'a>(code: &'a Code, judge: &mut Judge, rank: &'a Rank) -> Vec<Holder<'a>> {
     let paths = || rank.heap.iter().flat_map(|heap| &heap.paths);
-    // What passes through a helper counts too, or one large array would make the helper seem its owner.
-    let weights: Weights = paths().map(|path| (path.stack, 1)).collect();
+    let caller = |path: &HeapPath| code.callers(path.stack).nth(1).unwrap_or(path.stack);
+    // Paths weigh alike here, or one large array would make a helper seem to be its caller's alone.
+    let weights: Weights = paths().map(|path| (caller(path), 1)).collect();
     let whole = judge.totals(&weights);
     let mut holders = IndexMap::<Site, Vec<&HeapPath>>::new();
     for path in paths().filter(|path| path.peak > 0 || path.end > 0 || path.allocated > 0) {
         let site = if let Some((call, place)) = in_mpi(code, path.stack) {
             Site { place, call, owner: None }
         } else {
-            let frames = judge.path(path.stack);
+            let frames = judge.path(caller(path));
             let is_users = |frame: &&Source| code.owner(frame.function) != Some(Owner::Package);
             let place = frames.iter().rfind(is_users).or(frames.last()).copied();
             let place = place.filter(|&place| code.is_programs(place));
             let depth_of = |function| frames.iter().position(|frame| frame.function == function);
-            let owner = judge.owner(path.stack, &whole).map(|owner| owner.function);
+            let owner = judge.owner(caller(path), &whole).map(|owner| owner.function);
             let is_above =
                 |&owner: &FunctionId| place.is_some_and(|place| depth_of(owner) < depth_of(place.function));
             Site { place, call: blocked::call_name(code, path.stack), owner: owner.filter(is_above) }
@@ -84,6 +86,9 @@ pub fn holders<'a>(code: &'a Code, judge: &mut Judge, rank: &'a Rank) -> Vec<Hol
 
 /// The holder that grows fastest, if any grows steadily.
 pub fn growing<'a>(scope: &Scope<'a>, judge: &mut Judge, rank: &'a Rank) -> Option<(Holder<'a>, Growth)> {
+    if rank.run.as_ref()?.problems.iter().any(|&(problem, _)| problem == Problem::FreeUnseen) {
+        return None;
+    }
     let life = memory::life(scope, rank)?;
     let (bytes, parts) = LEAST_GROWTH;
     let least = bytes.max(rank.heap.as_ref()?.peak() / parts);

@@ -12,6 +12,8 @@ use crate::model::{JobId, Rank};
 
 /// Less growth is within what buffers and caches take as a run warms up: in bytes, and as one part of the peak.
 const LEAST_GROWTH: (u64, u64) = (16 << 20, 20);
+/// A run that is shorter than these nanoseconds may still be setting itself up, unless it grows by these bytes.
+const SHORT_RUN: (u64, u64) = (10_000_000_000, 100 << 20);
 const FEWEST_POINTS: usize = 8;
 /// Programs fill their arrays at first, so one part in this many of the time is left out.
 const WARM_UP: usize = 5;
@@ -65,6 +67,8 @@ pub fn growth(scope: &Scope, rank: &Rank) -> Option<Growth> {
         (after - (after - before) * (points[next].at.saturating_sub(moment) as f64 / length).min(1.0)) as u64
     };
     let (bytes, parts) = LEAST_GROWTH;
+    let (short, large) = SHORT_RUN;
+    let bytes = if life.length() < short { large } else { bytes };
     let least = bytes.max(rank.usage()?.max_rss_bytes / parts);
     Growth::of(own_at, life).filter(|growth| growth.over(life.length()) >= least)
 }

@@ -61,6 +61,7 @@ fn table<'a>(scope: &Scope<'a>) -> Table<'a> {
         .show("time_s", "time")
         .show("created_in", "made in")
         .show_position("at")
+        .show("callers", "callers")
         .keeping_greatest("time_s")
         .at_place(|row| maker(row, 1))
         .build()

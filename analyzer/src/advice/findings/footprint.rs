@@ -8,9 +8,6 @@ use crate::analysis::memory::{self, Growth};
 use crate::base::text;
 use crate::model::{Rank, State};
 
-/// With no loop to go by, growth may only be a short program that fills its arrays, unless it is so long or so large.
-const LONG: u64 = 10_000_000_000;
-const LARGE: u64 = 200 << 20;
 /// A rank holds far more than the others above so many times their median, and so many bytes more.
 const FAR_MORE: (u64, u64) = (2, 100 << 20);
 /// A rank that died without a word above this share of its limit was probably killed for that.
@@ -131,9 +128,7 @@ pub fn growth<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let growth = holder.as_ref().map(|(_, growth)| *growth).or(resident.map(|(_, growth)| growth))?;
     let iteration = memory::iteration(&scope, rank.job);
     let elapsed = rank.run.as_ref()?.elapsed;
-    let is_telling =
-        iteration.is_some() || elapsed >= LONG || growth.over(elapsed) >= LARGE || holder.is_some();
-    if !is_telling || case.importing > elapsed / 2 {
+    if case.importing > elapsed / 2 {
         return None;
     }
     let (rate, outlook) = describe_growth(case, rank, growth, iteration);
@@ -154,7 +149,7 @@ pub fn growth<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
             None => Finding { gain: take_faults(case), ..finding },
             Some(_) => Finding {
                 gain: take_faults(case),
-                advice: "No call path's allocations grow, so it touches memory that it took earlier, or its heap fragments",
+                advice: "No call path is seen to grow, so it touches memory that it took earlier, or its heap fragments",
                 ..finding
             },
         });

@@ -70,6 +70,9 @@ pub(super) fn explain(problem: Problem) -> &'static str {
         Problem::HeapSampleDropped => {
             "there was no room to follow some sampled allocations, so the bytes that are held are too low"
         }
+        Problem::FreeUnseen => {
+            "some blocks were freed in a way that is not seen, as through dlsym, so the bytes that are held are too high and no leak is named"
+        }
         Problem::ConstructUnseen => {
             "the program has over 4,096 OpenMP constructs, and the later ones count as serial"
         }

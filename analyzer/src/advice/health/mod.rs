@@ -50,7 +50,7 @@ fn overhead(scope: &Scope) -> Option<String> {
     (share > COSTLY && own > LEAST_OVERHEAD).then(|| {
         format!(
             "rankscope's own work is about {} of the measured time, so the program is faster without it; \
-             it grows with the number of calls, --mpi-depth and --rate",
+             it grows with the number of calls, --mpi-depth, --heap and --rate",
             text::percent(share)
         )
     })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::paths::Path;
 use crate::store::lock::{Turn, TurnCell};
@@ -10,6 +11,11 @@ use crate::store::lock::{Turn, TurnCell};
 type Mappings = BTreeMap<usize, (usize, &'static Path)>;
 
 static MAPPINGS: TurnCell<Mappings> = TurnCell::new();
+static BYTES: AtomicU64 = AtomicU64::new(0);
+
+pub fn bytes() -> u64 {
+    BYTES.load(Relaxed)
+}
 
 fn cut_out(mappings: &mut Mappings, pages: &Range<usize>) -> bool {
     let mut has_cut = false;
@@ -24,7 +30,9 @@ fn cut_out(mappings: &mut Mappings, pages: &Range<usize>) -> bool {
         if end > pages.end {
             mappings.insert(pages.end, (end, path));
         }
-        path.shrink((end.min(pages.end) - start.max(pages.start)) as u64);
+        let cut = (end.min(pages.end) - start.max(pages.start)) as u64;
+        path.shrink(cut);
+        BYTES.fetch_sub(cut, Relaxed);
         has_cut = true;
     }
     has_cut
@@ -36,6 +44,7 @@ pub fn insert(pages: Range<usize>, path: &'static Path) {
         cut_out(&mut mappings, &pages);
         mappings.insert(pages.start, (pages.end, path));
         path.grow(pages.len() as u64);
+        BYTES.fetch_add(pages.len() as u64, Relaxed);
     }
 }
 
@@ -46,4 +55,5 @@ pub fn remove(pages: Range<usize>) -> bool {
 
 pub fn reset(turn: &mut Turn) {
     MAPPINGS.reset(turn);
+    BYTES.store(0, Relaxed);
 }

@@ -74,8 +74,9 @@ pub fn allocated(allocator: usize, address: usize, size: u64) {
     let Some(bytes @ 1..) = contain(|| sampler::weigh(size)) else { return };
     with_path(allocator, |path| {
         path.count_allocation(bytes, size);
-        // The block that was here before may have been freed in a way that no wrapper sees.
-        freeing(address);
+        if freeing(address).is_some() {
+            problems::note(Problem::FreeUnseen);
+        }
         keep(address, Block { path, bytes });
     });
 }

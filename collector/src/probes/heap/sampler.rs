@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rankscope_format::hashing::scatter;
 
-use super::paths;
+use super::{mappings, paths};
 use crate::sys::clock::{Nanoseconds, Ticks};
 
 /// The least and the greatest step, each as bytes and as one part in so many of the live heap, whichever is more.
@@ -61,7 +61,9 @@ impl Sampler {
     }
 
     fn set_step(&self) {
-        let bound = |(bytes, parts): (u64, u64)| bytes.max(paths::live() / parts);
+        // Mappings are not sampled, and are often far larger than what is used of them.
+        let live = paths::live().saturating_sub(mappings::bytes());
+        let bound = |(bytes, parts): (u64, u64)| bytes.max(live / parts);
         let step = self.affordable.get().clamp(bound(NARROWEST), bound(WIDEST));
         let old = self.step.replace(step);
         // The way to the next mark stretches along.
