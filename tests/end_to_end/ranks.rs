@@ -81,7 +81,7 @@ fn shells_that_wait_are_no_ranks_and_memory_is_what_was_in_use_at_one_time() {
         scratch.run(&format!("rankscope run -o p -- timeout 60 sh -c '{step}; sleep 0.1; {step}; true'")).err;
     assert_eq!(scratch.table("p ranks").0.len(), 3);
     assert_eq!(scratch.table("p processes").0.len(), 5);
-    let in_all = summary.split("at most ").nth(1).and_then(|rest| rest.split(" MiB").next()).unwrap();
+    let in_all = summary.split("; ~").nth(1).and_then(|rest| rest.split(" MiB").next()).unwrap();
     assert_near(in_all.parse().unwrap(), 110.0, 20.0);
 }
 
