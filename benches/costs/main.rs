@@ -12,6 +12,8 @@ mod generator;
 mod harness;
 mod heap;
 mod lammps;
+#[path = "../../tests/end_to_end/late.rs"]
+mod late;
 #[path = "../../tests/end_to_end/made_trace.rs"]
 mod made_trace;
 mod mapping;

@@ -3,6 +3,7 @@
 use crate::calls::MPIRUN;
 use crate::generator::generate;
 use crate::harness::Scratch;
+use crate::late::run_as_if_an_hour_old;
 use crate::measure::{show, show_ratio, time_and_memory};
 
 /// Writes `p` and `q` with 6,554 and 65,536 ranks.
@@ -13,6 +14,29 @@ pub fn large_profiles(scratch: &Scratch) {
     }
 }
 
+fn numbers(text: &str) -> Vec<f64> {
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// The job is cut off by the clock, and the second half of it shows how the profile grows.
+fn growth(scratch: &Scratch) {
+    const HALF: f64 = 44.0;
+    scratch.run("sed -E 's/^run.*/timer timeout 90\\nrun 10000000/' $MELT > in.long");
+    let job = format!("{MPIRUN} -np 2 lmp -log none -screen none -in in.long");
+    let watched = format!("{job} & for i in 1 2; do sleep {HALF}; cat p/*.rks | wc -c; done > sizes; wait");
+    let show_growth = |what| {
+        let sizes = numbers(&scratch.read("sizes"));
+        show(what, format!("{:.2} MB a rank an hour", (sizes[1] - sizes[0]) / 2.0 * 3600.0 / HALF / 1e6));
+    };
+    scratch.run(&format!("rm -r p; rankscope run -o p -- sh -c '{watched}'"));
+    show_growth("growth of LAMMPS's profile in its first minutes");
+    let size = numbers(&scratch.run("rankscope condense p; cat p/*.rks | wc -c").out)[0];
+    show("condensed", format!("{:.0} kB a rank", size / 2.0 / 1e3));
+    scratch.run("rm -r p");
+    run_as_if_an_hour_old(scratch, &watched);
+    show_growth("growth after an hour");
+}
+
 pub fn compare() {
     let scratch = Scratch::new();
     large_profiles(&scratch);
@@ -21,17 +45,10 @@ pub fn compare() {
     show_ratio("report on 65,536 ranks", "s", large.0, "6,554", small.0);
     show_ratio("its memory", "MB", large.1, "6,554", small.1);
 
-    // The job is cut off by the clock, and the second half of it shows how the profile grows.
-    scratch.run("sed -E 's/^run.*/timer timeout 60\\nrun 10000000/' $MELT > in.long");
-    let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in");
-    let sizes = scratch.run(&format!("{job} $MELT; rankscope run -o long -- {job} in.long & for i in 1 2; do sleep 29; cat long/*.rks | wc -c; done; wait")).out;
-    let numbers = |text: &str| text.lines().map(|line| line.parse::<f64>().unwrap()).collect::<Vec<_>>();
-    let sizes = numbers(&sizes);
+    growth(&scratch);
+    let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in $MELT");
+    scratch.run(&format!("{job}; rankscope run -- {job}"));
     let memory = numbers(&scratch.read("memory"));
-    show(
-        "growth of LAMMPS's profile",
-        format!("{:.2} MB a rank an hour", (sizes[1] - sizes[0]) / 2.0 * 3600.0 / 29.0 / 1e6),
-    );
     show(
         "memory added to a rank of LAMMPS",
         format!("{:.1} MB", (memory[2].max(memory[3]) - memory[0].max(memory[1])) * 1024.0 / 1e6),

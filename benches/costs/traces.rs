@@ -1,8 +1,8 @@
 //! What a trace costs to take and to analyse, and what clustering costs.
 
 use crate::calls::MPIRUN;
-use crate::made_trace::generate;
 use crate::harness::Scratch;
+use crate::made_trace::generate;
 use crate::measure::{best, build, result, show, show_ratio, time_and_memory};
 
 pub fn compare() {
@@ -25,7 +25,7 @@ pub fn compare() {
 
     let analyse = |calls: u64, sections: &str| {
         scratch.run("rm -rf made");
-        generate(calls, &scratch.path("made"));
+        generate(calls, 8, &scratch.path("made"));
         time_and_memory(&scratch, &format!("rankscope report made {sections}"))
     };
     let [small, large] = [460_000, 4_600_000].map(|calls| analyse(calls, "phases"));

@@ -15,7 +15,7 @@ const KEYS: &str = "jjlrlhGg*+++lj--0vjvjvj\nj\x1bv";
 pub fn compare() {
     let scratch = Scratch::new();
     crate::scale::large_profiles(&scratch);
-    crate::made_trace::generate(10_000_000, &scratch.path("trace"));
+    crate::made_trace::generate(10_000_000, 8, &scratch.path("trace"));
     for (what, name) in [("65,536 ranks", "q"), ("10 million calls", "trace")] {
         let profile = load::open_any(&[scratch.path(name)], &Default::default()).unwrap();
         let scopes = [Scope::new(&profile, Options::default()).unwrap()];

@@ -5,12 +5,17 @@ use crate::checksum;
 use crate::records::Record;
 
 const SYNC: [u8; 4] = *b"\xF7RKS";
-const HEADER: usize = 31;
+pub const HEADER: usize = 31;
+/// The kind and version of a chunk with several records, each of which starts with its kind, version and length.
+const BUNDLE: [u8; 2] = [0, 1];
+const EVENTS: [u8; 3] = [17, 1, COMPRESSED];
 const COMPRESSED: u8 = 1;
 /// Shorter payloads gain nothing from compression.
 const COMPRESS_FROM: usize = 256;
 /// An LZ4 block cannot expand further, so a greater claim is damage.
 const MAX_EXPANSION: usize = 255;
+
+const WRITABLE: &str = "records hold only types that postcard can write";
 
 /// Frames the records of one writer and numbers them.
 pub struct Writer {
@@ -28,7 +33,27 @@ impl Writer {
 
     pub fn append(&mut self, record: &Record, out: &mut Vec<u8>) {
         let (kind, version, payload) = record.encode(std::mem::take(&mut self.buffer));
-        let mut payload = payload.expect("records hold only types that postcard can write");
+        self.pack([kind, version], payload.expect(WRITABLE), out);
+    }
+
+    /// In one chunk, since a header for each would be a third of a checkpoint. None of them may hold events.
+    pub fn append_all(&mut self, records: &[Record], out: &mut Vec<u8>) {
+        if records.is_empty() {
+            return;
+        }
+        let mut payload = std::mem::take(&mut self.buffer);
+        let mut body = Vec::new();
+        for record in records {
+            body.clear();
+            let (kind, version, encoded) = record.encode(body);
+            body = encoded.expect(WRITABLE);
+            payload = postcard::to_extend(&(kind, version, body.len()), payload).expect(WRITABLE);
+            payload.extend(&body);
+        }
+        self.pack(BUNDLE, payload, out);
+    }
+
+    fn pack(&mut self, [kind, version]: [u8; 2], mut payload: Vec<u8>, out: &mut Vec<u8>) {
         let packed =
             (payload.len() >= COMPRESS_FROM).then(|| lz4_flex::block::compress_prepend_size(&payload));
         match packed.filter(|packed| packed.len() < payload.len()) {
@@ -72,9 +97,14 @@ pub enum Unreadable {
 }
 
 impl Chunk<'_> {
-    pub fn record(&self) -> Result<Record, Unreadable> {
+    /// It holds one [`Record::Events`], which a reader can leave for later.
+    pub fn is_of_events(&self) -> bool {
+        is_of_events([self.kind, self.version, self.flags])
+    }
+
+    pub fn records(&self) -> Result<Vec<Record>, Unreadable> {
         let unpacked;
-        let bytes = match self.flags {
+        let mut bytes = match self.flags {
             0 => self.payload,
             COMPRESSED => {
                 unpacked = unpack(self.payload).ok_or(Unreadable::Malformed)?;
@@ -82,9 +112,26 @@ impl Chunk<'_> {
             }
             _ => return Err(Unreadable::Newer),
         };
-        let record = Record::decode(self.kind, self.version, bytes).ok_or(Unreadable::Newer)?;
-        record.map_err(|_| Unreadable::Malformed)
+        let decode = |kind, version, bytes| {
+            Record::decode(kind, version, bytes).ok_or(Unreadable::Newer)?.map_err(|_| Unreadable::Malformed)
+        };
+        if [self.kind, self.version] != BUNDLE {
+            return Ok(vec![decode(self.kind, self.version, bytes)?]);
+        }
+        let mut records = Vec::new();
+        while !bytes.is_empty() {
+            let ((kind, version, length), rest) =
+                postcard::take_from_bytes(bytes).map_err(|_| Unreadable::Malformed)?;
+            let body;
+            (body, bytes) = rest.split_at_checked(length).ok_or(Unreadable::Malformed)?;
+            records.push(decode(kind, version, body)?);
+        }
+        Ok(records)
     }
+}
+
+fn is_of_events([kind, version, flags]: [u8; 3]) -> bool {
+    [kind, version, flags | COMPRESSED] == EVENTS
 }
 
 fn unpack(payload: &[u8]) -> Option<Vec<u8>> {
@@ -119,21 +166,56 @@ pub fn pieces(mut bytes: &[u8]) -> impl Iterator<Item = Piece<'_>> {
     })
 }
 
-fn parse(bytes: &[u8]) -> Option<Chunk<'_>> {
-    let (header, rest) = bytes.split_first_chunk::<HEADER>()?;
-    let word = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
-    if header[..4] != SYNC || checksum(&header[..27]) != word(27) {
-        return None;
+/// The start of a chunk, whose own checksum holds.
+#[derive(Debug, Clone, Copy)]
+pub struct Header {
+    pub writer: u64,
+    pub sequence: u32,
+    /// That of the whole chunk.
+    pub length: usize,
+    tags: [u8; 3],
+    checksum: u32,
+}
+
+impl Header {
+    pub fn of(bytes: &[u8]) -> Option<Header> {
+        let header = bytes.first_chunk::<HEADER>()?;
+        let word =
+            |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
+        (header[..4] == SYNC && checksum(&header[..27]) == word(27)).then(|| Header {
+            writer: u64::from(word(7)) | u64::from(word(11)) << 32,
+            sequence: word(15),
+            length: HEADER + word(19) as usize,
+            tags: [header[4], header[5], header[6]],
+            checksum: word(23),
+        })
     }
-    let payload = rest.get(..word(19) as usize)?;
-    (checksum(payload) == word(23)).then(|| Chunk {
-        kind: header[4],
-        version: header[5],
-        flags: header[6],
-        writer: u64::from(word(7)) | u64::from(word(11)) << 32,
-        sequence: word(15),
-        payload,
-    })
+
+    pub fn is_of_events(&self) -> bool {
+        is_of_events(self.tags)
+    }
+
+    /// Whether the bytes that start with it hold all of its payload, undamaged.
+    pub fn holds_for(&self, bytes: &[u8]) -> bool {
+        bytes.get(HEADER..self.length).is_some_and(|payload| checksum(payload) == self.checksum)
+    }
+
+    /// It must hold for the bytes.
+    pub fn chunk<'a>(&self, bytes: &'a [u8]) -> Chunk<'a> {
+        let [kind, version, flags] = self.tags;
+        Chunk {
+            writer: self.writer,
+            sequence: self.sequence,
+            kind,
+            version,
+            flags,
+            payload: &bytes[HEADER..self.length],
+        }
+    }
+}
+
+fn parse(bytes: &[u8]) -> Option<Chunk<'_>> {
+    Header::of(bytes).filter(|header| header.holds_for(bytes)).map(|header| header.chunk(bytes))
 }
 
 #[cfg(test)]
@@ -156,8 +238,8 @@ mod tests {
     }
 
     fn sound(bytes: &[u8]) -> Vec<Record> {
-        let record = |piece| if let Piece::Sound(chunk) = piece { chunk.record().ok() } else { None };
-        pieces(bytes).filter_map(record).collect()
+        let record = |piece| if let Piece::Sound(chunk) = piece { chunk.records().ok() } else { None };
+        pieces(bytes).filter_map(record).flatten().collect()
     }
 
     #[test]
@@ -183,16 +265,26 @@ mod tests {
         }
     }
 
-    fn reading(tags: [u8; 3], payload: &[u8]) -> Result<Record, Unreadable> {
+    fn reading(tags: [u8; 3], payload: &[u8]) -> Result<Vec<Record>, Unreadable> {
         let mut bytes = Vec::new();
         Writer::new(1).frame(tags, payload, &mut bytes);
-        parse(&bytes).unwrap().record()
+        parse(&bytes).unwrap().records()
     }
 
     #[test]
     fn an_unknown_kind_or_version_is_newer_not_damaged() {
         assert_eq!(reading([200, 1, 0], &[]), Err(Unreadable::Newer));
         assert_eq!(reading([1, 200, 0], &[]), Err(Unreadable::Newer));
+    }
+
+    #[test]
+    fn a_bundle_reads_back_as_its_records() {
+        let (records, ..) = file();
+        let mut bytes = Vec::new();
+        Writer::new(7).append_all(&records, &mut bytes);
+        assert_eq!((pieces(&bytes).count(), sound(&bytes)), (1, records));
+        assert_eq!(reading([0, 1, 0], &[11, 1, 9, 0]), Err(Unreadable::Malformed));
+        assert_eq!(reading([0, 1, 0], &[200, 1, 0]), Err(Unreadable::Newer));
     }
 
     #[test]

@@ -12,9 +12,12 @@ pub const LONG_BURST: u64 = 50_000_000;
 /// Of so many bursts between the same two calls, those that are left out still have their starts recorded.
 pub const LANDMARKS_OF_A_KIND: usize = 2000;
 
-/// With no trace, at most 128 ranks of a job record bursts. An odd step keeps out of step with grids.
+/// With no trace, at most so many ranks of a job record bursts.
+pub const MOST_RANKS_WITH_BURSTS: u32 = 128;
+
+/// An odd step keeps out of step with grids.
 pub fn records_bursts(rank: u32, size: u32) -> bool {
-    rank.is_multiple_of(size.div_ceil(128) | 1)
+    rank.is_multiple_of(size.div_ceil(MOST_RANKS_WITH_BURSTS) | 1)
 }
 
 /// An `Event::Operation` belongs to its thread's next `Call` or `Hidden`. Communicators are given by
@@ -229,26 +232,101 @@ impl Events {
         self.last = 0;
     }
 
+    #[inline]
+    pub fn is_at_end(&self, cursor: &Cursor) -> bool {
+        cursor.details >= self.details.len()
+    }
+
+    /// The next event, or `None` if the streams are malformed.
+    #[inline]
+    pub fn read(&self, cursor: &mut Cursor) -> Option<(Event, [u64; 2])> {
+        use Operation::{Done, Post, Received, Send};
+        let start = cursor.details;
+        let mut next = || number_at(&self.details, &mut cursor.details);
+        let narrow = |number: u64| u32::try_from(number).ok();
+        let signed = |number: u64| i32::try_from(unzigzag(number)).ok();
+        // The commonest are spelt out, as in `push`.
+        let common = match next()? {
+            1 => Some(Event::Call { site: narrow(next()?)?, failed_polls: narrow(next()?)? }),
+            3 => match next()? {
+                0 => Some(Send {
+                    comm: narrow(next()?)?,
+                    to: narrow(next()?)?,
+                    tag: signed(next()?)?,
+                    bytes: next()?,
+                    request: next()?,
+                }),
+                1 => Some(Post {
+                    comm: narrow(next()?)?,
+                    source: signed(next()?)?,
+                    tag: signed(next()?)?,
+                    request: next()?,
+                }),
+                2 => Some(Received { source: signed(next()?)?, tag: signed(next()?)?, request: next()? }),
+                5 => Some(Done(next()?)),
+                _ => None,
+            }
+            .map(Event::Operation),
+            _ => None,
+        };
+        let event = match common {
+            Some(event) => event,
+            None => self.read_rare(start, cursor)?,
+        };
+        let mut moments = [0; 2];
+        for moment in &mut moments[..event.moments()] {
+            cursor.last =
+                cursor.last.wrapping_add_signed(unzigzag(number_at(&self.moments, &mut cursor.moments)?));
+            *moment = cursor.last;
+        }
+        Some((event, moments))
+    }
+
+    #[inline(never)]
+    fn read_rare(&self, start: usize, cursor: &mut Cursor) -> Option<Event> {
+        let (event, rest) = postcard::take_from_bytes(&self.details[start..]).ok()?;
+        cursor.details = self.details.len() - rest.len();
+        Some(event)
+    }
+
     /// Ends with `None` if the streams are malformed.
     pub fn iter(&self) -> impl Iterator<Item = Option<(Event, [u64; 2])>> {
-        let mut details = &self.details[..];
-        let mut steps = &self.moments[..];
-        let mut last = 0u64;
+        let mut place = Some(Cursor::default());
         std::iter::from_fn(move || {
-            let bytes = Some(std::mem::take(&mut details)).filter(|bytes| !bytes.is_empty())?;
-            Some(postcard::take_from_bytes::<Event>(bytes).ok().and_then(|(event, rest)| {
-                let mut moments = [0; 2];
-                for moment in &mut moments[..event.moments()] {
-                    let step: i64;
-                    (step, steps) = postcard::take_from_bytes(steps).ok()?;
-                    last = last.wrapping_add_signed(step);
-                    *moment = last;
-                }
-                details = rest;
-                Some((event, moments))
-            }))
+            let event = self.read(place.as_mut().filter(|cursor| !self.is_at_end(cursor))?);
+            place = place.filter(|_| event.is_some());
+            Some(event)
         })
     }
+}
+
+/// How far the streams of some [`Events`] have been read.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    details: usize,
+    moments: usize,
+    last: u64,
+}
+
+/// Reads a varint, and moves `at` past it.
+#[inline(always)]
+fn number_at(stream: &[u8], at: &mut usize) -> Option<u64> {
+    let mut number = 0;
+    let mut shift = 0;
+    loop {
+        let byte = *stream.get(*at)?;
+        *at += 1;
+        number |= u64::from(byte & 0x7F).checked_shl(shift)?;
+        if byte < 0x80 {
+            return Some(number);
+        }
+        shift += 7;
+    }
+}
+
+#[inline(always)]
+fn unzigzag(number: u64) -> i64 {
+    (number >> 1) as i64 ^ -((number & 1) as i64)
 }
 
 #[test]

@@ -110,6 +110,8 @@ kinds! {
     (35, 1) Communicators(Vec<(u16, Communicator)>),
     /// New kinds of MPI call that are made on a communicator, each as its id and that label.
     (36, 1) CallLabels(Vec<(u32, u16)>),
+    /// The writer's checkpoints have been folded into the one before this.
+    (37, 1) Condensed(Box<Condensed>),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -526,6 +528,25 @@ pub struct Communicator {
     pub size: u32,
     /// The world ranks of its first two members.
     pub leaders: [Option<u32>; 2],
+}
+
+/// What a writer's checkpoints showed over time. Moments count from the start of the process.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condensed {
+    pub series: Vec<Interval>,
+    /// Each with its end.
+    pub energy: Vec<(u64, Energy)>,
+    /// By the number of a heap path, moments and what it held from then on.
+    pub held: Vec<(u32, Vec<(u64, u64)>)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Interval {
+    pub end: u64,
+    /// At its highest. It is 0 if that is not known.
+    pub resident: Resident,
+    /// The time on the CPU, in MPI and in files, the bytes sent point to point and otherwise, and each event's count.
+    pub amounts: Vec<u64>,
 }
 
 /// How long single calls of a kind took, from a sample of them.

@@ -11,6 +11,9 @@ pub const VARIABLE: &str = "RANKSCOPE_SETTINGS";
 /// The variables that every rank needs, on whichever host it runs.
 pub const FORWARDED: [&str; 3] = ["LD_PRELOAD", VARIABLE, "ASAN_OPTIONS"];
 
+/// Only at this rate does a long run take fewer samples as it goes on.
+pub const USUAL_SAMPLE_RATE: u32 = 100;
+
 /// The most events in one group, which is more than any PMU has counters.
 pub const MAX_GROUP: usize = 16;
 
@@ -25,6 +28,8 @@ pub struct Settings {
     pub run: RunId,
     /// Since the Unix epoch, the moment from which all ranks time their checkpoints.
     pub began: u64,
+    /// Processes count as so much older than they are. With it, the late hours of a run can be measured in a minute.
+    pub head_start: u64,
     /// The release that the preloaded library needs.
     pub glibc: Glibc,
     /// Children's command lines are kept whole.

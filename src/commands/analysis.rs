@@ -11,6 +11,7 @@ use rankscope_analyzer::base::text;
 use rankscope_analyzer::model::JobId;
 use rankscope_analyzer::model::series::Stretch;
 use rankscope_analyzer::network::{self, Topology};
+use rankscope_analyzer::views::View;
 use rankscope_analyzer::{NumberSet, Options, Profile, Scope, load};
 
 #[derive(clap::Args)]
@@ -128,10 +129,10 @@ impl Analysis {
     }
 
     /// With no path, the newest profile here.
-    pub fn open(&self, paths: &[PathBuf]) -> Result<Profile> {
+    pub fn open(&self, paths: &[PathBuf], events: load::Events) -> Result<Profile> {
         let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
         super::output::protect(paths.iter().chain(&self.executable));
-        let request = load::Request { executable: self.executable.clone(), stretch: self.stretch()? };
+        let request = load::Request { executable: self.executable.clone(), stretch: self.stretch()?, events };
         Ok(super::output::with_progress("reading", || load::open_any(paths, &request))?)
     }
 }
@@ -149,6 +150,12 @@ pub fn split_profile(
     };
     let (paths, names) = words.split_at(words.iter().enumerate().take_while(is_path).count());
     (paths, names.iter().map(|word| word.to_string_lossy().into_owned()).collect())
+}
+
+/// With no view named, all are shown.
+pub fn events_for(views: &[&View]) -> load::Events {
+    let are_of_totals = !views.is_empty() && views.iter().all(|view| view.is_of_totals);
+    if are_of_totals { load::Events::None } else { load::Events::ForReport }
 }
 
 /// Figures from damaged data must never pass for sound, whichever table is asked for.

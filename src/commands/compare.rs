@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use rankscope_analyzer::advice::compare::{Change, Comparison};
 use rankscope_analyzer::base::text;
+use rankscope_analyzer::load::Events;
 use rankscope_analyzer::output::Grid;
 use rankscope_analyzer::views;
 
@@ -58,7 +59,7 @@ impl Compare {
         let profiles = self
             .profiles
             .iter()
-            .map(|path| self.analysis.open(std::slice::from_ref(path)))
+            .map(|path| self.analysis.open(std::slice::from_ref(path), Events::ForReport))
             .collect::<Result<Vec<_>>>()?;
         let scopes =
             profiles.iter().map(|profile| self.analysis.scope(profile)).collect::<Result<Vec<_>>>()?;

@@ -8,6 +8,7 @@ use rankscope_analyzer::Scope;
 use rankscope_analyzer::analysis::calls::Paths;
 use rankscope_analyzer::analysis::trace;
 use rankscope_analyzer::base::text;
+use rankscope_analyzer::load::Events;
 use rankscope_analyzer::output::{self, mpitrace};
 use rankscope_analyzer::views::{self, MakeTable, VIEWS, View};
 
@@ -95,7 +96,15 @@ impl Export {
         if !tabular && (self.per_rank || self.totals) {
             bail!("--per-rank and --totals are for tables; choose ranks with --ranks");
         }
-        let profile = self.analysis.open(path)?;
+        let events = match self.format {
+            Format::Csv | Format::Json => {
+                analysis::events_for(&named.iter().filter_map(|name| views::named(name)).collect_vec())
+            }
+            Format::Perfetto | Format::Paraver => Events::Whole,
+            Format::Folded | Format::Flamegraph | Format::Pprof | Format::Dot => Events::None,
+            Format::SendBytes | Format::MpiProfile => Events::None,
+        };
+        let profile = self.analysis.open(path, events)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let output = self.output.as_deref();

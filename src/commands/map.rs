@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use rankscope_analyzer::advice::mapping;
 use rankscope_analyzer::base::text;
+use rankscope_analyzer::load::Events;
 use rankscope_analyzer::network::{self, Node};
 use rankscope_analyzer::output::{self, Grid, placement};
 use rankscope_analyzer::views;
@@ -50,7 +51,7 @@ impl Map {
         let given =
             self.hosts.as_deref().map(network::expand_hosts).transpose().map_err(anyhow::Error::msg)?;
         self.analysis.hosts = given.clone();
-        let profile = self.analysis.open(self.profile.as_slice())?;
+        let profile = self.analysis.open(self.profile.as_slice(), Events::None)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let mapping = with_progress("searching", || mapping::map(&scope))?;

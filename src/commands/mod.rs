@@ -2,6 +2,7 @@
 
 pub mod analysis;
 mod compare;
+mod condense;
 mod doctor;
 mod export;
 mod flags;
@@ -27,6 +28,7 @@ pub enum Command {
     Map(map::Map),
     Replay(replay::Replay),
     Compare(compare::Compare),
+    Condense(condense::Condense),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
     Manuals(manuals::Manuals),
@@ -43,6 +45,7 @@ impl Command {
             Command::Map(map) => map.execute()?,
             Command::Replay(replay) => replay.execute()?,
             Command::Compare(compare) => return compare.execute(),
+            Command::Condense(condense) => condense.execute()?,
             Command::Manuals(manuals) => manuals.execute()?,
             Command::Doctor(doctor) => doctor.execute()?,
             Command::Flags(flags) => flags.execute()?,

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rankscope_analyzer::analysis::trace::replay::{self, Machine};
 use rankscope_analyzer::base::text;
+use rankscope_analyzer::load::Events;
 use rankscope_analyzer::views;
 
 use super::analysis::{self, Analysis};
@@ -47,7 +48,7 @@ fn factor(text: &str) -> Result<f64, &'static str> {
 
 impl Replay {
     pub fn execute(self) -> Result<()> {
-        let profile = self.analysis.open(self.profile.as_slice())?;
+        let profile = self.analysis.open(self.profile.as_slice(), Events::Whole)?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         let change = |real: Machine| {

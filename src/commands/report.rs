@@ -41,7 +41,8 @@ impl Report {
                 rankscope_analyzer::base::text::suggestion(unknown, names())
             );
         }
-        let profile = self.analysis.open(path)?;
+        let views = sections.iter().filter_map(|id| views::named(id)).collect_vec();
+        let profile = self.analysis.open(path, analysis::events_for(&views))?;
         let scope = self.analysis.scope(&profile)?;
         analysis::warn_of_damage(&scope);
         if sections.is_empty() && self.top.is_none() && !self.per_rank {
@@ -49,7 +50,6 @@ impl Report {
         }
         let top = self.top.map_or(USUAL_TOP, |top| if top == 0 { usize::MAX } else { top });
         let style = Style { top, per_rank: self.per_rank };
-        let views = sections.iter().filter_map(|id| views::named(id)).collect_vec();
         output::print(&output::with_progress("analysing", || report(&scope, &views, style)))
     }
 }

@@ -11,6 +11,7 @@ use rankscope_analyzer::base::text;
 use rankscope_analyzer::{Options, Profile, Scope, output};
 
 use rankscope_format::machine;
+use rankscope_format::settings::USUAL_SAMPLE_RATE;
 use rankscope_format::settings::{PerfEvent, Settings};
 
 use super::output::with_progress;
@@ -31,7 +32,7 @@ pub struct Run {
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Stack samples per second of each thread's CPU time; 0 takes none
-    #[arg(long, value_name = "HZ", default_value_t = 100, value_parser = clap::value_parser!(u32).range(..=10_000))]
+    #[arg(long, value_name = "HZ", default_value_t = USUAL_SAMPLE_RATE, value_parser = clap::value_parser!(u32).range(..=10_000))]
     rate: u32,
     /// Take samples on this event, such as cache-misses or page-faults, instead of CPU time
     #[arg(long, value_name = "EVENT")]

@@ -20,9 +20,10 @@ pub struct View {
 
 impl View {
     pub fn execute(mut self) -> Result<()> {
+        let open = |paths| self.analysis.open(paths, load::Events::ForBrowsing);
         let profiles = match self.profiles.len() > 1 && self.analysis.executable.is_none() {
-            true => self.profiles.chunks(1).map(|path| self.analysis.open(path)).collect::<Result<_>>()?,
-            false => vec![self.analysis.open(&self.profiles)?],
+            true => self.profiles.chunks(1).map(open).collect::<Result<_>>()?,
+            false => vec![open(&self.profiles)?],
         };
         profiles.iter().try_for_each(|profile| self.analysis.scope(profile).map(drop))?;
         if !io::stdout().is_terminal() {
@@ -38,7 +39,7 @@ impl View {
 
 impl rankscope_tui::Source for View {
     fn read_again(&self, stretch: Option<Stretch>) -> Option<Vec<Profile>> {
-        let request = load::Request { stretch, ..Default::default() };
+        let request = load::Request { stretch, events: load::Events::ForBrowsing, executable: None };
         self.profiles.chunks(1).map(|path| load::open_any(path, &request).ok()).collect()
     }
 

@@ -22,6 +22,8 @@ pub struct Claim {
     pub run: RunId,
     /// This process made the directory, and so may take it away again.
     pub made: bool,
+    /// While a command that runs a whole job holds this, `condense` leaves the profile alone.
+    _lock: Option<File>,
 }
 
 impl Claim {
@@ -91,7 +93,9 @@ fn claim_this(directory: &Path, form: &Form) -> Result<Claim> {
     let Some(run) = run.with_context(failed)? else {
         bail!("{} holds another run's profile; give -o a new directory, or remove it", directory.display());
     };
-    Ok(Claim { directory: directory.to_owned(), absolute: std::path::absolute(directory)?, run, made })
+    let lock = File::options().write(true).open(&file).ok();
+    let _lock = lock.filter(|lock| matches!(form, Form::Whole) && lock.try_lock().is_ok());
+    Ok(Claim { directory: directory.to_owned(), absolute: std::path::absolute(directory)?, run, made, _lock })
 }
 
 /// The run that holds the claim, if it has this key. The rank that made the file may not have written it yet.
@@ -109,5 +113,5 @@ fn run_with_key(file: &Path, key: &str) -> io::Result<Option<RunId>> {
 /// A key can come twice: in two commands of one job step, or from a launcher that gives none.
 fn has_run(profile: &Path, rank: u32) -> bool {
     let bytes = fs::read(directory::host_file(profile, &machine::host_name())).unwrap_or_default();
-    chunk::pieces(&bytes).any(|piece| matches!(piece, Piece::Sound(chunk) if matches!(chunk.record(), Ok(Record::Launch(launch)) if launch.rank == Some(rank))))
+    chunk::pieces(&bytes).any(|piece| matches!(piece, Piece::Sound(chunk) if matches!(chunk.records().as_deref(), Ok([Record::Launch(launch)]) if launch.rank == Some(rank))))
 }

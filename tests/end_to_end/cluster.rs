@@ -56,6 +56,24 @@ fn lammps_is_reached_on_other_hosts_and_without_a_shared_file_system() {
 
 #[test]
 #[ignore = "make test-cluster runs it"]
+fn two_tasks_condense_a_profile_to_the_same_tables_as_one() {
+    let scratch = Scratch::new();
+    let mpirun = format!("{} --host alpha,beta", remote(&OPEN_MPI, 2));
+    let script = format!(
+        "rankscope run -o p -- {mpirun} {MELT}; cp -a p alone; rankscope condense alone
+         {mpirun} rankscope condense p 2> shared
+         rankscope run -o local/p -- {mpirun} {MELT}; {mpirun} rankscope condense local/p 2> apart"
+    );
+    on_cluster(&scratch, "", &script);
+    scratch.run("diff -r p alone");
+    assert_melt_across_hosts(&scratch, "p");
+    for said in ["shared", "apart"] {
+        assert_eq!(scratch.read(said).matches("condensed 1 file from").count(), 2, "{}", scratch.read(said));
+    }
+}
+
+#[test]
+#[ignore = "make test-cluster runs it"]
 fn the_file_from_map_sends_fewer_bytes_between_hosts_with_every_launcher() {
     let scratch = Scratch::new();
     for mpi in mpis::all() {

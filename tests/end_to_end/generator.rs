@@ -22,15 +22,26 @@ pub fn records(profile: &Path) -> Vec<Vec<Record>> {
         .filter_map(|piece| if let Piece::Sound(chunk) = piece { Some(chunk) } else { None });
     let mut writers: indexmap::IndexMap<u64, Vec<Record>> = indexmap::IndexMap::new();
     for chunk in chunks {
-        writers.entry(chunk.writer).or_default().push(chunk.record().unwrap());
+        writers.entry(chunk.writer).or_default().extend(chunk.records().unwrap());
     }
     writers.into_values().collect()
 }
 
 pub fn encode(id: u64, records: impl IntoIterator<Item = Record>, bytes: &mut Vec<u8>) {
     let mut writer = chunk::Writer::new(id);
-    for record in records {
-        writer.append(&record, bytes);
+    let mut bundle = Vec::new();
+    let mut records = records.into_iter().peekable();
+    while let Some(record) = records.next() {
+        if let Record::Events(_) = record {
+            writer.append(&record, bytes);
+            continue;
+        }
+        let is_last =
+            matches!(record, Record::Status(_)) || matches!(records.peek(), None | Some(Record::Events(_)));
+        bundle.push(record);
+        if is_last {
+            writer.append_all(&std::mem::take(&mut bundle), bytes);
+        }
     }
 }
 

@@ -214,6 +214,14 @@ impl Scratch {
         ));
     }
 
+    /// Every table of a profile, by the name of its file.
+    #[track_caller]
+    pub fn all_tables(&self, profile: &str) -> std::collections::BTreeMap<String, String> {
+        let names =
+            self.run(&format!("rm -rf tables; rankscope export {profile} --all -o tables; ls tables")).out;
+        names.lines().map(|name| (name.to_owned(), self.read(&format!("tables/{name}")))).collect()
+    }
+
     /// `arguments` follow `rankscope export`.
     #[track_caller]
     pub fn table(&self, arguments: &str) -> Table {

@@ -47,11 +47,11 @@ fn steps(rank: u32, steps: std::ops::Range<u64>, random: &mut fastrand::Rng) -> 
 }
 
 /// A trace of about this many calls, through the real writer.
-pub fn generate(calls: u64, profile: &Path) {
+pub fn generate(calls: u64, hosts: u32, profile: &Path) {
     let count = calls * 10 / 46 / u64::from(RANKS);
     std::fs::create_dir(profile).unwrap();
     for rank in 0..RANKS {
-        let host = format!("node{}", rank / 8);
+        let host = format!("node{}", rank * hosts / RANKS);
         let mut random = fastrand::Rng::with_seed(rank.into());
         let mut bytes = Vec::new();
         let start = [
@@ -87,4 +87,3 @@ pub fn generate(calls: u64, profile: &Path) {
         crate::generator::append(profile, &host, &bytes);
     }
 }
-

@@ -11,7 +11,6 @@ use strum::{EnumCount, VariantArray};
 use super::waiting::calls::{self, Role};
 use super::waiting::polls;
 use super::{Scope, io, trace};
-use crate::model::timeline::Timeline;
 use crate::model::{Code, Job, JobId, Rank, Run};
 
 /// With no account, time that was surely not on the CPU is told from computation if it is this share of the run.
@@ -102,23 +101,11 @@ struct InMpi {
 }
 
 /// Of each rank's main lane. Polls are left to their tallies.
-fn traced_waiting(scope: &Scope, number: JobId, timeline: &Timeline, ranks: usize) -> Vec<u64> {
-    let is_poll: Vec<bool> = scope
-        .code()
-        .stacks()
-        .map(|site| {
-            timeline
-                .kinds
-                .get(site.index())
-                .is_some_and(|kind| matches!(kind, crate::model::timeline::Kind::Transfer(_)))
-                && Role::of(scope.code(), site) == Role::Poll
-        })
-        .collect();
+fn traced_waiting(scope: &Scope, number: JobId, ranks: usize) -> Vec<u64> {
     let mut waiting = vec![0u64; ranks];
-    for wait in &trace::analysed(scope, number).waits {
-        let lane = &timeline.lanes[timeline.lane_of(wait.call)];
-        if lane.is_main && !is_poll[timeline.call(wait.call).site().index()] {
-            waiting[lane.rank as usize] += timeline.waited(wait);
+    for (&(rank, site), &time) in &trace::analysed(scope, number).sums.of_main {
+        if Role::of(scope.code(), site) != Role::Poll {
+            waiting[rank as usize] += time;
         }
     }
     waiting
@@ -267,7 +254,7 @@ fn of_job(scope: &Scope, number: JobId, job: &Job) -> Arc<OfJob> {
         let code = scope.code();
         let baselines = calls::baselines(scope, number);
         let is_traced = job.timeline.traced && trace::omission(job).is_none();
-        let traced = is_traced.then(|| traced_waiting(scope, number, &job.timeline, job.ranks.len()));
+        let traced = is_traced.then(|| traced_waiting(scope, number, job.ranks.len()));
         let ledger = |rank: &Rank| {
             let traced = traced.as_ref().map(|waiting| waiting[rank.number as usize]);
             of_rank(code, rank, |inside| in_mpi(code, &baselines, rank, inside, traced))

@@ -34,14 +34,14 @@ impl Kinds {
     }
 
     pub fn set_label(&mut self, id: u32, label: u16) {
-        if let Some(Some((_, tally))) = self.kinds.get(id) {
+        if let Some(Some((_, tally))) = self.kinds.get_mut(id) {
             tally.communicator = self.places.get(&label).copied().unwrap_or(0);
         }
     }
 
     pub fn set_quickest(&mut self, times: records::CallTimes) {
         let short = |time: u64| u32::try_from(time).unwrap_or(u32::MAX);
-        if let Some(Some((_, tally))) = self.kinds.get(times.kind) {
+        if let Some(Some((_, tally))) = self.kinds.get_mut(times.kind) {
             tally.quickest = Some(Quickest {
                 median: short(times.median),
                 above: times
@@ -53,7 +53,7 @@ impl Kinds {
     }
 
     pub fn add(&mut self, calls: records::Calls) {
-        if let Some(Some((_, tally))) = self.kinds.get(calls.kind) {
+        if let Some(Some((_, tally))) = self.kinds.get_mut(calls.kind) {
             tally.calls += calls.calls;
             tally.sent += calls.sent;
             tally.received += calls.received;

@@ -11,8 +11,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use indexmap::IndexSet;
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::model::timeline::steps::Steps;
@@ -75,18 +75,18 @@ fn causes(timeline: &Timeline, mut each: impl FnMut(u32, u32)) {
     }
 }
 
-fn corrections(timeline: &Timeline, hosts: &[usize], count: usize, offsets: &[f64]) -> Vec<Line> {
-    let length =
-        timeline.lanes.iter().zip(offsets).map(|(lane, offset)| lane.end as f64 + offset).fold(1.0, f64::max);
+fn corrections(timeline: &Timeline, hosts: &[usize], count: usize) -> Vec<Line> {
+    let start = timeline.span().0 as f64;
+    let length = timeline.lanes.iter().map(|lane| lane.end as f64 - start).fold(1.0, f64::max);
     let mut delays: FxHashMap<(usize, usize), Delays> = FxHashMap::default();
     causes(timeline, |cause, effect| {
-        let from = timeline.lane_of(cause);
-        let to = timeline.lane_of(effect);
-        if hosts[from] != hosts[to] {
-            let sent = timeline.call(cause).begin() as f64 + offsets[from];
-            let arrived = timeline.call(effect).end() as f64 + offsets[to];
-            let bucket = &mut delays.entry((hosts[from], hosts[to])).or_insert([None; BUCKETS])
-                [((arrived / length * BUCKETS as f64) as usize).min(BUCKETS - 1)];
+        let from = hosts[timeline.lane_of(cause)];
+        let to = hosts[timeline.lane_of(effect)];
+        if from != to {
+            let sent = timeline.call(cause).begin() as f64;
+            let arrived = timeline.call(effect).end() as f64;
+            let bucket = (((arrived - start) / length * BUCKETS as f64) as usize).min(BUCKETS - 1);
+            let bucket = &mut delays.entry((from, to)).or_insert([None; BUCKETS])[bucket];
             if bucket.is_none_or(|(_, least)| arrived - sent < least) {
                 *bucket = Some((arrived, arrived - sent));
             }
@@ -138,32 +138,55 @@ fn retime(lane: &mut Lane, new: impl Fn(u64) -> u64) {
     }
 }
 
-/// `origins` gives each lane's host, and the time on that host's clock from which the lane's times count.
-pub fn align(timeline: &mut Timeline, origins: &[(Option<&str>, u64)]) {
-    let mut names = IndexSet::new();
-    let hosts = origins.iter().map(|origin| names.insert_full(origin.0).0).collect_vec();
-    let mut starts = vec![None; names.len()];
-    for (lane, &host, origin) in itertools::izip!(&timeline.lanes, &hosts, origins) {
-        starts[host] = starts[host].into_iter().chain([(!lane.is_main, origin.1 + lane.start)]).min();
-    }
-    let offsets = hosts
-        .iter()
-        .zip(origins)
-        .map(|(&host, origin)| (origin.1 as i64 - starts[host].map_or(0, |start| start.1) as i64) as f64)
-        .collect_vec();
-    let lines = if names.len() > 1 {
-        corrections(timeline, &hosts, names.len(), &offsets)
-    } else {
-        vec![Line::default()]
+/// Adds each lane's line to its times, and as much to all as keeps any from getting earlier. Returns what each lane's
+/// end has gained.
+fn apply(timeline: &mut Timeline, lines: Vec<Line>) -> Vec<i64> {
+    let at_ends =
+        timeline.lanes.iter().zip(&lines).flat_map(|(lane, line)| [0, lane.end].map(|at| line.at(at as f64)));
+    let least = at_ends.fold(f64::INFINITY, f64::min);
+    let retime_lane = |(lane, line): (&mut Lane, Line)| {
+        let gain = |time: u64| (line.at(time as f64) - least + 0.5) as u64;
+        let at_end = gain(lane.end).min(LATEST);
+        if line.slope != 0.0 {
+            retime(lane, |time| time.saturating_add(gain(time)).min(LATEST));
+        } else if at_end > 0 {
+            retime(lane, |time| (time + at_end).min(LATEST));
+        }
+        at_end as i64
     };
-    let aligned = |lane: usize, time: u64| {
-        time as f64 + offsets[lane] + lines[hosts[lane]].at(time as f64 + offsets[lane])
-    };
-    let zero = (0..hosts.len()).map(|lane| aligned(lane, 0)).fold(f64::INFINITY, f64::min);
-    for (index, lane) in timeline.lanes.iter_mut().enumerate() {
-        retime(lane, |time| (((aligned(index, time) - zero).round()) as u64).min(LATEST));
+    timeline.lanes.par_iter_mut().zip(lines).map(retime_lane).collect()
+}
+
+/// Takes the hosts to have left `MPI_Init` together. `origins` are the times on the hosts' clocks from which each
+/// lane's times count. Returns what each lane's times have gained.
+pub fn start_together(timeline: &mut Timeline, hosts: &[usize], origins: &[u64]) -> Vec<i64> {
+    let mut starts = FxHashMap::default();
+    for (lane, &host, origin) in itertools::izip!(&timeline.lanes, hosts, origins) {
+        let start = (!lane.is_main, origin + lane.start);
+        starts.entry(host).and_modify(|earliest| *earliest = start.min(*earliest)).or_insert(start);
     }
-    restore_order(timeline);
+    let line = |(host, &origin): (&usize, &u64)| Line {
+        offset: (origin as i64 - starts[host].1 as i64) as f64,
+        slope: 0.0,
+    };
+    apply(timeline, hosts.iter().zip(origins).map(line).collect())
+}
+
+pub fn is_in_order(timeline: &Timeline) -> bool {
+    let is_forwards =
+        |message: &Message| timeline.call(message.send).begin() <= timeline.call(message.received).end();
+    timeline.messages.par_iter().all(is_forwards)
+}
+
+/// Goes by the messages and collectives. Returns what each lane's end has gained.
+pub fn correct(timeline: &mut Timeline, hosts: &[usize]) -> Vec<i64> {
+    let count = hosts.iter().max().map_or(0, |last| last + 1);
+    let lines = if count > 1 { corrections(timeline, hosts, count) } else { vec![Line::default()] };
+    let gains = apply(timeline, hosts.iter().map(|&host| lines[host]).collect());
+    if !is_in_order(timeline) {
+        restore_order(timeline);
+    }
+    gains
 }
 
 /// Keeps every time, unless it would come before its cause.
@@ -196,15 +219,8 @@ impl Model for Causal {
 }
 
 fn restore_order(timeline: &mut Timeline) {
-    if timeline
-        .messages
-        .iter()
-        .all(|message| timeline.call(message.send).begin() <= timeline.call(message.received).end())
-    {
-        return;
-    }
     let mut ends = Causal(vec![0; timeline.call_count()]);
-    let (begins, _) = sweep(timeline, &Steps::of(timeline), &mut ends);
+    let begins = sweep(timeline, &Steps::of(timeline), &mut ends, &[]).begins;
     for lane in &mut timeline.lanes {
         for (id, call) in (lane.first as usize..).zip(&mut lane.calls) {
             *call = Call::new(begins[id], ends.0[id], call.site());
@@ -231,7 +247,7 @@ mod tests {
         let mut timeline = run.traced().finish().jobs.remove(0).timeline;
         retime(&mut timeline.lanes[1], skew);
         timeline.lanes[1].start = 0;
-        align(&mut timeline, &[(Some("a"), 0), (Some("b"), 0)]);
+        correct(&mut timeline, &[0, 1]);
         let delay = |message: &Message| {
             timeline.call(message.received).end().checked_sub(timeline.call(message.send).begin())
         };

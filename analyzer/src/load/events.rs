@@ -1,182 +1,234 @@
-//! One writer's events, as lanes and as the ends of messages and collectives.
+//! Decodes one writer's events into lanes, as many at a time as are asked for.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::fs::File;
 
-use rankscope_format::events::{Communicator, Event, Events, LONG_BURST, Operation, SHORTEST_BURST};
-use rankscope_format::records::{MpiStatus, Sample, Status};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rankscope_format::events::{Cursor, Event, Events};
+use rankscope_format::records::{End, Sample};
 
-use super::matching::{Ends, Receive};
-use crate::model::timeline::{
-    Burst, Call, LATEST, Landmark, Lane, Message, NO_CALL, Part, Span, TimedSample,
-};
-use crate::model::{Renumbering, StackId};
+use super::ends::{Ends, PENDING};
+use super::lanes::Thread;
+use super::recording::{Edge, Marks, Recording};
+use crate::model::StackId;
+use crate::model::timeline::{Call, LATEST, Landmark, Lane, NO_CALL, Span, TimedSample};
 
-/// An operation that has not completed: its list in `Ends`, and its place there.
+/// So many calls in a row were on one thread.
 #[derive(Clone, Copy)]
-enum Open {
-    Send(usize, usize),
-    Receive(usize, usize),
-    Collective(usize, usize),
+struct Row {
+    first_number: u32,
+    thread: usize,
+    /// That of the first among the thread's calls.
+    place: u32,
 }
 
-#[derive(Default)]
-struct Thread {
-    lane: Lane,
-    /// These wait for the call or burst that they belong to.
-    operations: Vec<Operation>,
-    counts: Vec<u64>,
-    regions: Vec<(u32, u64)>,
-    /// How many of the lane's bursts have their weights.
-    weighed: usize,
-    skipped: u64,
-    /// The lane's last call is polls that failed.
-    is_polling: bool,
-}
-
-/// Calls are numbered in the order of their ends over all threads, until `finish`.
-#[derive(Default)]
-pub struct Recorded {
+/// Calls are numbered in the order of their ends over all threads. `lend` numbers them through the lanes in turn.
+pub struct Decoder<'a> {
+    recording: &'a Recording,
+    marks: Marks,
+    pub rank: u32,
+    /// On its host's clock, the moment from which its times count.
     pub origin: u64,
     pub traced: bool,
-
-    pub lanes: Vec<Lane>,
+    pub is_malformed: bool,
     pub ends: Ends,
-    /// The events that come next lie outside the chosen stretch, and only keep messages matched.
-    pub is_hidden: bool,
-    /// The stretch's first moment and its last.
-    first: u64,
-    last: Option<u64>,
-    threads: indexmap::IndexMap<u32, Thread>,
+    /// Where only the calls are wanted, and not what they do.
+    pub skips_operations: bool,
+    /// What puts its moments on the job's clock.
+    pub shift: i64,
+    pub next_chunk: usize,
+    chunk: Option<(Events, Cursor)>,
+    has_ended: bool,
+    /// The trace reached its limit.
+    is_cut: bool,
+    pub threads: IndexMap<u32, Thread>,
     current: usize,
-    communicators: Vec<Communicator>,
-    /// The requests' operations, oldest first, since a handle may be shared or reused early. Each has
-    /// the number of the call that began it.
-    requests: FxHashMap<u64, VecDeque<(u64, Open)>>,
-    serial: u64,
-    calls: u32,
-    /// For each run of calls on one thread: its first number, the thread's index, and the place there.
-    runs: Vec<(u32, usize, u32)>,
-    /// The thread that opened the measured part, when it did, and when that was last closed.
+    /// How many the lanes hold, and how many hidden ones there have been.
+    pub calls: u32,
+    hidden_calls: u64,
+    rows: Vec<Row>,
+    /// The thread that opened the measured part, when it did, and when that was last closed. These and the next two
+    /// are without the shift.
     main: Option<usize>,
     opened: u64,
     closed: Option<u64>,
     latest: u64,
-    /// The trace reached its limit.
-    is_cut: bool,
-}
-
-pub trait Names {
-    fn stack(&mut self, id: u32) -> StackId;
-    fn gap(&mut self) -> StackId;
-    fn edge(&mut self, name: &str) -> StackId;
-    fn region(&mut self, id: u32) -> Arc<str>;
+    /// That of the chosen stretch.
+    first_moment: u64,
 }
 
 fn timed(at: u64, stack: StackId, weight: u64) -> TimedSample {
     TimedSample { at, stack, weight: weight.min(1 << 30) * Sample::TIME_UNIT.0 }
 }
 
-impl Recorded {
-    /// `None` if the record is malformed.
-    pub fn add(&mut self, events: &Events, names: &mut impl Names) -> Option<()> {
+impl<'a> Decoder<'a> {
+    pub fn new(rank: u32, recording: &'a Recording, marks: Marks) -> Decoder<'a> {
+        Decoder {
+            recording,
+            marks,
+            rank,
+            origin: 0,
+            traced: false,
+            is_malformed: false,
+            ends: Ends::default(),
+            skips_operations: false,
+            shift: 0,
+            next_chunk: 0,
+            chunk: None,
+            has_ended: false,
+            is_cut: false,
+            threads: IndexMap::new(),
+            current: 0,
+            calls: 0,
+            hidden_calls: 0,
+            rows: Vec::new(),
+            main: None,
+            opened: 0,
+            closed: None,
+            latest: 0,
+            first_moment: 0,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// What it decodes next lies before the chosen stretch.
+    pub fn is_before_stretch(&self) -> bool {
+        !self.has_ended && self.next_chunk + usize::from(self.chunk.is_none()) <= self.recording.hidden
+    }
+
+    /// Goes on for up to so many hidden calls, and stops at the chosen stretch.
+    pub fn pass_hidden(&mut self, most: u32) {
+        let until = self.hidden_calls + u64::from(most);
+        self.decode(self.recording.hidden, |decoder| decoder.hidden_calls >= until);
+    }
+
+    /// Goes on until the lanes hold so many calls.
+    pub fn decode_up_to(&mut self, calls: u32) {
+        self.decode(usize::MAX, |decoder| decoder.calls >= calls);
+    }
+
+    pub fn decode_one_chunk(&mut self) {
+        self.decode(self.next_chunk + 1, |_| false);
+    }
+
+    /// Stops before the chunk `last`, or after a call at which it has enough.
+    fn decode(&mut self, last: usize, has_enough: impl Fn(&Decoder) -> bool) {
+        let mut file = None;
+        while !self.has_ended && (self.chunk.is_some() || self.next_chunk < last) && !has_enough(self) {
+            let Some((events, mut cursor)) = self.chunk.take().or_else(|| self.open_chunk(&mut file)) else {
+                return self.end();
+            };
+            let is_hidden = self.next_chunk <= self.recording.hidden;
+            while !events.is_at_end(&cursor) {
+                let Some(was_call) =
+                    events.read(&mut cursor).and_then(|(event, at)| self.take(event, at, is_hidden))
+                else {
+                    self.is_malformed = true;
+                    return self.end();
+                };
+                if was_call && !events.is_at_end(&cursor) && has_enough(self) {
+                    self.chunk = Some((events, cursor));
+                    return;
+                }
+            }
+        }
+    }
+
+    fn open_chunk(&mut self, file: &mut Option<File>) -> Option<(Events, Cursor)> {
+        if self.next_chunk == self.recording.hidden {
+            self.enter_stretch();
+        }
+        if self.next_chunk == self.recording.chunks.len() {
+            return None;
+        }
+        let events = self.recording.read(self.next_chunk, file);
+        self.is_malformed = events.is_none();
+        self.next_chunk += 1;
+        let events = events?;
         // Tracing stops for good at the limit. It also stops as MPI starts, on a rank that is not to be traced.
-        self.is_cut |= self.traced && !events.traced && self.main.is_some();
-        if self.is_cut {
-            return Some(());
+        if self.traced && !events.traced && self.main.is_some() {
+            self.is_cut = true;
+            return None;
         }
         self.origin = events.origin.min(1 << 61);
         self.traced = events.traced;
-        self.communicators.extend(&events.communicators);
-        for item in events.iter() {
-            let (event, [begin, end]) = item?;
-            if begin.max(end) > LATEST / 2 || self.calls >= NO_CALL - 1 {
-                return None;
-            }
-            self.latest = self.latest.max(begin).max(end);
-            if let Event::Thread(number) = event {
-                let entry = self.threads.entry(number);
-                self.current = entry.index();
-                entry.or_default().lane.thread = number;
-                continue;
-            }
-            let (_, thread) = self.threads.get_index_mut(self.current)?;
-            match event {
-                Event::Thread(_) => {}
-                Event::Operation(operation) => thread.operations.push(operation),
-                Event::Count(count) => thread.counts.push(count),
-                Event::Hidden => self.apply_operations(NO_CALL)?,
-                Event::Call { .. } | Event::Burst { .. } if self.is_hidden => {
-                    thread.counts.clear();
-                    self.apply_operations(NO_CALL)?;
-                }
-                Event::Landmark { .. } | Event::Sample { .. } | Event::Blocked { .. } if self.is_hidden => {}
-                Event::Call { site, failed_polls } => {
-                    if failed_polls > 0 {
-                        let (count, time) = thread.lane.failed_polls;
-                        thread.lane.failed_polls =
-                            (count + u64::from(failed_polls), (time + end.saturating_sub(begin)).min(LATEST));
-                    }
-                    let site = names.stack(site);
-                    let is_latest = self.runs.last().is_some_and(|run| run.1 == self.current);
-                    let call = match is_latest && thread.polls_on(begin, end, site) {
-                        true => self.calls - 1,
-                        false => self.push_call(self.current, begin, end, site),
-                    };
-                    self.threads[self.current].is_polling = failed_polls > 0;
-                    self.apply_operations(call)?;
-                }
-                Event::Burst { from, to, skipped } => {
-                    thread.push_burst(begin, end, (names.stack(from), names.stack(to)), skipped)
-                }
-                Event::Landmark { from, to } => thread
-                    .lane
-                    .landmarks
-                    .push(Landmark { begin, sites: (names.stack(from), names.stack(to)) }),
-                Event::Sample { stack, weight } => {
-                    thread.lane.samples.push(timed(begin, names.stack(stack), weight))
-                }
-                Event::Blocked { stack, weight } => {
-                    thread.lane.blocked.push(timed(begin, names.stack(stack), weight))
-                }
-                Event::Begin(region) => thread.regions.push((region, begin)),
-                Event::End(region) => {
-                    if let Some(at) = thread.regions.iter().rposition(|open| open.0 == region) {
-                        thread.lane.regions.push(Span {
-                            begin: thread.regions.remove(at).1.min(begin),
-                            end: begin,
-                            region: names.region(region),
-                        });
-                    }
-                }
-                Event::Close => {
-                    thread.take_counts(begin);
-                    self.closed = Some(begin);
-                }
-                Event::Open => match (self.main, self.closed.take()) {
-                    (None, _) => {
-                        self.main = Some(self.current);
-                        self.opened = begin;
-                        thread.lane.start = begin;
-                    }
-                    (Some(main), Some(closed)) if !self.is_hidden => {
-                        self.threads[main].lane.resumed.push(begin);
-                        events.traced.then(|| self.push_call(main, closed, begin, names.gap()));
-                    }
-                    _ => {}
-                },
-            }
-        }
-        Some(())
+        self.ends.communicators.extend(&events.communicators);
+        Some((events, Cursor::default()))
     }
 
+    #[inline]
+    fn stack(&self, id: u32) -> StackId {
+        self.recording.stacks.get(id).copied().unwrap_or(self.marks.lost)
+    }
+
+    #[inline]
+    fn shifted(&self, moment: u64) -> u64 {
+        moment.saturating_add_signed(self.shift).min(LATEST)
+    }
+
+    /// Returns whether it was a call, or `None` if it is malformed.
+    #[inline]
+    fn take(&mut self, event: Event, moments: [u64; 2], is_hidden: bool) -> Option<bool> {
+        if let Event::Operation(operation) = event {
+            if !self.skips_operations {
+                self.threads.get_index_mut(self.current)?.1.operations.push(operation);
+            }
+            return Some(false);
+        }
+        let latest = moments[0].max(moments[1]);
+        if latest > LATEST / 2 || self.calls >= PENDING - 1 {
+            return None;
+        }
+        self.latest = self.latest.max(latest);
+        if let Event::Thread(number) = event {
+            let entry = self.threads.entry(number);
+            self.current = entry.index();
+            entry.or_default().lane.thread = number;
+            return Some(false);
+        }
+        self.threads.get_index(self.current)?;
+        let call = match event {
+            Event::Call { site, failed_polls } if !is_hidden => self.add_call(site, failed_polls, moments),
+            Event::Call { .. } | Event::Hidden => {
+                self.threads[self.current].counts.clear();
+                self.hidden_calls += 1;
+                NO_CALL
+            }
+            other => {
+                self.take_other(other, moments, is_hidden);
+                return Some(false);
+            }
+        };
+        let operations = &mut self.threads[self.current].operations;
+        self.ends.apply(operations, call)?;
+        operations.clear();
+        Some(true)
+    }
+
+    #[inline]
+    fn add_call(&mut self, site: u32, failed_polls: u32, moments: [u64; 2]) -> u32 {
+        let [begin, end] = moments.map(|moment| self.shifted(moment));
+        let site = self.stack(site);
+        let is_latest = self.rows.last().is_some_and(|row| row.thread == self.current);
+        let thread = &mut self.threads[self.current];
+        let is_part_of_last = is_latest && thread.polls_on(begin, end, site);
+        thread.note_polls(failed_polls, end.saturating_sub(begin));
+        if is_part_of_last { self.calls - 1 } else { self.push_call(self.current, begin, end, site) }
+    }
+
+    #[inline]
     fn push_call(&mut self, index: usize, begin: u64, end: u64, site: StackId) -> u32 {
         let thread = &mut self.threads[index];
         // A call that a callback made ends first, so the outer one keeps only what follows.
         let begin = begin.max(thread.lane.calls.last().map_or(thread.lane.start, |call| call.end()));
-        if self.runs.last().is_none_or(|run| run.1 != index) {
-            self.runs.push((self.calls, index, thread.lane.calls.len() as u32));
+        if self.rows.last().is_none_or(|row| row.thread != index) {
+            self.rows.push(Row {
+                first_number: self.calls,
+                thread: index,
+                place: thread.lane.calls.len() as u32,
+            });
         }
         thread.lane.calls.push(Call::new(begin, end, site));
         thread.take_counts(begin);
@@ -184,253 +236,172 @@ impl Recorded {
         self.calls - 1
     }
 
-    fn apply_operations(&mut self, call: u32) -> Option<()> {
-        let mut operations = std::mem::take(&mut self.threads[self.current].operations);
-        self.serial += 1;
-        operations.drain(..).try_for_each(|operation| self.apply(operation, call))?;
-        self.threads[self.current].operations = operations;
-        Some(())
-    }
-
-    fn apply(&mut self, operation: Operation, call: u32) -> Option<()> {
-        let ends = &mut self.ends;
-        let communicator = |index: u32| self.communicators.get(index as usize).copied();
-        let done = |request| if request == 0 { call } else { NO_CALL };
-        let (request, open) = match operation {
-            Operation::Send { comm, to, tag, bytes, request } => {
-                let comm = communicator(comm)?;
-                let message =
-                    Message { send: call, sent: done(request), post: NO_CALL, received: NO_CALL, bytes, tag };
-                let (list, at) = Ends::push(&mut ends.sends, (comm.id, comm.rank, to), message);
-                (request, Open::Send(list, at))
-            }
-            Operation::Post { comm, source, tag, request } => {
-                let (list, at) = Ends::push(
-                    &mut ends.receives,
-                    communicator(comm)?.id,
-                    Receive { post: call, received: done(request), source, tag },
-                );
-                (request, Open::Receive(list, at))
-            }
-            Operation::Collective { comm, is_root, bytes, request } => {
-                let comm = communicator(comm)?;
-                let (list, at) = Ends::push(
-                    &mut ends.collectives,
-                    (comm.id, comm.size),
-                    Part { call, done: done(request), is_root, bytes, collective: 0 },
-                );
-                (request, Open::Collective(list, at))
-            }
-            Operation::Peek { comm, source, tag } => {
-                let id = communicator(comm)?.id;
-                ends.peeks.push((
-                    id,
-                    ends.receives.get(&id).map_or(0, Vec::len),
-                    Receive { post: call, received: call, source, tag },
-                ));
-                return Some(());
-            }
-            Operation::Renamed(old, new) => {
-                let moved = self.requests.remove(&old).unwrap_or_default();
-                self.requests.entry(new).or_default().extend(moved);
-                return Some(());
-            }
-            Operation::Received { request, .. }
-            | Operation::Done(request)
-            | Operation::Freed(request)
-            | Operation::Dropped(request) => {
-                self.complete(request, operation, call);
-                return Some(());
-            }
-        };
-        if request != 0 {
-            self.requests.entry(request).or_default().push_back((self.serial, open));
-        }
-        Some(())
-    }
-
-    fn complete(&mut self, request: u64, how: Operation, call: u32) {
-        let Some(queue) = self.requests.get_mut(&request) else { return };
-        let began = queue.front().map(|open| open.0);
-        let call = if matches!(how, Operation::Freed(_)) { NO_CALL } else { call };
-        // `MPI_Isendrecv` has two operations to a request.
-        while let Some((_, open)) = queue.pop_front_if(|open| Some(open.0) == began) {
-            match (open, how) {
-                (Open::Send(list, at), Operation::Dropped(_)) => self.ends.sends[list][at].tag = -1,
-                (Open::Send(list, at), _) => self.ends.sends[list][at].sent = call,
-                (Open::Collective(list, at), _) => self.ends.collectives[list][at].done = call,
-                (Open::Receive(list, at), _) => {
-                    let receive = &mut self.ends.receives[list][at];
-                    receive.received = call;
-                    match how {
-                        Operation::Received { source, tag, .. } => {
-                            receive.source = source;
-                            receive.tag = tag;
-                        }
-                        Operation::Dropped(_) => receive.source = -1,
-                        _ => {}
-                    }
+    #[inline(never)]
+    fn take_other(&mut self, event: Event, moments: [u64; 2], is_hidden: bool) {
+        let [begin, end] = moments.map(|moment| self.shifted(moment));
+        let (recording, lost) = (self.recording, self.marks.lost);
+        let stack = |id| recording.stacks.get(id).copied().unwrap_or(lost);
+        let thread = &mut self.threads[self.current];
+        match event {
+            Event::Count(count) => thread.counts.push(count),
+            Event::Begin(region) => thread.regions.push((region, begin)),
+            Event::End(id) => {
+                if let Some(at) = thread.regions.iter().rposition(|open| open.0 == id) {
+                    let span = Span {
+                        begin: thread.regions.remove(at).1.min(begin),
+                        end: begin,
+                        region: recording.region(id),
+                    };
+                    thread.lane.regions.extend((!is_hidden).then_some(span));
                 }
             }
-        }
-    }
-
-    /// That of a checkpoint.
-    fn moment_of(&self, elapsed: u64, mpi: Option<&MpiStatus>) -> u64 {
-        // The first is late for a trace that began at a mark, and the second by the process's start-up.
-        let since_init = mpi.map(|mpi| self.opened.saturating_add(mpi.measured).saturating_add(mpi.paused));
-        let is_measured = self.main.is_some() && mpi.is_some_and(|mpi| mpi.finalize.is_none());
-        since_init.filter(|_| is_measured).map_or(elapsed, |moment| moment.min(elapsed)).min(LATEST / 2)
-    }
-
-    /// The chosen stretch begins with this checkpoint.
-    pub fn start_at(&mut self, status: &Status) {
-        self.first = self.moment_of(status.elapsed, status.mpi.as_ref());
-        for thread in self.threads.values_mut() {
-            thread.lane.start = thread.lane.start.max(self.first);
-        }
-    }
-
-    pub fn end_at(&mut self, status: &Status) {
-        let last = self.moment_of(status.elapsed, status.mpi.as_ref());
-        self.closed = self.closed.filter(|&closed| closed <= last);
-        self.last = status.end.is_none().then_some(last);
-    }
-
-    /// Adds the call that the main thread was still in at its last checkpoint.
-    pub fn add_open_call(&mut self, site: StackId, elapsed: u64, mpi: &MpiStatus) {
-        if let (Some(main), Some(length), None, true) =
-            (self.main, mpi.in_call, self.closed, self.traced && !self.is_cut)
-        {
-            let end = self.moment_of(elapsed, Some(mpi));
-            self.push_call(main, end.saturating_sub(length), end, site);
-        }
-    }
-
-    /// Makes the lanes, and numbers the calls through them in turn.
-    pub fn finish(&mut self, names: &mut impl Names) {
-        let main = self.main.or(self.threads.get_index_of(&0));
-        let end = self.closed.or(self.last).unwrap_or(self.latest);
-        let mut first = 0;
-        for (index, (_, mut thread)) in std::mem::take(&mut self.threads).into_iter().enumerate() {
-            thread.weigh();
-            let mut lane = thread.lane;
-            lane.regions.extend(thread.regions.into_iter().map(|(region, begin)| Span {
-                begin,
-                end: self.latest,
-                region: names.region(region),
-            }));
-            for span in &mut lane.regions {
-                span.begin = span.begin.max(self.first);
-                span.end = span.end.min(self.last.unwrap_or(LATEST));
+            Event::Close => {
+                thread.take_counts(begin);
+                self.closed = Some(moments[0]);
             }
-            lane.regions.retain(|span| span.begin <= span.end);
+            Event::Open => self.open(moments[0], is_hidden),
+            _ if is_hidden => thread.counts.clear(),
+            Event::Burst { from, to, skipped } => {
+                thread.push_burst(begin, end, (stack(from), stack(to)), skipped)
+            }
+            Event::Landmark { from, to } => {
+                thread.lane.landmarks.push(Landmark { begin, sites: (stack(from), stack(to)) })
+            }
+            Event::Sample { stack: id, weight } => thread.lane.samples.push(timed(begin, stack(id), weight)),
+            Event::Blocked { stack: id, weight } => thread.lane.blocked.push(timed(begin, stack(id), weight)),
+            Event::Thread(_) | Event::Operation(_) | Event::Call { .. } | Event::Hidden => {}
+        }
+    }
+
+    fn open(&mut self, moment: u64, is_hidden: bool) {
+        let now = self.shifted(moment);
+        match (self.main, self.closed.take()) {
+            (None, _) => {
+                self.main = Some(self.current);
+                self.opened = moment;
+                self.threads[self.current].lane.start = now;
+                self.threads[self.current].lane.is_main = true;
+            }
+            (Some(main), Some(closed)) if !is_hidden => {
+                self.threads[main].lane.resumed.push(now);
+                if self.traced {
+                    self.push_call(main, self.shifted(closed), now, self.marks.gap);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn moment_of(&self, edge: &Edge) -> u64 {
+        // The first is late for a trace that began at a mark, and the second by the process's start-up.
+        let measuring = edge.mpi.as_ref().filter(|mpi| self.main.is_some() && mpi.finalize.is_none());
+        let since_init =
+            measuring.map(|mpi| self.opened.saturating_add(mpi.measured).saturating_add(mpi.paused));
+        since_init.unwrap_or(u64::MAX).min(edge.elapsed).min(LATEST / 2)
+    }
+
+    fn enter_stretch(&mut self) {
+        let Some(start) = &self.recording.start else { return };
+        self.first_moment = self.moment_of(start);
+        let first = self.shifted(self.first_moment);
+        for thread in self.threads.values_mut() {
+            thread.lane.start = thread.lane.start.max(first);
+        }
+    }
+
+    /// Adds what was under way at the last checkpoint.
+    fn end(&mut self) {
+        self.has_ended = true;
+        if let Some(edge) = self.recording.end.as_ref().filter(|_| !self.is_cut && !self.is_malformed) {
+            let last = self.moment_of(edge);
+            if self.recording.is_stretch && edge.end.is_none() {
+                self.latest = last.max(self.first_moment);
+            }
+            let in_call = edge.mpi.as_ref().and_then(|mpi| mpi.in_call).zip(self.recording.open_call);
+            let is_open =
+                self.traced && self.closed.is_none() && matches!(edge.end, None | Some(End::Signal(_)));
+            if let Some(((length, site), main)) = in_call.zip(self.main).filter(|_| is_open) {
+                self.push_call(main, self.shifted(last.saturating_sub(length)), self.shifted(last), site);
+            }
+        }
+        let latest = self.shifted(self.latest);
+        for thread in self.threads.values_mut() {
+            thread.weigh();
+            let open = thread.regions.drain(..);
+            thread.lane.regions.extend(open.map(|(id, begin)| Span {
+                begin,
+                end: latest,
+                region: self.recording.region(id),
+            }));
+        }
+    }
+
+    /// Hands out the lanes as they are so far. Their `first` counts from the rank's first call.
+    pub fn lend(&mut self) -> Vec<Lane> {
+        let main = self.main.or(self.threads.get_index_of(&0));
+        let first_moment = self.shifted(self.first_moment);
+        let end = self.has_ended.then(|| self.shifted(self.closed.unwrap_or(self.latest)));
+        let mut lanes: Vec<Lane> = Vec::new();
+        for (index, thread) in self.threads.values_mut().enumerate() {
+            let mut lane = std::mem::take(&mut thread.lane);
+            for span in &mut lane.regions {
+                span.begin = span.begin.max(first_moment).min(span.end);
+            }
             lane.regions.sort_by_key(|span| (span.begin, std::cmp::Reverse(span.end)));
             lane.samples.sort_by_key(|sample| sample.at);
             lane.blocked.sort_by_key(|sample| sample.at);
+            lane.rank = self.rank;
             lane.is_main = Some(index) == main;
             if !lane.is_main {
                 lane.start = lane.calls.first().map_or(0, |call| call.begin());
             } else if self.traced && self.main.is_some() {
-                lane.edges = [Some(names.edge("(start)")), self.closed.map(|_| names.edge("(end)"))];
+                lane.edges = [Some(self.marks.start), self.closed.map(|_| self.marks.end)];
             }
-            lane.end = lane.calls.last().map_or(lane.start, |call| call.end()).max(if lane.is_main {
-                end
-            } else {
-                0
-            });
-            lane.first = first;
-            first += lane.calls.len() as u32;
-            lane.calls.shrink_to_fit();
-            self.lanes.push(lane);
+            let last_call = lane.calls.last().map_or(lane.start, |call| call.end());
+            lane.end = end.filter(|_| lane.is_main).unwrap_or(0).max(last_call);
+            lane.first = lanes.last().map_or(0, |before| before.first + before.calls.len() as u32);
+            lanes.push(lane);
         }
-        let runs = std::mem::take(&mut self.runs);
-        let lanes = &self.lanes;
-        if runs.len() > 1 {
-            self.ends.renumber(|call| {
-                let (number, lane, at) = runs[runs.partition_point(|run| run.0 <= call) - 1];
-                lanes[lane].first + at + (call - number)
+        let rows = std::mem::take(&mut self.rows);
+        if rows.len() > 1 {
+            self.ends.each_call(|call| {
+                let row = rows[rows.partition_point(|row| row.first_number <= *call) - 1];
+                *call = lanes[row.thread].first + row.place + (*call - row.first_number);
             });
         }
-        (self.requests, self.communicators) = Default::default();
+        lanes
     }
 
-    pub fn renumber(&mut self, ids: &Renumbering) {
-        for lane in &mut self.lanes {
-            for call in lane.calls.iter_mut() {
-                *call = Call::new(call.begin(), call.end(), ids.stack(call.site()));
+    /// Keeps of its lanes' calls those that a later window needs: the future, the last before that, and those that
+    /// operations still refer to.
+    pub fn take_back(&mut self, lanes: Vec<Lane>) {
+        let mut is_kept = vec![false; lanes.iter().map(|lane| lane.calls.len()).sum()];
+        self.ends.each_call(|call| is_kept[*call as usize] = true);
+        let mut numbers = Vec::with_capacity(is_kept.len());
+        self.calls = 0;
+        for (index, (thread, lane)) in self.threads.values_mut().zip(lanes).enumerate() {
+            let is_kept = &mut is_kept[numbers.len()..][..lane.calls.len()];
+            is_kept[lane.fresh().end.saturating_sub(1)..].fill(true);
+            if !is_kept.is_empty() {
+                self.rows.push(Row { first_number: self.calls, thread: index, place: 0 });
             }
-            for burst in lane.bursts.iter_mut() {
-                burst.sites = (ids.stack(burst.sites.0), ids.stack(burst.sites.1));
+            for &is_kept in is_kept.iter() {
+                numbers.push(self.calls);
+                self.calls += u32::from(is_kept);
             }
-            for landmark in lane.landmarks.iter_mut() {
-                landmark.sites = (ids.stack(landmark.sites.0), ids.stack(landmark.sites.1));
-            }
-            lane.edges = lane.edges.map(|site| site.map(|site| ids.stack(site)));
-            for sample in lane.samples.iter_mut().chain(&mut lane.blocked) {
-                sample.stack = ids.stack(sample.stack);
-            }
+            thread.carry_over(lane, is_kept);
         }
-    }
-}
-
-impl Thread {
-    /// A loop that does nothing but poll is one call, with the poll that ends it, so that it reads as a wait.
-    /// Returns whether this call has become part of the last.
-    fn polls_on(&mut self, begin: u64, end: u64, site: StackId) -> bool {
-        let is_polling = self.is_polling;
-        let length = end.saturating_sub(begin);
-        let goes_on = |last: &&mut Call| {
-            is_polling
-                && last.site() == site
-                && end >= last.end() + length
-                && begin - last.end() <= 2 * length + last.duration() / 10 + SHORTEST_BURST
-        };
-        let last = self.lane.calls.last_mut().filter(goes_on);
-        last.map(|last| *last = Call::new(end - length - last.duration(), end, site)).is_some()
+        self.ends.each_call(|call| *call = numbers[*call as usize]);
     }
 
-    #[inline]
-    fn take_counts(&mut self, end: u64) {
-        let lane = &mut self.lane;
-        if !self.counts.is_empty()
-            && lane.counts.len() == lane.counted.len() * self.counts.len()
-            && lane.counted.last() < Some(&end)
-        {
-            lane.counted.push(end);
-            lane.counts.extend(&self.counts);
-        }
-        self.counts.clear();
+    /// Calls have been taken out of the lanes, and no operation refers to any.
+    pub fn forget_numbers(&mut self) {
+        self.rows.drain(..self.rows.len().saturating_sub(1));
+        self.calls = 1;
     }
 
-    fn push_burst(&mut self, begin: u64, end: u64, sites: (StackId, StackId), skipped: u64) {
-        let begin = begin.max(self.lane.bursts.last().map_or(self.lane.start, |burst| burst.end));
-        let end = end.max(begin);
-        self.skipped = self.skipped.saturating_add(skipped).min(LATEST);
-        if self.skipped > 0 && end - begin < LONG_BURST {
-            self.weigh();
-        }
-        self.lane.bursts.extend((begin < end).then_some(Burst {
-            begin,
-            end,
-            sites,
-            weight: 1.0,
-            after_gap: skipped > 0,
-        }));
-        self.take_counts(end);
-    }
-
-    /// The short bursts of a window stand for those left out after it.
-    fn weigh(&mut self) {
-        let first = std::mem::replace(&mut self.weighed, self.lane.bursts.len());
-        let mut window: Vec<&mut Burst> = self.lane.bursts[first..]
-            .iter_mut()
-            .filter(|burst| burst.end - burst.begin < LONG_BURST)
-            .collect();
-        let recorded: u64 = window.iter().map(|burst| burst.end - burst.begin).sum();
-        let weight = 1.0 + std::mem::take(&mut self.skipped) as f32 / recorded.max(1) as f32;
-        for burst in window.iter_mut() {
-            burst.weight = weight;
-        }
+    /// How many of the lanes' calls are there only because a window before has left them.
+    pub fn carried(&self) -> u32 {
+        self.threads.values().map(|thread| thread.lane.carried.len() as u32).sum()
     }
 }

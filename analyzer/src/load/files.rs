@@ -1,5 +1,6 @@
 //! Reads host files into what each writer said.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,13 +10,15 @@ use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{Formula, Record, Symbols};
 use rustc_hash::FxBuildHasher;
 
+use super::chunks::{Chunks, Found};
 use super::totals::Totals;
 use super::writer::{MAX_DEPTH, Writer};
-use crate::base::{Error, Result, progress};
+use super::{Events, Request};
+use crate::base::{Error, Result};
 use crate::model::series::Stretch;
 use crate::model::{Code, Measure};
 
-pub type Writers = IndexMap<u64, Writer, FxBuildHasher>;
+pub type Writers = IndexMap<u64, Box<Writer>, FxBuildHasher>;
 
 /// One file. Its stacks are its own, so that files can be read at the same time.
 #[derive(Default)]
@@ -33,9 +36,9 @@ pub struct Contents {
 pub fn first_start(file: &Path) -> Option<u64> {
     let first_record = |length: u64| {
         let mut start = Vec::new();
-        std::fs::File::open(file).ok()?.take(length).read_to_end(&mut start).ok()?;
+        File::open(file).ok()?.take(length).read_to_end(&mut start).ok()?;
         let Piece::Sound(chunk) = chunk::pieces(&start).next()? else { return None };
-        chunk.record().ok()
+        chunk.records().ok()?.into_iter().next()
     };
     // A command line is seldom long, and never over a few megabytes.
     match [4 << 10, 8 << 20].into_iter().find_map(first_record)? {
@@ -45,37 +48,73 @@ pub fn first_start(file: &Path) -> Option<u64> {
     }
 }
 
+pub fn newer(path: &Path) -> Error {
+    Error::input(path, "was written by a newer rankscope; upgrade to read it")
+}
+
+type Refusal = fn(&Path) -> Error;
+
+fn take(
+    record: Record,
+    writer: &mut Writer,
+    contents: &mut Contents,
+    began: u64,
+    stretch: Option<Stretch>,
+) -> Result<(), Refusal> {
+    contents.totals.add(&record, &contents.sampled).ok_or(Totals::refusal as Refusal)?;
+    if let Record::Condensed(condensed) = record {
+        if stretch.is_some() {
+            return Err(|path| {
+                Error::input(path, "has been condensed, so --from and --to no longer apply to it")
+            });
+        }
+        writer.restore(*condensed);
+        return Ok(());
+    }
+    writer.follower.observe(&record, began);
+    let too_deep: Refusal =
+        |path| Error::input(path, format!("nests stacks or regions over {MAX_DEPTH} deep"));
+    writer.read(record, stretch, contents).ok_or(too_deep)
+}
+
 /// `began` is the start of the run.
-pub fn read(file: &Path, began: u64, stretch: Option<Stretch>) -> Result<Contents> {
-    let bytes = std::fs::read(file).map_err(Error::reading(file))?;
+pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
+    let file = File::open(path).map_err(Error::reading(path))?;
     let modified = file.metadata().and_then(|metadata| metadata.modified()).ok();
+    let mut chunks = Chunks::new(file, request.events == Events::None).map_err(Error::reading(path))?;
+    let shared_path: Arc<Path> = path.into();
     let mut contents = Contents::default();
     let mut writers = Writers::default();
-    for piece in chunk::pieces(&bytes) {
-        let chunk = match piece {
-            Piece::Sound(chunk) => chunk,
-            Piece::Damaged(length) => {
+    while let Some(found) = chunks.next().map_err(Error::reading(path))? {
+        let (id, sequence) = match found {
+            Found::Piece(Piece::Sound(chunk), _) => (chunk.writer, chunk.sequence),
+            Found::Skipped(header) => (header.writer, header.sequence),
+            Found::Piece(Piece::Damaged(length), _) => {
                 contents.damaged += length as u64;
                 continue;
             }
         };
-        let writer = writers.entry(chunk.writer).or_insert_with(|| Writer::new(modified));
+        let writer = writers.entry(id).or_insert_with(|| Box::new(Writer::new(modified)));
         // An earlier number means that the file has been appended to a copy of itself.
-        let Some(gap) = chunk.sequence.checked_sub(writer.next_sequence) else { continue };
+        let Some(gap) = sequence.checked_sub(writer.next_sequence) else { continue };
         writer.lost_chunks += u64::from(gap);
-        writer.next_sequence = chunk.sequence.saturating_add(1);
-        match chunk.record() {
-            Ok(record) => {
-                contents.totals.add(&record, &contents.sampled).ok_or_else(|| Totals::refusal(file))?;
-                writer.follower.observe(&record, began);
-                writer.read(record, stretch, &mut contents).ok_or_else(|| {
-                    Error::input(file, format!("nests stacks or regions over {MAX_DEPTH} deep"))
-                })?;
+        writer.next_sequence = sequence.saturating_add(1);
+        let Found::Piece(Piece::Sound(chunk), extent) = found else { continue };
+        if chunk.is_of_events() {
+            if request.events != Events::None {
+                writer.note_events(&shared_path, id, extent);
+            }
+            continue;
+        }
+        match chunk.records() {
+            Ok(records) => {
+                for record in records {
+                    take(record, writer, &mut contents, began, request.stretch)
+                        .map_err(|refusal| refusal(path))?;
+                }
             }
             Err(Unreadable::Malformed) => writer.lost_chunks += 1,
-            Err(Unreadable::Newer) => {
-                return Err(Error::input(file, "was written by a newer rankscope; upgrade to read it"));
-            }
+            Err(Unreadable::Newer) => return Err(newer(path)),
         }
     }
     let mut events = Arc::default();
@@ -88,6 +127,5 @@ pub fn read(file: &Path, began: u64, stretch: Option<Stretch>) -> Result<Content
             events = writer.events.clone()
         }
     }
-    progress::advance(bytes.len() as u64);
     Ok(Contents { writers, ..contents })
 }

@@ -58,6 +58,22 @@ impl HeapSoFar {
         self.before = self.paths.values().map(|path| (path.allocated, path.allocations)).collect();
     }
 
+    /// By the number of each path that has one. Their moments count from `start`.
+    pub fn histories(&self, start: u64) -> Vec<(u32, Vec<(u64, u64)>)> {
+        let followed = self.paths.iter().filter(|(_, path)| !path.history.is_empty());
+        let moved = |&(at, bytes): &(u64, u64)| (at.saturating_sub(start), bytes);
+        followed.map(|(&number, path)| (number, path.history.iter().map(moved).collect())).collect()
+    }
+
+    /// Their moments count from `start`.
+    pub fn restore(&mut self, histories: &[(u32, Vec<(u64, u64)>)], start: u64) {
+        for (number, history) in histories {
+            if let Some(path) = self.paths.get_mut(number) {
+                path.history = history.iter().map(|&(at, bytes)| (start.saturating_add(at), bytes)).collect();
+            }
+        }
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &HeapPath> {
         self.paths.values()
     }

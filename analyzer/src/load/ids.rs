@@ -19,7 +19,17 @@ impl<T> ById<T> {
         }
     }
 
-    pub fn get(&mut self, id: u32) -> Option<&mut T> {
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        let (first, items) = &self.0[self.0.partition_point(|(first, _)| *first <= id).checked_sub(1)?];
+        items.get((id - *first) as usize)
+    }
+
+    pub fn map<U>(&self, change: impl Fn(&T) -> U) -> ById<U> {
+        ById(self.0.iter().map(|(first, items)| (*first, items.iter().map(&change).collect())).collect())
+    }
+
+    pub fn get_mut(&mut self, id: u32) -> Option<&mut T> {
         let run = self.0.partition_point(|(first, _)| *first <= id).checked_sub(1)?;
         let (first, items) = &mut self.0[run];
         items.get_mut((id - *first) as usize)

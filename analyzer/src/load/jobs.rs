@@ -1,5 +1,7 @@
 //! Puts processes together into the ranks of jobs.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use rankscope_format::records::{self, Exit, Reason};
 use rankscope_format::settings::Accounted;
@@ -7,15 +9,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::files::Writers;
 use super::processes::{Pid, apply_deaths, apply_dismissals, join_programs};
+use super::recording::Marks;
+use super::timelines::Trace;
 use super::writer::Writer;
 use super::{kills, seats, series, stretch};
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::model::series::{Figure, Point};
 use crate::model::sums::add_counts;
+use crate::model::timeline::Kind;
 use crate::model::{Blocked, Measure, Process, Profile, Rank, Sample, Seat, WorldRank};
 
-pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
-    let (commands, programs): (Vec<Writer>, Vec<Writer>) =
+pub fn assemble(writers: Writers, profile: &mut Profile, most_calls: u32) -> Result<()> {
+    let (commands, programs): (Vec<Box<Writer>>, Vec<Box<Writer>>) =
         writers.into_values().partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
     let exits: FxHashMap<Pid, Exit> = commands
         .iter()
@@ -96,7 +101,7 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     for ((process, seat), owner) in processes.into_iter().zip(seats).zip(owners) {
         let Some(Seat { job, rank: WorldRank(number) }) = owner else { continue };
         timelines[job.index()]
-            .extend(process.recorded.filter(|_| seat.is_some()).map(|recorded| (number, recorded)));
+            .extend(process.recording.filter(|_| seat.is_some()).map(|recording| (number, *recording)));
         let rank = &mut profile.jobs[job.index()].ranks[number as usize];
         match seat {
             Some(_) => *rank = Rank { job, number, ..process.rank },
@@ -106,12 +111,14 @@ pub fn assemble(writers: Writers, profile: &mut Profile) -> Result<()> {
     for rank in profile.jobs.iter_mut().flat_map(|job| &mut job.ranks) {
         drop_idle_helpers(rank, &profile.sampled);
     }
-    crate::base::progress::begin("matching messages", 0);
-    for (job, mut ranks) in profile.jobs.iter_mut().zip(timelines) {
-        ranks.sort_by_key(|rank| rank.0);
-        super::timelines::assemble(job, ranks, &profile.code).ok_or_else(|| {
-            Error::input(&profile.path, "traces over 4 billion calls, which is more than can be read")
-        })?;
+    if timelines.iter().any(|ranks| !ranks.is_empty()) {
+        crate::base::progress::begin("matching messages", 0);
+        let marks = Marks::add_to(&mut profile.code);
+        let kinds: Arc<[Kind]> = profile.code.stacks().map(|stack| Kind::of(&profile.code, stack)).collect();
+        for (job, mut ranks) in profile.jobs.iter_mut().zip(timelines) {
+            ranks.sort_by_key(|rank| rank.0);
+            Trace::new(job, ranks, marks, kinds.clone()).assemble(job, most_calls);
+        }
     }
     Ok(())
 }

@@ -2,11 +2,16 @@
 //!
 //! - `files` turns chunks into what each `writer` said, with its `calls`, `series` and `heap`, or only a `stretch` of that.
 //! - `processes` joins writers, and `kills` tells which ran out of memory. `seats` decides which are ranks, and `jobs`
-//!   puts those together. `events`, `matching`, `clocks` and `timelines` do the same for what happened when.
+//!   puts those together. `chunks` goes through a file, and [`condense`] writes it anew, smaller.
+//! - `recording` says where a writer's `events` lie, which become `lanes` and `ends`. `matching`, `clocks` and `timelines`
+//!   join those of a job, whole or in windows. `outline` stands for a trace that is too long to hold.
 //! - `gmon`, `matrix` and `paraver` read other tools' files.
 
 mod calls;
+mod chunks;
 mod clocks;
+pub mod condense;
+mod ends;
 mod events;
 mod files;
 mod gmon;
@@ -14,10 +19,13 @@ mod heap;
 mod ids;
 mod jobs;
 mod kills;
+mod lanes;
 mod matching;
 mod matrix;
+mod outline;
 pub(crate) mod paraver;
 mod processes;
+mod recording;
 mod seats;
 mod series;
 mod stretch;
@@ -47,6 +55,34 @@ pub struct Request {
     /// The program that wrote a `gmon.out`.
     pub executable: Option<PathBuf>,
     pub stretch: Option<Stretch>,
+    pub events: Events,
+}
+
+/// How much to read of what happened when. A trace with more calls than are held is gone through in windows.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Events {
+    /// Totals need none.
+    None,
+    #[default]
+    ForReport,
+    /// For the browser, which zooms in on single calls.
+    ForBrowsing,
+    /// For what needs every call at once.
+    Whole,
+    AtMost(u32),
+}
+
+impl Events {
+    /// A call takes about 60 bytes.
+    pub fn most_calls(self) -> u32 {
+        match self {
+            Events::None => 0,
+            Events::ForReport => 2_000_000,
+            Events::ForBrowsing => 16_000_000,
+            Events::Whole => 200_000_000,
+            Events::AtMost(calls) => calls,
+        }
+    }
 }
 
 /// A profile, or other tools' data. Only `gmon.out` files come several at once.
@@ -99,7 +135,7 @@ pub fn open_and_name(path: &Path, request: &Request) -> Result<(Profile, Vec<Sym
     crate::base::pool::start();
     let mut profile = Profile { path: path.to_owned(), stretch: request.stretch, ..Profile::default() };
     profile.incomplete = path.join(directory::INCOMPLETE).exists();
-    let writers = read_files(&host_files(path)?, &mut profile)?;
+    let writers = read_files(&host_files(path)?, request, &mut profile)?;
     if writers.is_empty() {
         let problem = match profile.damage.is_empty() {
             true => "holds no data yet",
@@ -107,26 +143,29 @@ pub fn open_and_name(path: &Path, request: &Request) -> Result<(Profile, Vec<Sym
         };
         return Err(Error::input(path, problem));
     }
-    jobs::assemble(writers, &mut profile)?;
+    jobs::assemble(writers, &mut profile, request.events.most_calls())?;
     progress::begin("naming functions", 0);
     let found = symbols::name_addresses(&mut profile);
     Ok((profile, found))
 }
 
-fn read_files(paths: &[PathBuf], profile: &mut Profile) -> Result<files::Writers> {
+fn start_of_run(paths: &[PathBuf]) -> u64 {
+    paths.par_iter().filter_map(|path| files::first_start(path)).min().unwrap_or(0)
+}
+
+fn read_files(paths: &[PathBuf], request: &Request, profile: &mut Profile) -> Result<files::Writers> {
     progress::begin(
         "reading",
         paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
     );
-    let began = paths.par_iter().filter_map(|path| files::first_start(path)).min().unwrap_or(0);
-    let stretch = profile.stretch;
+    let began = start_of_run(paths);
     profile.began = began;
     let mut writers = files::Writers::default();
     let mut totals = totals::Totals::default();
     for batch in paths.chunks(4 * rayon::current_num_threads()) {
         for (path, contents) in batch
             .iter()
-            .zip(batch.par_iter().map(|path| files::read(path, began, stretch)).collect::<Vec<_>>())
+            .zip(batch.par_iter().map(|path| files::read(path, began, request)).collect::<Vec<_>>())
         {
             let contents = contents?;
             let fits = totals
@@ -160,7 +199,7 @@ pub fn is_profile(path: &Path) -> bool {
     host_files(path).is_ok()
 }
 
-fn host_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn host_files(path: &Path) -> Result<Vec<PathBuf>> {
     let is_host_file =
         |path: &Path| path.extension() == Some(directory::EXTENSION.as_ref()) && path.is_file();
     let mut files = Vec::new();

@@ -8,7 +8,7 @@ use rankscope_format::memory::Limit;
 use rankscope_format::records::{self, Account, Counts, End, EventState, Exit, World};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::events::Recorded;
+use super::recording::Recording;
 use super::series;
 use super::stretch::Standing;
 use super::writer::Writer;
@@ -29,7 +29,7 @@ pub(super) struct Joined {
     deaths: Vec<(u32, i32)>,
     /// The processes that it told to end.
     dismissals: Vec<(u32, i32)>,
-    pub recorded: Option<Box<Recorded>>,
+    pub recording: Option<Box<Recording>>,
     pub limits: Vec<Limit>,
     pub energy: Vec<Metered>,
     /// Over the whole run.
@@ -55,14 +55,14 @@ impl Joined {
 
 /// Returns the processes in start order.
 pub(super) fn join_programs(
-    programs: Vec<Writer>,
+    programs: impl IntoIterator<Item = Box<Writer>>,
     exits: &FxHashMap<Pid, Exit>,
     run_ended: bool,
 ) -> Vec<Joined> {
     let mut processes: Vec<Joined> = Vec::new();
     let mut by_identity: FxHashMap<(Pid, u64), usize> = FxHashMap::default();
     let mut hosts: FxHashSet<Arc<str>> = FxHashSet::default();
-    let here = (machine::host_name(), machine::own_pid_namespace());
+    let here = here();
     // A program that comes later in a file came later in its process.
     for writer in programs.into_iter().filter(|writer| writer.process.is_some() || writer.world.is_some()) {
         let host = writer.process.as_ref().map(|process| {
@@ -75,7 +75,7 @@ pub(super) fn join_programs(
         let exit = pid.as_ref().and_then(|pid| exits.get(pid)).copied();
         let running = || !run_ended && exit.is_none() && is_running(&writer, &here);
         let state = state(&writer, running);
-        let mut joined = one_program(writer, host, state);
+        let mut joined = one_program(*writer, host, state);
         if let Some(exit) = exit {
             learn_exit(&mut joined.rank, exit);
         }
@@ -154,8 +154,17 @@ fn learn_exit(rank: &mut Rank, exit: Exit) {
     }
 }
 
-/// `here` is this host, and this process's pid namespace.
-fn is_running(writer: &Writer, here: &(String, Option<u64>)) -> bool {
+/// This host, and this process's pid namespace.
+pub fn here() -> (String, Option<u64>) {
+    (machine::host_name(), machine::own_pid_namespace())
+}
+
+pub fn has_exited(writer: &Writer) -> bool {
+    let end = writer.standing.status.as_ref().and_then(|status| status.end);
+    matches!(end, Some(End::Exit(_) | End::Abort(_)))
+}
+
+pub fn is_running(writer: &Writer, here: &(String, Option<u64>)) -> bool {
     match &writer.process {
         Some(process) if process.host == here.0 && writer.pid_namespace == here.1 => {
             // A zombie keeps its start time but has no memory.
@@ -283,7 +292,7 @@ fn one_program(writer: Writer, host: Option<Arc<str>>, state: State) -> Joined {
         rank,
         deaths: writer.deaths,
         dismissals: writer.dismissals,
-        recorded: writer.recorded,
+        recording: writer.recording,
         limits: writer.limits,
         energy: writer.follower.energy,
         bytes_written: writer.follower.bytes_written,

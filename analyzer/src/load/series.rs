@@ -1,13 +1,13 @@
 //! Follows one writer's checkpoints, and makes its series.
 
-use rankscope_format::records::{Counts, Energy, Record, Resident, Status};
+use rankscope_format::records::{Condensed, Counts, Energy, Interval, Record, Resident, Status};
 
 use crate::model::series::{self, Figure, MOST_POINTS, Metered, Point, Series, Stretch};
 use crate::model::sums;
 
 /// The ranks of a large job share so many points, but each has a few.
 const POINTS_OF_A_JOB: usize = 1 << 19;
-const FEWEST_POINTS: usize = 4;
+const FEWEST_POINTS: usize = 2;
 /// No figure of a real process comes near this, and sums of them fit in 64 bits.
 const MOST_BYTES: u64 = 1 << 41;
 
@@ -36,7 +36,14 @@ fn scaled(counts: &Counts) -> impl Iterator<Item = u64> {
     })
 }
 
-pub fn points_of_a_rank(job_size: u32) -> usize {
+/// All that is resident, and the part of that which may be shared.
+fn in_bytes(resident: Resident) -> (u64, u64) {
+    let [own, shared] = [resident.own_kibibytes, resident.shared_kibibytes]
+        .map(|kibibytes| kibibytes.min(MOST_BYTES >> 10) << 10);
+    (own + shared, shared)
+}
+
+fn points_of_a_rank(job_size: u32) -> usize {
     (POINTS_OF_A_JOB / job_size.max(1) as usize).clamp(FEWEST_POINTS, MOST_POINTS)
 }
 
@@ -68,10 +75,8 @@ impl Follower {
 
     fn add_point(&mut self, status: &Status) {
         let at = (self.series.start + status.elapsed.min(1 << 62)).max(self.now());
-        let bytes = |kibibytes: u64| kibibytes.min(MOST_BYTES >> 10) << 10;
-        let resident = self.resident.take();
-        let shared = resident.map_or(0, |resident| bytes(resident.shared_kibibytes));
-        let now = resident.map(|resident| bytes(resident.own_kibibytes) + shared);
+        let (now, shared) = self.resident.take().map(in_bytes).unzip();
+        let shared = shared.unwrap_or(0);
         // A peak that has risen was reached since the last checkpoint.
         let peak = status.usage.max_rss_bytes.min(MOST_BYTES);
         let risen = if peak > std::mem::replace(&mut self.peak, peak) { peak } else { 0 };
@@ -88,12 +93,60 @@ impl Follower {
         if self.series.points.len() > 2 * points_of_a_rank(self.job_size) {
             self.finish();
         }
-        if let Some(Energy { time, microjoules }) = self.metered.take() {
-            // The meter is read a little before the status, so parts would seem to overlap.
-            let from = at.saturating_sub(time).max(self.energy.last().map_or(0, |last| last.time.to));
-            let time = Stretch { from, to: at };
-            self.energy.push(Metered { time, microjoules: microjoules.min(1 << 50) });
+        if let Some(energy) = self.metered.take() {
+            self.add_energy(at, energy);
         }
+    }
+
+    /// Its moments count from the start of the process.
+    pub fn condensed(&self, held: Vec<(u32, Vec<(u64, u64)>)>) -> Condensed {
+        let start = self.series.start;
+        let mut before = vec![0; self.series.points.last().map_or(0, |last| last.totals.len())];
+        let stored = |point: &Point| {
+            let changes = point
+                .totals
+                .iter()
+                .zip(&mut before)
+                .map(|(&now, before)| now.wrapping_sub(std::mem::replace(before, now)));
+            let resident = Resident {
+                own_kibibytes: (point.resident - point.shared) >> 10,
+                shared_kibibytes: point.shared >> 10,
+            };
+            Interval { end: point.at - start, resident, amounts: changes.collect() }
+        };
+        let metered = |part: &Metered| {
+            (part.time.to - start, Energy { time: part.time.length(), microjoules: part.microjoules })
+        };
+        Condensed {
+            series: self.series.points.iter().map(stored).collect(),
+            energy: self.energy.iter().map(metered).collect(),
+            held,
+        }
+    }
+
+    pub fn restore(&mut self, condensed: Condensed) {
+        let start = self.series.start;
+        let mut totals = vec![0u64; Figure::Event(0).index()];
+        self.series.points.clear();
+        for interval in condensed.series {
+            totals.resize(totals.len().max(interval.amounts.len()), 0);
+            for (total, amount) in totals.iter_mut().zip(interval.amounts) {
+                *total = total.wrapping_add(amount);
+            }
+            let (resident, shared) = in_bytes(interval.resident);
+            let at = (start + interval.end.min(1 << 62)).max(self.now());
+            self.series.points.push(Point { at, resident, shared, totals: totals[..].into() });
+        }
+        self.energy.clear();
+        for (end, energy) in condensed.energy {
+            self.add_energy(start + end.min(1 << 62), energy);
+        }
+    }
+
+    fn add_energy(&mut self, at: u64, Energy { time, microjoules }: Energy) {
+        // The meter is read a little before the status, so parts would seem to overlap.
+        let from = at.saturating_sub(time).max(self.energy.last().map_or(0, |last| last.time.to));
+        self.energy.push(Metered { time: Stretch { from, to: at }, microjoules: microjoules.min(1 << 50) });
     }
 
     pub fn finish(&mut self) {

@@ -10,8 +10,9 @@ use crate::model::series::Stretch;
 use crate::model::sums::{subtract_counts, subtract_usage};
 use crate::model::{Blocked, MpiTimes, Rank, Run, StackId};
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum Side {
+    #[default]
     Before,
     Inside,
     After,
@@ -57,25 +58,16 @@ pub struct Standing {
 }
 
 /// How far a writer has come.
+#[derive(Default)]
 pub struct Narrowing {
     pub side: Side,
     /// A checkpoint's time is known only from its last record.
     pub pending: Vec<Record>,
+    /// How many chunks of events there are until the end of the stretch.
+    pub chunks_to_end: usize,
     pub at_start: Standing,
     pub at_end: Standing,
     pub regions_at_start: Vec<RegionTotals>,
-}
-
-impl Default for Narrowing {
-    fn default() -> Narrowing {
-        Narrowing {
-            side: Side::Before,
-            pending: Vec::new(),
-            at_start: Standing::default(),
-            at_end: Standing::default(),
-            regions_at_start: Vec::new(),
-        }
-    }
 }
 
 pub fn subtract_region(totals: &mut RegionTotals, before: &RegionTotals) {

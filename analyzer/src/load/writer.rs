@@ -1,5 +1,6 @@
 //! What one writer has said. A writer is one program in one process, or the `rankscope` command.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,10 +12,11 @@ use rankscope_format::records::{
 use rustc_hash::FxHashMap;
 
 use super::calls::Kinds;
-use super::events::{Names, Recorded};
+use super::chunks::Extent;
 use super::files::Contents;
 use super::heap::HeapSoFar;
 use super::ids::ById;
+use super::recording::{Edge, Recording};
 use super::series::Follower;
 use super::stretch::{self, Narrowing, Side, Standing};
 use crate::model::series::Stretch;
@@ -50,7 +52,7 @@ pub struct Writer {
     pub messages: Vec<records::Messages>,
     pub calls: Vec<CallTally>,
     pub communicators: Vec<Communicator>,
-    pub recorded: Option<Box<Recorded>>,
+    pub recording: Option<Box<Recording>>,
     pub constructs: IndexMap<(StackId, [u32; 4]), ConstructTally>,
     pub files: IndexMap<u32, FileTally>,
     pub mappings: Vec<records::Mapping>,
@@ -71,28 +73,24 @@ pub struct Writer {
     merged: usize,
 }
 
-impl Names for (&mut Writer, &mut Code) {
-    fn stack(&mut self, id: u32) -> StackId {
-        self.0.stack(id, self.1)
-    }
-
-    fn gap(&mut self) -> StackId {
-        self.1.add_stack(None, Place::Mark(records::Mark::Paused))
-    }
-
-    fn edge(&mut self, name: &str) -> StackId {
-        let name = self.1.add_text(name);
-        self.1.add_stack(None, Place::Routine(name))
-    }
-
-    fn region(&mut self, id: u32) -> Arc<str> {
-        self.0.regions.get(id).map_or("(lost)".into(), |region| region.path.clone())
-    }
-}
-
 impl Writer {
     pub fn new(modified: Option<SystemTime>) -> Writer {
         Writer { modified, ..Writer::default() }
+    }
+
+    /// It comes after the last checkpoint, and puts back what the checkpoints before that had shown.
+    pub fn restore(&mut self, condensed: records::Condensed) {
+        if let Some(heap) = &mut self.heap {
+            heap.restore(&condensed.held, self.follower.series.start);
+        }
+        self.follower.restore(condensed);
+    }
+
+    /// They are decoded later. After a loss, later messages would be matched wrongly.
+    pub fn note_events(&mut self, file: &Arc<Path>, id: u64, extent: Extent) {
+        if self.lost_chunks == 0 {
+            self.recording.get_or_insert_with(|| Recording::new(file.clone(), id).into()).chunks.push(extent);
+        }
     }
 
     /// The follower has seen the record. `None` if it nests too deeply.
@@ -119,9 +117,6 @@ impl Writer {
             if let Some(heap) = &mut self.heap {
                 heap.enter_stretch();
             }
-            if let Some((recorded, status)) = self.recorded.as_mut().zip(self.standing.status.as_ref()) {
-                recorded.start_at(status);
-            }
             narrowing.side = Side::Inside;
         }
         if narrowing.side == Side::Inside && side == Side::After {
@@ -129,6 +124,13 @@ impl Writer {
             narrowing.side = Side::After;
         }
         let side = narrowing.side;
+        if let Some(recording) = &mut self.recording {
+            match side {
+                Side::Before => recording.hidden = recording.chunks.len(),
+                Side::Inside => narrowing.chunks_to_end = recording.chunks.len(),
+                Side::After => recording.chunks.truncate(narrowing.chunks_to_end.max(recording.hidden)),
+            }
+        }
         for record in
             std::mem::take(&mut narrowing.pending).into_iter().filter_map(|record| side.filter(record))
         {
@@ -144,15 +146,6 @@ impl Writer {
             Record::Outcome(outcome) => self.outcome = Some(Box::new(outcome)),
             Record::Formulas(formulas) => contents.formulas = Some(formulas),
             Record::Symbols(found) => contents.symbols.push(found),
-            Record::Events(events) => {
-                let mut recorded = self.recorded.take().unwrap_or_default();
-                recorded.is_hidden = self.narrowing.as_ref().is_some_and(|one| one.side != Side::Inside);
-                // After a loss, later messages would be matched wrongly.
-                if self.lost_chunks == 0 && recorded.add(&events, &mut (&mut *self, code)).is_none() {
-                    self.lost_chunks += 1;
-                }
-                self.recorded = Some(recorded);
-            }
             Record::Constructs(tallies) => self.add_constructs(tallies, code),
             Record::Files(tallies) => tallies.into_iter().for_each(|tally| {
                 _ = self.files.entry(tally.id).and_modify(|sum| sums::add_file(sum, &tally)).or_insert(tally)
@@ -204,7 +197,7 @@ impl Writer {
                 self.heap = Some(heap);
             }
             Record::MemoryLimit(limit) => self.limits.push(limit),
-            Record::Resident(_) | Record::Energy(_) => {}
+            Record::Resident(_) | Record::Energy(_) | Record::Condensed(_) | Record::Events(_) => {}
             Record::Samples(samples) => {
                 let samples = self.samples_from(samples, contents);
                 self.samples.extend(samples);
@@ -231,7 +224,7 @@ impl Writer {
             Record::RegionKinds(kinds) => self.define_regions(kinds)?,
             Record::Regions(regions) => {
                 for totals in regions {
-                    if let Some(region) = self.regions.get(totals.kind) {
+                    if let Some(region) = self.regions.get_mut(totals.kind) {
                         region.totals = totals;
                     }
                 }
@@ -342,16 +335,15 @@ impl Writer {
             .as_deref()
             .filter(|status| matches!(status.end, None | Some(End::Signal(_))))
             .and_then(|status| Some((end.last_call?, status.elapsed, status.mpi.as_ref()?)));
-        self.recorded = self.recorded.take().map(|mut recorded| {
-            if let Some(status) = end.status.as_ref().filter(|_| self.narrowing.is_some()) {
-                recorded.end_at(status);
-            }
-            if let Some((site, elapsed, mpi)) = open {
-                recorded.add_open_call(site, elapsed, mpi);
-            }
-            recorded.finish(&mut (&mut *self, &mut *code));
-            recorded
-        });
+        if let Some(recording) = &mut self.recording {
+            let start = self.narrowing.as_ref().and_then(|narrowing| narrowing.at_start.status.as_deref());
+            recording.start = start.map(Edge::from);
+            recording.end = end.status.as_deref().map(Edge::from);
+            recording.is_stretch = self.narrowing.is_some();
+            recording.open_call = end.last_call;
+            recording.stacks = self.stacks.map(|&(stack, _)| stack);
+            recording.regions = self.regions.map(|region| region.path.clone());
+        }
         self.blocked.extend(&end.still_blocked);
         self.merge();
         (self.calls, self.communicators) = std::mem::take(&mut self.kinds).finish();
@@ -407,8 +399,9 @@ impl Writer {
 
     /// Changes the ids of the file's own `Code` to those of the profile's.
     pub fn renumber(&mut self, ids: &Renumbering) {
-        for recorded in self.recorded.iter_mut() {
-            recorded.renumber(ids);
+        if let Some(recording) = &mut self.recording {
+            recording.stacks = recording.stacks.map(|&stack| ids.stack(stack));
+            recording.open_call = recording.open_call.map(|stack| ids.stack(stack));
         }
         self.constructs = std::mem::take(&mut self.constructs)
             .into_iter()

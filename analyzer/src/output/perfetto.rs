@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use prost::Message;
+use rayon::prelude::*;
 
 use crate::analysis::Scope;
 use crate::model::timeline::{Lane, Timeline};
@@ -77,11 +78,11 @@ struct Event {
     name: u64,
     #[prost(uint64, tag = 11)]
     track: u64,
-    #[prost(fixed64, repeated, packed = "false", tag = 47)]
-    flows: Vec<u64>,
-    #[prost(fixed64, repeated, packed = "false", tag = 48)]
-    ending_flows: Vec<u64>,
 }
+
+/// The fields of an event with the messages that start and end in it.
+const FLOWS: u32 = 47;
+const ENDING_FLOWS: u32 = 48;
 
 const BEGIN: u32 = 1;
 const END: u32 = 2;
@@ -91,6 +92,7 @@ struct Writer<'a> {
     out: &'a mut dyn Write,
     names: IndexSet<&'a str>,
     tracks: u64,
+    buffer: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
@@ -105,18 +107,47 @@ impl<'a> Writer<'a> {
     }
 
     fn event(&mut self, at: u64, name: Option<&'a str>, mut event: Event) -> io::Result<()> {
-        let interned = name.and_then(|name| {
-            let (index, is_new) = self.names.insert_full(name);
-            event.name = index as u64 + 1;
-            is_new.then(|| Interned { name: Some(Name { id: event.name, name: name.into() }) })
-        });
+        event.name = name.map_or(Ok(0), |name| self.name_id(name))?;
         self.packet(Packet {
             timestamp: Some(at),
             event: Some(event),
-            interned,
             sequence_flags: NEEDS_STATE,
             ..Packet::default()
         })
+    }
+
+    /// The same packet as from `event`, with flows. Calls are too many to make a message for each.
+    fn call_edge(&mut self, at: u64, event: Event, flows: (u32, &[(u32, u32)])) -> io::Result<()> {
+        use prost::encoding::{self, WireType};
+        let (field, flows) = flows;
+        let flow_length = encoding::fixed64::encoded_len(field, &0);
+        let event_length = event.encoded_len() + flows.len() * flow_length;
+        let head =
+            Packet { timestamp: Some(at), sequence: 1, sequence_flags: NEEDS_STATE, ..Packet::default() };
+        let packet_length = head.encoded_len() + 1 + prost::length_delimiter_len(event_length) + event_length;
+        let out = &mut self.buffer;
+        out.clear();
+        encoding::encode_key(1, WireType::LengthDelimited, out);
+        encoding::encode_varint(packet_length as u64, out);
+        head.encode_raw(out);
+        encoding::encode_key(11, WireType::LengthDelimited, out);
+        encoding::encode_varint(event_length as u64, out);
+        event.encode_raw(out);
+        for &(_, message) in flows {
+            encoding::fixed64::encode(field, &message.into(), out);
+        }
+        self.out.write_all(out)
+    }
+
+    /// Names it in a packet of its own, if it is new.
+    fn name_id(&mut self, name: &'a str) -> io::Result<u64> {
+        let (index, is_new) = self.names.insert_full(name);
+        let id = index as u64 + 1;
+        if is_new {
+            let interned = Some(Interned { name: Some(Name { id, name: name.into() }) });
+            self.packet(Packet { interned, sequence_flags: NEEDS_STATE, ..Packet::default() })?;
+        }
+        Ok(id)
     }
 
     fn regions(&mut self, lane: &'a Lane, track: u64) -> io::Result<()> {
@@ -132,13 +163,15 @@ impl<'a> Writer<'a> {
 pub fn perfetto<'a>(scope: &Scope<'a>, timeline: &'a Timeline, out: &'a mut dyn Write) -> io::Result<()> {
     let code = scope.code();
     let job = scope.ranks[0].job;
-    let mut writer = Writer { out, names: IndexSet::new(), tracks: 0 };
+    let mut writer = Writer { out, names: IndexSet::new(), tracks: 0, buffer: Vec::new() };
     writer.packet(Packet { sequence_flags: STATE_CLEARED, ..Packet::default() })?;
     let ends = |call: fn(&crate::model::timeline::Message) -> u32| {
-        timeline.messages.iter().map(call).zip(1u64..).sorted_unstable().peekable()
+        let mut ends = timeline.messages.iter().map(call).zip(1u32..).collect_vec();
+        ends.par_sort_unstable();
+        ends
     };
-    let mut sends = ends(|message| message.send);
-    let mut receives = ends(|message| message.received);
+    let all_ends = [ends(|message| message.send), ends(|message| message.received)];
+    let mut name_ids = vec![0; timeline.kinds.len()];
     for (rank, lanes) in &scope.lanes(job).chunk_by(|lane| lane.rank) {
         let parent = writer.track(Track {
             process: Some(Process { pid: rank + 1, name: format!("rank {rank}") }),
@@ -152,22 +185,26 @@ pub fn perfetto<'a>(scope: &Scope<'a>, timeline: &'a Timeline, out: &'a mut dyn 
             };
             if !lane.calls.is_empty() {
                 let track = writer.track(track("MPI"))?;
+                let mut ends =
+                    all_ends.each_ref().map(|ends| &ends[ends.partition_point(|end| end.0 < lane.first)..]);
                 for (id, call) in (lane.first..).zip(&lane.calls) {
-                    let [flows, ending_flows] = [&mut sends, &mut receives].map(|ends| {
-                        ends.peeking_take_while(|end| end.0 <= id)
-                            .filter(|end| end.0 == id)
-                            .map(|end| end.1)
-                            .collect()
+                    let [sends, receives] = ends.each_mut().map(|ends| {
+                        let own = ends.iter().take_while(|end| end.0 == id).count();
+                        ends.split_off(..own).unwrap_or_default()
                     });
-                    writer.event(
+                    let name = &mut name_ids[call.site().index()];
+                    if *name == 0 {
+                        *name = writer.name_id(code.innermost(call.site()))?;
+                    }
+                    writer.call_edge(
                         call.begin(),
-                        Some(code.innermost(call.site())),
-                        Event { kind: BEGIN, track, flows, ..Event::default() },
+                        Event { kind: BEGIN, name: *name, track },
+                        (FLOWS, sends),
                     )?;
-                    writer.event(
+                    writer.call_edge(
                         call.end(),
-                        None,
-                        Event { kind: END, track, ending_flows, ..Event::default() },
+                        Event { kind: END, name: 0, track },
+                        (ENDING_FLOWS, receives),
                     )?;
                 }
             }

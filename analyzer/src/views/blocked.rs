@@ -14,6 +14,7 @@ pub static BLOCKED: View = View {
     is_main: true,
     brief: Brief::Table,
     screen: Screen::Page(Tab::More, "Blocked"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -20,6 +20,7 @@ pub static COMMUNICATORS: View = View {
     },
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Communicators"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -31,6 +31,7 @@ pub static COUNTERS: View = View {
     is_main: true,
     brief: Brief::Nothing,
     screen: Screen::Page(Tab::Counters, "Counters"),
+    is_of_totals: true,
 };
 
 pub static EXTREMES: View = View {
@@ -39,6 +40,7 @@ pub static EXTREMES: View = View {
     when_empty: NOT_COUNTED,
     table: Some(|scope| Ok(extremes(scope, built_in(scope).last().map_or(Region::RUN, |last| last.0)))),
     screen: Screen::Page(Tab::Counters, "By rank"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -50,6 +52,7 @@ pub static METRICS: View = View {
     per_rank: Some(|scope| Ok(metrics_per_rank(scope))),
     exported: Some(|scope| Ok(metrics_per_rank(scope))),
     screen: Screen::Page(Tab::Counters, "Metrics"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -59,6 +62,7 @@ pub static USAGE: View = View {
     when_empty: "No process was measured.",
     table: Some(|scope| Ok(usage(scope))),
     screen: Screen::Page(Tab::Counters, "Usage"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -67,6 +71,7 @@ pub static STAT: View = View {
     title: "Usage, counts and metrics",
     when_empty: NOT_COUNTED,
     table: Some(|scope| Ok(stat(scope))),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -19,6 +19,7 @@ pub static FILES: View = View {
     is_main: true,
     brief: Brief::Table,
     screen: Screen::Page(Tab::More, "Files"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -23,6 +23,7 @@ pub static FUNCTIONS: View = View {
     brief: Brief::Table,
     is_main: true,
     screen: Screen::Own(Tab::Calls),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -32,6 +33,7 @@ pub static LIBRARIES: View = View {
     when_empty: NO_SAMPLES,
     table: Some(|scope| Ok(libraries(scope))),
     is_main: true,
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -42,6 +44,7 @@ pub static LINES: View = View {
     table: Some(|scope| Ok(lines(scope))),
     per_rank: Some(|scope| Ok(lines_per_rank(scope))),
     is_main: true,
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -25,6 +25,7 @@ pub static SOURCE: View = View {
         section(scope, most, |function| calls::source(scope, &lines, function))
     }),
     screen: Screen::Own(Tab::Calls),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -34,6 +35,7 @@ pub static ASSEMBLY: View = View {
     when_empty: NO_SAMPLES,
     section: Some(|scope, most| section(scope, most, |function| calls::assembly(scope, function))),
     screen: Screen::Own(Tab::Calls),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

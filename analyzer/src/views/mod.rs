@@ -116,6 +116,8 @@ pub struct View {
     pub is_main: bool,
     pub brief: Brief,
     pub screen: Screen,
+    /// It shows nothing of when things happened, so a trace need not be read for it.
+    pub is_of_totals: bool,
 }
 
 /// What the default report has of a view.
@@ -190,6 +192,7 @@ impl View {
         is_main: false,
         brief: Brief::Nothing,
         screen: Screen::None,
+        is_of_totals: false,
     };
 
     pub fn exported(&self) -> Option<MakeTable> {

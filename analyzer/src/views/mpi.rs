@@ -21,6 +21,7 @@ pub static ROUTINES: View = View {
     brief: Brief::Table,
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Routines"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -33,6 +34,7 @@ pub static SIZES: View = View {
     exported: Some(|scope| Ok(sizes_per_rank(scope))),
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Sizes"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -48,6 +50,7 @@ pub static SITES: View = View {
     }),
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Call sites"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

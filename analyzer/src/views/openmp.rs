@@ -16,6 +16,7 @@ pub static OPENMP: View = View {
     is_main: true,
     brief: Brief::Table,
     screen: Screen::Page(Tab::More, "OpenMP"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -39,6 +39,7 @@ pub static PROCESSES: View = View {
             .unwrap_or_default()
     },
     screen: Screen::Page(Tab::More, "Processes"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -25,6 +25,7 @@ pub static REGIONS: View = View {
     is_main: true,
     brief: Brief::Table,
     screen: Screen::Page(Tab::Counters, "Regions"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

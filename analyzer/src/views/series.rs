@@ -30,6 +30,7 @@ pub static SERIES: View = View {
     }),
     is_main: true,
     screen: Screen::Own(Tab::Timeline),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -11,6 +11,7 @@ pub static THREADS: View = View {
     table: Some(|scope| Ok(table(scope))),
     per_rank: Some(|scope| Ok(table(scope))),
     screen: Screen::Page(Tab::More, "Threads"),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -27,6 +27,7 @@ pub static TIME: View = View {
     is_main: true,
     brief: Brief::Section(|scope, _| bar(scope)),
     screen: Screen::Page(Tab::More, "Time"),
+    is_of_totals: false,
 };
 
 fn bar<'a>(scope: &Scope) -> Vec<Block<'a>> {

@@ -27,6 +27,7 @@ pub static MATRIX: View = View {
     section: Some(section),
     is_main: true,
     screen: Screen::Own(Tab::Matrix),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -35,6 +36,7 @@ pub static LINKS: View = View {
     title: "Links",
     when_empty: "No message crossed a link.",
     table: Some(|scope| Ok(loaded_links(scope, Length::Top))),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

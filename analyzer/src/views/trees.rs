@@ -30,6 +30,7 @@ pub static TREE: View = View {
     is_main: true,
     brief: Brief::Table,
     screen: Screen::Own(Tab::Calls),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -40,6 +41,7 @@ pub static BOTTOM_UP: View = View {
     table: Some(|scope| Ok(large_branches(scope, Direction::BottomUp))),
     note: left_out,
     screen: Screen::Own(Tab::Calls),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 
@@ -49,6 +51,7 @@ pub static GRAPH: View = View {
     when_empty: NO_SAMPLES,
     table: Some(|scope| Ok(callers_and_callees(scope))),
     exported: Some(|scope| Ok(edges(scope))),
+    is_of_totals: true,
     ..View::DEFAULT
 };
 

@@ -29,7 +29,7 @@ pub trait Probe: Sync {
     /// Adds to the first record of the process.
     fn describe(&self, _: &mut records::Process) {}
 
-    /// Takes back a record from `drain`, which has come to this many bytes in the profile.
+    /// Takes back its record of events, which has come to this many bytes in the profile.
     fn stored(&self, _: &Checkpoint, _: Record, _bytes: usize) {}
 
     /// The process is about to have threads, or to lose its rights. It can open files safely only until then.

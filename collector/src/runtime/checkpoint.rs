@@ -165,17 +165,20 @@ impl State {
         }
 
         let bytes = &mut self.output.get_or_insert_default().unwritten;
+        let mut bundle = Vec::new();
         if !HAS_ANNOUNCED.swap(true, Relaxed) {
-            recorder.chunks.append(&Record::Process(description::describe(process)), bytes);
-            if let Some(namespace) = description::pid_namespace() {
-                recorder.chunks.append(&Record::PidNamespace(namespace), bytes);
-            }
+            bundle.push(Record::Process(description::describe(process)));
+            bundle.extend(description::pid_namespace().map(Record::PidNamespace));
         }
-        for record in checkpoint.stacks.take_records(&mut recorder.binaries) {
-            recorder.chunks.append(&record, bytes);
-        }
+        bundle.extend(checkpoint.stacks.take_records(&mut recorder.binaries));
         for (probe, records) in drained {
             for record in records {
+                if !matches!(record, Record::Events(_)) {
+                    bundle.push(record);
+                    continue;
+                }
+                // Events have a chunk of their own, which readers can pass over.
+                recorder.chunks.append_all(&std::mem::take(&mut bundle), bytes);
                 let before = bytes.len();
                 recorder.chunks.append(&record, bytes);
                 probe.stored(&checkpoint, record, bytes.len() - before);
@@ -185,7 +188,8 @@ impl State {
             probe.add_totals(&mut checkpoint);
         }
         checkpoint.status.problems = problems::counts();
-        recorder.chunks.append(&Record::Status(Box::new(checkpoint.status)), bytes);
+        bundle.push(Record::Status(Box::new(checkpoint.status)));
+        recorder.chunks.append_all(&bundle, bytes);
     }
 
     fn write(&mut self, process: &Process, is_last: bool) {

@@ -11,6 +11,9 @@ const MILLISECOND: u64 = 1_000_000;
 /// Until the run is so many seconds old, the interval is so many milliseconds.
 const EARLY: [(u64, u64); 3] = [(2, 100), (6, 250), (15, 500)];
 const USUAL: u64 = 1000 * MILLISECOND;
+/// A kill still loses under two seconds, even where a checkpoint is left out.
+const LATE: u64 = 1900 * MILLISECOND;
+const LATE_FROM: Nanoseconds = Nanoseconds::seconds(600);
 /// Early checkpoints wait for one another, so that the file system gets no more writes than later on.
 pub const BETWEEN_WRITES: Nanoseconds = Nanoseconds(900 * MILLISECOND);
 
@@ -18,7 +21,11 @@ pub const BETWEEN_WRITES: Nanoseconds = Nanoseconds(900 * MILLISECOND);
 pub fn until_next(process: &Process) -> Nanoseconds {
     let age = clock::read(libc::CLOCK_REALTIME).since(Nanoseconds(process.settings.began));
     let early = EARLY.into_iter().find(|&(seconds, _)| age < Nanoseconds::seconds(seconds));
-    let interval = early.filter(|_| !mode::is_in_large_job()).map_or(USUAL, |(_, early)| early * MILLISECOND);
+    let interval = match early {
+        _ if process.seniority() >= LATE_FROM => LATE,
+        Some((_, milliseconds)) if !mode::is_in_large_job() => milliseconds * MILLISECOND,
+        _ => USUAL,
+    };
     let left = interval - age.0 % interval;
     Nanoseconds(if left < interval / 20 { left + interval } else { left })
 }

@@ -82,6 +82,11 @@ impl Process {
         clock::monotonic().since(self.birth().moment)
     }
 
+    /// The older it is, the less it writes.
+    pub(crate) fn seniority(&self) -> Nanoseconds {
+        clock::monotonic().since(self.origin.monotonic) + Nanoseconds(self.settings.head_start)
+    }
+
     /// The kernel knows the start only to a tick of 10 ms, and the CPU time used places it within that.
     pub(crate) fn birth(&self) -> &Birth {
         self.birth.get_or_init(|| {

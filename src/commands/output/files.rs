@@ -160,11 +160,13 @@ fn copy_access(from: &Metadata, to: &File) {
     let _ = to.set_permissions(Permissions::from_mode(from.mode()));
 }
 
+const BUFFER: usize = 256 << 10;
+
 pub fn write_buffered(
     out: impl Write,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::new(out);
+    let mut out = BufWriter::with_capacity(BUFFER, out);
     write(&mut out)?;
     out.flush()
 }

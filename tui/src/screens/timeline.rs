@@ -44,9 +44,10 @@ pub struct Timeline<'a> {
     cells: Cell<u64>,
 }
 
-/// With no trace, there is only the series.
+/// With no trace, there is only the series. A trace that is too long to hold shows once a stretch of that is chosen.
 pub fn screen<'a>(scope: &Scope<'a>) -> Box<dyn Screen + 'a> {
-    let has_trace = largest_job(scope).jobs().any(|(_, job)| job.timeline.traced);
+    let has_trace =
+        largest_job(scope).jobs().any(|(_, job)| job.timeline.traced && job.timeline.windows.is_none());
     if has_trace { Box::new(Timeline::new(scope)) } else { Box::new(Series::new(scope)) }
 }
 

@@ -90,12 +90,14 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
             "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
         );
     }
-    for (_, job) in scope.jobs().filter(|(_, job)| job.timeline.unmatched > 0 && profile.stretch.is_none()) {
-        let advice = format!(
-            "the other ends of {} are not in the trace, so waits for those are left out",
-            text::count(job.timeline.unmatched, "operation")
-        );
-        add(Kind::Unmatched, job.timeline.unmatched, advice);
+    for (number, _) in scope.jobs().filter(|_| profile.stretch.is_none()) {
+        if let unmatched @ 1.. = trace::unmatched(scope, number) {
+            let operations = text::count(unmatched, "operation");
+            let advice = format!(
+                "the other ends of {operations} are not in the trace, so waits for those are left out"
+            );
+            add(Kind::Unmatched, unmatched, advice);
+        }
     }
     for (number, job) in scope.jobs().filter(|(_, job)| job.timeline.traced && job.mpi.is_some()) {
         if let Some(omission) = trace::omission(job) {

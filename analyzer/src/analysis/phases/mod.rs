@@ -220,7 +220,8 @@ pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
 /// As `phases`, with those of at least this share.
 pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>> {
     let (number, job) = scope.only_job().ok()?;
-    let lanes = scope.lanes(number).filter(|lane| lane.is_main).collect_vec();
+    let has_bursts = |lane: &Lane| job.timeline.windows.is_none() || !lane.bursts.is_empty();
+    let lanes = scope.lanes(number).filter(|lane| lane.is_main && has_bursts(lane)).collect_vec();
     let mut blamer = Blamer::new(scope.code(), &lanes);
     let mut rows = if job.mpi.is_some() {
         burst_rows(scope.code(), &job.timeline, &lanes)

@@ -65,9 +65,10 @@ fn sorted_by(timeline: &Timeline, call: fn(&Message) -> u32) -> Vec<u32> {
 }
 
 impl<'a> Activities<'a> {
-    /// `None` unless the scope is of one job, and that was traced.
+    /// `None` unless the scope is of one job, whose trace is held whole.
     pub fn of(scope: &Scope<'a>) -> Option<Activities<'a>> {
-        let (number, job) = scope.only_job().ok().filter(|(_, job)| job.timeline.traced)?;
+        let (number, job) =
+            scope.only_job().ok().filter(|(_, job)| job.timeline.traced && job.timeline.windows.is_none())?;
         Some(Activities {
             timeline: &job.timeline,
             analysed: super::analysed(scope, number),
@@ -109,9 +110,13 @@ impl<'a> Activities<'a> {
                 Activity::Computing
             }
             Some(&call) if timeline.kind(call) != Kind::Gap => {
-                let waits = &self.analysed.waits;
-                let wait = waits.binary_search_by_key(&(lane.first + index as u32), |wait| wait.call).ok();
-                match wait.is_some_and(|wait| moment < timeline.call(waits[wait].awaited).begin()) {
+                let id = lane.first + index as u32;
+                match self
+                    .analysed
+                    .waits
+                    .in_call(timeline.lane_of(id), id)
+                    .is_some_and(|wait| moment < wait.until)
+                {
                     true => Activity::Waiting(call.site()),
                     false => Activity::Calling(call.site()),
                 }

@@ -5,10 +5,12 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::delays::{self, LaneKey, Waits};
 use crate::analysis::culprit::{Judge, Weights};
 use crate::analysis::{Scope, waiting};
 use crate::model::JobId;
-use crate::model::timeline::{Kind, Timeline};
+use crate::model::timeline::steps::Steps;
+use crate::model::timeline::{Kind, Lane, Timeline};
 use crate::model::{FunctionId, StackId};
 
 pub struct PathRow {
@@ -29,33 +31,39 @@ struct Stretch {
     samples: Weights,
 }
 
-/// Walks back from the end. By rank and site: the time in those calls, and in the computation before them.
-fn walk(scope: &Scope, job: JobId, timeline: &Timeline) -> FxHashMap<(u32, Option<StackId>), Stretch> {
-    let waits = &super::analysed(scope, job).waits;
-    let mut stretches = FxHashMap::<_, Stretch>::default();
-    let Some(mut lane) = timeline
-        .lanes
-        .iter()
-        .filter(|lane| lane.is_main && (timeline.kinds.is_empty() || !lane.calls.is_empty()))
-        .max_by_key(|lane| lane.end)
-    else {
-        return stretches;
-    };
-    let mut next = lane.calls.len();
-    let mut until = lane.end;
-    let mut site = lane.calls.last().map(|call| call.site());
+/// By rank and site: the time in those calls, and in the computation before them.
+type Stretches = FxHashMap<(u32, Option<StackId>), Stretch>;
+
+/// The lane that ends last.
+fn last_lane(timeline: &Timeline) -> Option<LaneKey> {
+    let lanes =
+        timeline.lanes.iter().filter(|lane| lane.is_main && (timeline.kinds.is_empty() || lane.has_calls()));
+    lanes.max_by_key(|lane| lane.end).map(Lane::key)
+}
+
+/// Walks back through a window, from a lane's last fresh call or from its end, to the first call that is not fresh.
+fn walk(timeline: &Timeline, waits: &Waits, from: LaneKey, from_its_end: bool, stretches: &mut Stretches) {
+    let Some(mut index) = timeline.lanes.iter().position(|lane| lane.key() == from) else { return };
+    let mut lane = &timeline.lanes[index];
+    let mut next = lane.fresh().end;
+    let last_call = next.checked_sub(1).map(|last| lane.calls[last]);
+    let mut until = if from_its_end { lane.end } else { last_call.map_or(lane.start, |call| call.end()) };
+    let mut site = last_call.map(|call| call.site());
     for _ in 0..=timeline.call_count() {
         let call = next.checked_sub(1).map(|at| lane.calls[at]);
         let from = call.map_or(lane.start, |call| call.end());
-        let stretch = stretches.entry((lane.rank, site)).or_default();
-        stretch.before += until.saturating_sub(from);
-        stretch.samples.add_stretch(lane, from, until, 1.0);
-        let Some(call) = call else { break };
+        if next >= lane.carried.len() {
+            let stretch = stretches.entry((lane.rank, site)).or_default();
+            stretch.before += until.saturating_sub(from);
+            stretch.samples.add_stretch(lane, from, until, 1.0);
+        }
+        let Some(call) = call.filter(|_| next > lane.carried.len()) else { break };
         let rank = lane.rank;
         let id = lane.first + next as u32 - 1;
-        let goes_on =
-            waits.binary_search_by_key(&id, |wait| wait.call).map_or(id, |wait| waits[wait].awaited);
-        lane = &timeline.lanes[timeline.lane_of(goes_on)];
+        let goes_on;
+        (index, goes_on) =
+            waits.in_call(index, id).map_or((index, id), |wait| (wait.lanes[1] as usize, wait.awaited));
+        lane = &timeline.lanes[index];
         next = (goes_on - lane.first) as usize;
         until = lane.calls[next].begin();
         site = Some(lane.calls[next].site());
@@ -63,13 +71,59 @@ fn walk(scope: &Scope, job: JobId, timeline: &Timeline) -> FxHashMap<(u32, Optio
             stretches.entry((rank, Some(call.site()))).or_default().in_call += call.end() - until;
         }
     }
+}
+
+/// For each lane, the one on which the walk back from its last fresh call leaves the window.
+fn exits(timeline: &Timeline, waits: &Waits) -> FxHashMap<LaneKey, LaneKey> {
+    let mut known = FxHashMap::default();
+    let mut exits = FxHashMap::default();
+    for (start, lane) in timeline.lanes.iter().enumerate() {
+        let (mut index, mut call) = (start, u32::MAX);
+        let mut passed = Vec::new();
+        while let Some(wait) = waits.0[index][..waits.before(index, call)].last() {
+            if let Some(&exit) = known.get(&wait.call) {
+                index = exit;
+                break;
+            }
+            known.insert(wait.call, index);
+            passed.push(wait.call);
+            (index, call) = (wait.lanes[1] as usize, wait.awaited);
+        }
+        known.extend(passed.into_iter().map(|call| (call, index)));
+        exits.insert(lane.key(), timeline.lanes[index].key());
+    }
+    exits
+}
+
+/// The path is known only from its end. So a long trace is gone through twice: to learn on which lane the path leaves
+/// each window, and then to walk it.
+fn stretches(scope: &Scope, job: JobId, timeline: &Timeline) -> Stretches {
+    let mut stretches = Stretches::default();
+    let Some(last) = last_lane(timeline) else { return stretches };
+    if timeline.windows.is_none() {
+        walk(timeline, &super::analysed(scope, job).waits, last, true, &mut stretches);
+        return stretches;
+    }
+    let waits_in = |window: &Timeline| delays::Finder::default().find(window, &Steps::of(window));
+    let mut all_exits = Vec::new();
+    timeline.each_window(|window| all_exits.push(exits(window, &waits_in(window))));
+    let mut entries = vec![last];
+    for exits in all_exits.iter().skip(1).rev() {
+        let entry = entries[entries.len() - 1];
+        entries.push(exits.get(&entry).copied().unwrap_or(entry));
+    }
+    timeline.each_window(|window| {
+        if let Some(entry) = entries.pop() {
+            walk(window, &waits_in(window), entry, entries.is_empty(), &mut stretches);
+        }
+    });
     stretches
 }
 
 /// Computation is shared out as its samples are, and a helper's time goes to its callers.
 fn of_trace(scope: &Scope, job: JobId, timeline: &Timeline) -> Vec<PathRow> {
     let code = scope.code();
-    let stretches = walk(scope, job, timeline);
+    let stretches = stretches(scope, job, timeline);
     let mut judge = Judge::new(code);
     let mut all = Weights::default();
     for stretch in stretches.values() {

@@ -1,11 +1,13 @@
 //! What only a trace can tell.
 //!
 //! - [`waits`], [`critical_path`], [`replay`]: the analyses. [`activity`]: a lane at any resolution.
-//! - `balance`: the steps that a replay evens out.
+//! - `delays`, `chains`: each single wait, and its first cause. `balance`: the steps that a replay evens out.
 
 pub mod activity;
 mod balance;
+mod chains;
 pub mod critical_path;
+mod delays;
 pub mod replay;
 pub mod waits;
 
@@ -19,23 +21,47 @@ use crate::model::timeline::Timeline;
 use crate::model::timeline::steps::Steps;
 use crate::model::{JobId, Origin};
 
-/// Worked out once, one after another, since each takes much memory.
+/// All that one pass through a trace finds.
+#[derive(Default)]
 pub(crate) struct Analysed {
     /// The run time on an ideal network.
     pub ideal: u64,
-    /// By call.
-    pub waits: Vec<waits::Wait>,
+    pub sums: chains::Sums,
+    pub unmatched: u64,
+    /// Only those of a trace that is held whole.
+    waits: delays::Waits,
 }
 
 pub(crate) fn analysed(scope: &Scope, job: JobId) -> Arc<Analysed> {
     scope.cached_for_job(job, || {
         let timeline = &scope.profile.job(job).timeline;
-        let steps = Steps::of(timeline);
-        Analysed {
-            ideal: replay::predict(timeline, &steps, &replay::Machine::IDEAL),
-            waits: waits::find(timeline, &steps),
-        }
+        let mut analysed = Analysed::default();
+        let mut ideal = replay::Player::new(replay::Machine::IDEAL);
+        let mut finder = delays::Finder::default();
+        let mut chains = chains::Chains::default();
+        let is_whole = timeline.windows.is_none();
+        timeline.each_window(|window| {
+            let steps = Steps::of(window);
+            let add_waits = || {
+                let waits = finder.find(window, &steps);
+                chains.add(window, &waits, &mut analysed.sums);
+                waits
+            };
+            let (time, waits) = rayon::join(|| ideal.play(window, &steps), add_waits);
+            analysed.ideal = time;
+            analysed.unmatched += window.unmatched;
+            if is_whole {
+                analysed.waits = waits;
+            }
+        });
+        analysed
     })
+}
+
+/// How many operations have their other ends outside a job's trace.
+pub fn unmatched(scope: &Scope, job: JobId) -> u64 {
+    let timeline = &scope.profile.job(job).timeline;
+    if timeline.windows.is_some() { analysed(scope, job).unmatched } else { timeline.unmatched }
 }
 
 /// The chosen jobs that were traced. `what` starts a sentence, for the refusal.
@@ -51,10 +77,16 @@ pub fn traced<'a>(scope: &Scope<'a>, what: &str) -> Result<Vec<(JobId, &'a Timel
     Ok(traced)
 }
 
-/// As `traced`, for results that describe one job.
+/// As `traced`, for results that describe one job and need all its calls at once.
 pub fn only_trace<'a>(scope: &Scope<'a>, what: &str) -> Result<&'a Timeline> {
     traced(scope, what)?;
-    Ok(&scope.only_job()?.1.timeline)
+    let timeline = &scope.only_job()?.1.timeline;
+    if timeline.windows.is_some() {
+        let calls: u64 = timeline.lanes.iter().map(|lane| lane.left_out.calls).sum();
+        let calls = crate::base::text::count(calls, "call");
+        refuse!("{what} cannot hold this trace's {calls}; choose a stretch of it with --from and --to");
+    }
+    Ok(timeline)
 }
 
 /// What a job's trace lacks of its measured part, if anything.

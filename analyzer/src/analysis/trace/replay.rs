@@ -1,13 +1,14 @@
 //! Predicts the run time on another machine, by playing the trace again.
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::balance::Balance;
 use crate::analysis::Scope;
 use crate::base::Result;
 use crate::base::error::refuse;
 use crate::model::timeline::steps::{self, Steps};
-use crate::model::timeline::sweep::{Model, sweep};
+use crate::model::timeline::sweep::{Model, Resumed, sweep};
 use crate::model::timeline::{Call, Collective, Kind, Lane, Message, Part, Timeline};
 use crate::model::{Job, State};
 
@@ -89,6 +90,9 @@ impl Replay<'_> {
     fn computed(&self, lane: usize, ready: u64, from: u64, until: u64) -> u64 {
         let scale =
             self.balance.as_ref().map_or(1.0, |balance| balance.scale(lane, until)) / self.machine.speed;
+        if scale == 1.0 {
+            return (ready + until.saturating_sub(from)).min(1 << 62);
+        }
         ready.saturating_add((until.saturating_sub(from) as f64 * scale) as u64).min(1 << 62)
     }
 }
@@ -108,7 +112,7 @@ impl Model for Replay<'_> {
     }
 
     fn transfer(&self, bytes: u64) -> u64 {
-        (self.machine.latency + bytes as f64 * 1e9 / self.machine.bandwidth).round() as u64
+        (self.machine.latency + bytes as f64 * 1e9 / self.machine.bandwidth + 0.5) as u64
     }
 
     /// A latency for each level of a binary tree, and the time for the rank's own bytes.
@@ -119,15 +123,51 @@ impl Model for Replay<'_> {
     }
 }
 
-pub(super) fn predict(timeline: &Timeline, steps: &Steps, machine: &Machine) -> u64 {
-    let main = || timeline.lanes.iter().enumerate().filter(|(_, lane)| lane.is_main);
-    let mut replay = Replay { timeline, machine, balance: machine.balanced.then(|| Balance::of(timeline)) };
-    let (_, ends) = sweep(timeline, steps, &mut replay);
-    let time = |(index, lane): (usize, &Lane)| {
-        let last_call = lane.calls.last().map_or(lane.start, |call| call.end());
-        replay.computed(index, ends[index], last_call, lane.end) - lane.start
-    };
-    main().map(time).max().unwrap_or(0)
+/// What a lane has done in the windows so far.
+struct Played {
+    start: u64,
+    /// When each call of the last window began, and when its last fresh one ended.
+    begins: Vec<u64>,
+    ready: u64,
+}
+
+/// Plays a trace on a machine, window by window.
+pub(super) struct Player {
+    machine: Machine,
+    lanes: FxHashMap<(u32, u32), Played>,
+}
+
+impl Player {
+    pub fn new(machine: Machine) -> Player {
+        Player { machine, lanes: FxHashMap::default() }
+    }
+
+    /// Returns the run time, if this is the last window.
+    pub fn play(&mut self, timeline: &Timeline, steps: &Steps) -> u64 {
+        let machine = &self.machine;
+        let mut replay =
+            Replay { timeline, machine, balance: machine.balanced.then(|| Balance::of(timeline)) };
+        let resume = |lane: &Lane| match self.lanes.get(&lane.key()).filter(|_| !lane.carried.is_empty()) {
+            Some(played) => Resumed {
+                begins: lane.carried.iter().map(|&place| played.begins[place as usize]).collect(),
+                ready: played.ready,
+            },
+            None => Resumed { begins: Vec::new(), ready: lane.start },
+        };
+        let swept = sweep(timeline, steps, &mut replay, &timeline.lanes.iter().map(resume).collect_vec());
+        let mut longest = 0;
+        for (index, (lane, ready)) in timeline.lanes.iter().zip(swept.ready).enumerate() {
+            let start = self.lanes.get(&lane.key()).map_or(lane.start, |played| played.start);
+            let begins = swept.begins[lane.first as usize..][..lane.calls.len()].to_vec();
+            self.lanes.insert(lane.key(), Played { start, begins, ready });
+            if lane.is_main {
+                let last_call = lane.calls.last().map_or(lane.start, |call| call.end());
+                longest =
+                    longest.max(replay.computed(index, ready, last_call, lane.end).saturating_sub(start));
+            }
+        }
+        longest
+    }
 }
 
 /// The longest that any rank was traced.
@@ -143,7 +183,7 @@ pub fn traced_time(timeline: &Timeline) -> u64 {
         .lanes
         .iter()
         .filter(|lane| lane.is_main)
-        .map(|lane| (lane.end - lane.start).saturating_sub(gaps(lane)))
+        .map(|lane| (lane.end - lane.start).saturating_sub(gaps(lane) + lane.left_out.gaps))
         .max()
         .unwrap_or(0)
 }
@@ -158,7 +198,7 @@ pub fn obstacle(job: &Job) -> Option<&'static str> {
                 run.problems.iter().any(|problem| problem.0 == rankscope_format::records::Problem::TraceLimit)
             })
     };
-    if timeline.lanes.iter().filter(|lane| lane.is_main && !lane.calls.is_empty()).count() < job.ranks.len() {
+    if timeline.lanes.iter().filter(|lane| lane.is_main && lane.has_calls()).count() < job.ranks.len() {
         Some("some ranks have no MPI calls in the trace")
     } else {
         job.ranks.iter().any(cut).then_some("the trace was cut short")
@@ -197,7 +237,7 @@ pub fn replay(scope: &Scope, change: impl FnOnce(Machine) -> Machine) -> Result<
     Ok(Prediction {
         machine,
         measured: traced_time(timeline),
-        predicted: predict(timeline, &steps, &machine),
-        unchanged: predict(timeline, &steps, &real),
+        predicted: Player::new(machine).play(timeline, &steps),
+        unchanged: Player::new(real).play(timeline, &steps),
     })
 }

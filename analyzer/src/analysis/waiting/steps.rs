@@ -167,7 +167,10 @@ fn meeting(mut stretches: Stretches, ranks: f64, lateness: &mut FxHashMap<u32, f
 pub fn steps(scope: &Scope) -> Arc<Steps> {
     scope.cached(|| {
         let Ok((number, job)) = scope.only_job() else { return Steps::default() };
-        let lanes = scope.lanes(number).filter(|lane| lane.is_main).collect_vec();
+        let lanes = scope
+            .lanes(number)
+            .filter(|lane| lane.is_main && (job.timeline.windows.is_none() || !lane.bursts.is_empty()))
+            .collect_vec();
         if lanes.len() < 2 { Steps::default() } else { find(scope, &job.timeline, &lanes) }
     })
 }

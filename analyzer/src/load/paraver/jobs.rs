@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 use super::counters::Counted;
 use super::lanes::{Built, MpiCall};
 use super::records::{Application, Message as Recorded};
-use crate::load::matching::{Ends, match_collectives};
+use crate::load::ends::Ends;
+use crate::load::matching::{Outlook, Party, match_collectives};
 use crate::model::timeline::{Kind, Message, Part, Timeline};
 use crate::model::{
     CallTally, Code, Job, JobId, MpiLibrary, MpiTimes, Place, Rank, Run, Sample, StackId, State,
@@ -63,7 +64,8 @@ pub fn job(number: JobId, application: &Application, mut lanes: Lanes, trace: &T
         ranks.push(rank);
     }
     timeline.lanes = lanes.into_values().map(|built| built.lane).collect();
-    match_collectives(ends, &mut timeline);
+    let parties = ends.iter().map(|(rank, ends)| Party { rank: *rank, first: 0, ends }).collect_vec();
+    match_collectives(&parties, &mut timeline, Outlook::Nothing);
     Job { mpi: Some(MpiLibrary::UNNAMED), ranks, timeline, is_by_launcher: false }
 }
 

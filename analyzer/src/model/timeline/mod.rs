@@ -5,7 +5,8 @@
 pub(crate) mod steps;
 pub(crate) mod sweep;
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use rankscope_format::events::SHORTEST_BURST;
 
@@ -162,6 +163,26 @@ pub struct Lane {
     pub resumed: Vec<u64>,
     /// How many polls failed, and the time in them.
     pub failed_polls: (u64, u64),
+    /// In a window, its first calls were in the window before, at these places.
+    pub carried: Vec<u32>,
+    /// In a window, so many of its last calls are the next window's.
+    pub future: usize,
+    /// In an outline, all of its calls.
+    pub left_out: LeftOut,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct LeftOut {
+    pub calls: u64,
+    pub time: u64,
+    /// The part of that in which tracing was off.
+    pub gaps: u64,
+}
+
+/// A trace that is too long to hold, as one stretch after another. Each call is *fresh* in one window. A window also has
+/// the earlier and later calls that its fresh ones depend on, and the messages and collectives between them all.
+pub trait Windows: Send + Sync {
+    fn each(&self, visit: &mut dyn FnMut(&Timeline));
 }
 
 /// Stands for a call that is not in the trace.
@@ -192,7 +213,7 @@ pub struct Part {
 pub struct Collective {
     pub kind: Kind,
     pub communicator: u32,
-    pub parts: std::ops::Range<u32>,
+    pub parts: Range<u32>,
 }
 
 #[derive(Default)]
@@ -213,8 +234,14 @@ pub struct Timeline {
     /// The names of the columns in a lane's counts.
     pub events: Vec<String>,
     /// By a call site's stack.
-    pub kinds: Vec<Kind>,
+    pub kinds: Arc<[Kind]>,
+    /// With these, the timeline is only an outline: like that of a run with no trace, it has a sample of the bursts.
+    pub windows: Option<Box<dyn Windows>>,
+    /// The first lane with a call in each block of ids. It is made when the first call is looked up.
+    pub(crate) lane_index: OnceLock<Vec<u32>>,
 }
+
+const BLOCK_BITS: u32 = 7;
 
 fn between(samples: &[TimedSample], begin: u64, end: u64) -> &[TimedSample] {
     let rest = &samples[samples.partition_point(|sample| sample.at < begin)..];
@@ -226,9 +253,13 @@ impl Lane {
         between(&self.samples, begin, end)
     }
 
+    pub fn blocked_in(&self, begin: u64, end: u64) -> &[TimedSample] {
+        between(&self.blocked, begin, end)
+    }
+
     /// The samples on the CPU and off it.
     pub fn time_in(&self, begin: u64, end: u64) -> impl Iterator<Item = &TimedSample> {
-        self.samples_in(begin, end).iter().chain(between(&self.blocked, begin, end))
+        self.samples_in(begin, end).iter().chain(self.blocked_in(begin, end))
     }
 
     /// The counts of the burst that ends then.
@@ -240,7 +271,22 @@ impl Lane {
 
     /// Time outside calls.
     pub fn useful(&self) -> u64 {
-        (self.end - self.start).saturating_sub(self.calls.iter().map(|call| call.duration()).sum())
+        let in_calls: u64 = self.calls.iter().map(|call| call.duration()).sum();
+        (self.end - self.start).saturating_sub(in_calls + self.left_out.time)
+    }
+
+    pub fn has_calls(&self) -> bool {
+        !self.calls.is_empty() || self.left_out.calls > 0
+    }
+
+    /// The places of the calls that are this window's own. In a whole trace those are all.
+    pub fn fresh(&self) -> Range<usize> {
+        self.carried.len()..self.calls.len() - self.future
+    }
+
+    /// It is the same in all windows.
+    pub fn key(&self) -> (u32, u32) {
+        (self.rank, self.thread)
     }
 }
 
@@ -248,7 +294,31 @@ impl Timeline {
     /// The index of the lane that holds a call.
     #[inline]
     pub fn lane_of(&self, call: u32) -> usize {
-        self.lanes.partition_point(|lane| lane.first <= call) - 1
+        let mut lane =
+            self.lane_index.get_or_init(|| self.index_lanes())[(call >> BLOCK_BITS) as usize] as usize;
+        while self.lanes.get(lane + 1).is_some_and(|next| next.first <= call) {
+            lane += 1;
+        }
+        lane
+    }
+
+    fn index_lanes(&self) -> Vec<u32> {
+        let starts = (0..self.call_count() as u32).step_by(1 << BLOCK_BITS);
+        starts.map(|call| self.lanes.partition_point(|lane| lane.first <= call) as u32 - 1).collect()
+    }
+
+    #[inline]
+    pub fn is_future(&self, call: u32) -> bool {
+        let lane = &self.lanes[self.lane_of(call)];
+        (call - lane.first) as usize >= lane.fresh().end
+    }
+
+    /// A trace that is held whole is its own one window.
+    pub fn each_window(&self, mut visit: impl FnMut(&Timeline)) {
+        match &self.windows {
+            Some(windows) => windows.each(&mut visit),
+            None => visit(self),
+        }
     }
 
     #[inline]

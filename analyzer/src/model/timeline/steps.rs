@@ -1,5 +1,7 @@
 //! For each call, the messages and collectives that it takes part in or has to wait for.
 
+use rayon::prelude::*;
+
 use crate::model::timeline::{Kind, Message, NO_CALL, Timeline};
 
 /// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
@@ -36,72 +38,64 @@ pub enum Step {
     Leave(u32),
 }
 
-/// Sorted by call. A step is its place in all the lists end to end, which takes four bytes.
-pub struct Steps<'a> {
-    timeline: &'a Timeline,
-    order: Vec<u32>,
+/// Those of all calls, in the order of the calls.
+pub struct Steps {
+    steps: Vec<Step>,
+    /// Where each call's begin, and the last one's end.
+    starts: Vec<u32>,
 }
 
-impl<'a> Steps<'a> {
-    pub fn of(timeline: &'a Timeline) -> Steps<'a> {
-        let mut steps = Steps { timeline, order: Vec::new() };
-        let could_wait = |message: &Message| {
-            message.sent != NO_CALL
-                && (is_rendezvous(timeline, message) || {
-                    let completion = timeline.call(message.sent);
-                    let awaited = timeline.call(awaited_by_send(timeline, message)).begin();
-                    (completion.begin()..completion.end()).contains(&awaited)
-                })
-        };
-        let all = 0..(2 * timeline.parts.len() + 2 * timeline.messages.len() + timeline.peeks.len()) as u32;
-        let mut order: Vec<u32> = all.filter(|&packed| !matches!(steps.unpack(packed).1, Step::Sent(message) if !could_wait(&timeline.messages[message as usize]))).collect();
-        rayon::slice::ParallelSliceMut::par_sort_by_key(&mut order[..], |&packed| steps.unpack(packed).0);
-        steps.order = order;
-        steps
-    }
+fn could_wait(timeline: &Timeline, message: &Message) -> bool {
+    message.sent != NO_CALL
+        && (is_rendezvous(timeline, message) || {
+            let completion = timeline.call(message.sent);
+            let awaited = timeline.call(awaited_by_send(timeline, message)).begin();
+            (completion.begin()..completion.end()).contains(&awaited)
+        })
+}
 
-    #[inline]
-    fn unpack(&self, packed: u32) -> (u32, Step) {
-        let Timeline { parts, messages, peeks, .. } = self.timeline;
-        let mut at = packed as usize;
-        let mut within = |length: usize| {
-            if at < length {
-                Some(at)
-            } else {
-                at -= length;
-                None
-            }
-        };
-        if let Some(at) = within(parts.len()) {
-            (parts[at].call, Step::Enter(at as u32))
-        } else if let Some(at) = within(messages.len()) {
-            (messages[at].received, Step::Receive(at as u32))
-        } else if let Some(at) = within(peeks.len()) {
-            (peeks[at].0, Step::Peek(peeks[at].1))
-        } else if let Some(at) = within(messages.len()) {
-            (messages[at].sent, Step::Sent(at as u32))
-        } else {
-            (parts[at].done, Step::Leave(at as u32))
+/// Each with its call. Those of one call come in the order in which they are taken.
+fn each_step(timeline: &Timeline, send_waits: &[bool], mut visit: impl FnMut(u32, Step)) {
+    for (index, part) in (0..).zip(&timeline.parts) {
+        visit(part.call, Step::Enter(index));
+    }
+    for (index, message) in (0..).zip(&timeline.messages) {
+        visit(message.received, Step::Receive(index));
+    }
+    for &(call, message) in &timeline.peeks {
+        visit(call, Step::Peek(message));
+    }
+    for (index, message) in (0..).zip(&timeline.messages).filter(|&(index, _)| send_waits[index as usize]) {
+        visit(message.sent, Step::Sent(index));
+    }
+    for (index, part) in (0..).zip(&timeline.parts) {
+        visit(part.done, Step::Leave(index));
+    }
+}
+
+impl Steps {
+    /// It is a counting sort.
+    pub fn of(timeline: &Timeline) -> Steps {
+        let send_waits: Vec<bool> =
+            timeline.messages.par_iter().map(|one| could_wait(timeline, one)).collect();
+        let mut starts = vec![0u32; timeline.call_count() + 2];
+        each_step(timeline, &send_waits, |call, _| starts[call as usize + 2] += 1);
+        let mut count = 0;
+        for start in &mut starts {
+            count += *start;
+            *start = count;
         }
+        let mut steps = vec![Step::Enter(0); count as usize];
+        each_step(timeline, &send_waits, |call, step| {
+            let place = &mut starts[call as usize + 1];
+            steps[*place as usize] = step;
+            *place += 1;
+        });
+        Steps { steps, starts }
     }
 
-    /// The place of the first step of this call or a later one.
-    pub fn place_of(&self, call: u32) -> usize {
-        self.order.partition_point(|&packed| self.unpack(packed).0 < call)
-    }
-
-    /// The step at a place, if it is this call's.
     #[inline]
-    pub fn at(&self, place: usize, call: u32) -> Option<Step> {
-        self.order
-            .get(place)
-            .map(|&packed| self.unpack(packed))
-            .filter(|step| step.0 == call)
-            .map(|step| step.1)
-    }
-
-    /// Each with its call.
-    pub fn iter(&self) -> impl Iterator<Item = (u32, Step)> {
-        self.order.iter().map(|&packed| self.unpack(packed))
+    pub fn of_call(&self, call: u32) -> &[Step] {
+        &self.steps[self.starts[call as usize] as usize..self.starts[call as usize + 1] as usize]
     }
 }

@@ -42,6 +42,8 @@ struct Progress {
     step: usize,
     /// When the call before ended, or the earliest that this one can.
     time: u64,
+    /// When the last fresh call ended.
+    ready: u64,
     /// The lanes that wait for a call of this one.
     sleepers: BinaryHeap<Reverse<(u32, usize)>>,
 }
@@ -55,7 +57,7 @@ struct Gathering {
 
 struct Sweep<'a, M> {
     timeline: &'a Timeline,
-    steps: &'a Steps<'a>,
+    steps: &'a Steps,
     model: &'a mut M,
     begins: Vec<u64>,
     lanes: Vec<Progress>,
@@ -63,11 +65,26 @@ struct Sweep<'a, M> {
     awake: Vec<usize>,
 }
 
-/// Returns when each call began, and when each lane ended its last.
-pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model) -> (Vec<u64>, Vec<u64>) {
+/// How far a lane had come in the window before.
+#[derive(Default)]
+pub struct Resumed {
+    /// When each of its carried calls began, and when the last of them ended.
+    pub begins: Vec<u64>,
+    pub ready: u64,
+}
+
+pub struct Swept {
+    /// By call.
+    pub begins: Vec<u64>,
+    /// By lane, when its last fresh call ended.
+    pub ready: Vec<u64>,
+}
+
+/// `resumed` is by lane. It is empty unless the timeline is a later window.
+pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model, resumed: &[Resumed]) -> Swept {
     let lanes = timeline.lanes.iter().map(|lane| Progress {
-        step: steps.place_of(lane.first),
         time: lane.start,
+        ready: lane.start,
         ..Progress::default()
     });
     let mut sweep = Sweep {
@@ -79,6 +96,9 @@ pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model) -> (Vec
         gatherings: vec![Gathering::default(); timeline.collectives.len()],
         awake: (0..timeline.lanes.len()).collect(),
     };
+    for (lane, resumed) in resumed.iter().enumerate() {
+        sweep.resume(lane, resumed);
+    }
     loop {
         while let Some(lane) = sweep.awake.pop() {
             sweep.run(lane, false);
@@ -92,12 +112,30 @@ pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model) -> (Vec
             .filter_map(|(index, (lane, progress))| Some((lane.calls.get(progress.call)?.end(), index)));
         match stuck.min() {
             Some((_, lane)) => sweep.run(lane, true),
-            None => return (sweep.begins, sweep.lanes.iter().map(|lane| lane.time).collect()),
+            None => {
+                return Swept {
+                    begins: sweep.begins,
+                    ready: sweep.lanes.iter().map(|lane| lane.ready).collect(),
+                };
+            }
         }
     }
 }
 
 impl<M: Model> Sweep<'_, M> {
+    fn resume(&mut self, index: usize, resumed: &Resumed) {
+        for (call, &begin) in (self.timeline.lanes[index].first..).zip(&resumed.begins) {
+            self.begins[call as usize] = begin;
+            for &step in self.steps.of_call(call).iter().filter(|step| matches!(step, Step::Enter(_))) {
+                self.take(step, index);
+            }
+        }
+        let progress = &mut self.lanes[index];
+        progress.call = resumed.begins.len();
+        progress.time = resumed.ready;
+        progress.ready = resumed.ready;
+    }
+
     /// With `force`, the first thing that the lane lacks is done without.
     fn run(&mut self, index: usize, mut force: bool) {
         let lane = &self.timeline.lanes[index];
@@ -116,7 +154,7 @@ impl<M: Model> Sweep<'_, M> {
                     self.awake.push(sleeper);
                 }
             }
-            while let Some(step) = self.steps.at(self.lanes[index].step, id) {
+            while let Some(&step) = self.steps.of_call(id).get(self.lanes[index].step) {
                 match self.take(step, index) {
                     Some(time) => self.lanes[index].time = self.lanes[index].time.max(time),
                     None if std::mem::take(&mut force) => {}
@@ -124,8 +162,13 @@ impl<M: Model> Sweep<'_, M> {
                 }
                 self.lanes[index].step += 1;
             }
-            self.model.ended(id, self.lanes[index].time);
-            self.lanes[index].call += 1;
+            let progress = &mut self.lanes[index];
+            self.model.ended(id, progress.time);
+            progress.call += 1;
+            progress.step = 0;
+            if progress.call <= lane.fresh().end {
+                progress.ready = progress.time;
+            }
         }
     }
 

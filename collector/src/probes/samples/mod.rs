@@ -1,11 +1,12 @@
 //! Samples each thread's stack as it uses the CPU.
 //!
 //! - `trigger`: what interrupts a thread. `thread`: what a sample weighs. `capture`: its stack. `ring`: where it waits.
-//! - `name`: what the thread is called.
+//! - `name`: what the thread is called. `stride`: how many ticks a long run leaves out.
 
 pub(super) mod capture;
 mod name;
 pub(super) mod ring;
+mod stride;
 mod thread;
 mod trigger;
 
@@ -142,6 +143,7 @@ impl Probe for SamplesProbe {
         let mut samples = Sums::default();
         let mut spins = Sums::default();
         let mut names = Vec::new();
+        stride::update(checkpoint.process);
         THREADS.drain(checkpoint.turn, |sampler, _| {
             drain_thread(sampler, checkpoint, &mut samples, &mut spins);
             names.extend(sampler.name.drain().map(|name| (sampler.thread.0, name)));
@@ -158,5 +160,6 @@ impl Probe for SamplesProbe {
     fn reset(&self, turn: &mut Turn) {
         THREADS.reset(slot(), turn);
         thread::forget_left_over();
+        stride::reset();
     }
 }

@@ -9,6 +9,7 @@ use rankscope_format::records::Mark;
 use super::capture::capture;
 use super::name::Name;
 use super::ring::StackRing;
+use super::stride;
 use super::trigger::{Basis, Trigger};
 use crate::probes::probe::{Interruption, Source};
 use crate::probes::{account, calls};
@@ -27,6 +28,9 @@ static LEFT_OVER: AtomicU64 = AtomicU64::new(0);
 pub fn forget_left_over() {
     LEFT_OVER.store(0, Relaxed);
 }
+
+/// However old the process is, a thread leaves out none of these, since it may be short.
+const FIRST_SAMPLES: u32 = 1000;
 
 /// The tags of samples in the ring.
 const WORKING: u8 = 0;
@@ -62,6 +66,9 @@ pub struct Sampler {
     accounted: Cell<u64>,
     /// What its first sample takes over from `LEFT_OVER`.
     inherited: Cell<u64>,
+    /// How many more ticks take no sample.
+    ticks_to_leave_out: Cell<u32>,
+    taken: Cell<u32>,
     /// Only a thread that runs long enough for a sample gets one.
     pub ring: OnceBox<StackRing>,
     stack: RefCell<Vec<Word>>,
@@ -81,6 +88,8 @@ impl Sampler {
             accounted: Cell::new(total(&trigger)),
             trigger,
             inherited: Cell::new(inherited),
+            ticks_to_leave_out: Cell::new(0),
+            taken: Cell::new(0),
             ring: OnceBox::new(),
             stack: RefCell::default(),
             dropped: Tally::default(),
@@ -115,13 +124,25 @@ impl Sampler {
         weight + self.inherited.take()
     }
 
+    fn leaves_out_tick(&self) -> bool {
+        if let Some(left) = self.ticks_to_leave_out.get().checked_sub(1) {
+            self.ticks_to_leave_out.set(left);
+            return true;
+        }
+        self.taken.update(|taken| taken.saturating_add(1));
+        if self.trigger.basis == Basis::Timer && self.taken.get() > FIRST_SAMPLES {
+            self.ticks_to_leave_out.set(stride::ticks_left_out());
+        }
+        false
+    }
+
     pub fn sample(&self, interruption: &Interruption) {
         match interruption.source {
             Source::Event(descriptor) => self.trigger.answer(descriptor),
             Source::Timer if self.trigger.basis == Basis::Timer => {}
             Source::Timer => return,
         }
-        if self.trigger.basis == Basis::Nothing {
+        if self.trigger.basis == Basis::Nothing || self.leaves_out_tick() {
             return;
         }
         let weight = self.weigh();

@@ -1,7 +1,7 @@
 //! Chooses the bursts that a run with no trace records, so that its profile stays small however long it is.
 //!
 //! The first bursts are all recorded. After those, a short row of them is recorded whenever the run has grown by
-//! half, and at least once a minute. In between, only the long ones are, and the starts of those of rare kinds.
+//! half, then once a minute, and at last whenever it has grown by a quarter. In between, only the long ones are, and the starts of those of rare kinds.
 
 use std::cell::{Cell, RefCell};
 
@@ -22,6 +22,7 @@ pub struct Selection {
     long_burst: Cell<Ticks>,
     between_rows: Cell<Ticks>,
     began: Cell<Ticks>,
+    head_start: Cell<Ticks>,
     left_in_row: Cell<u32>,
     next_row: Cell<Ticks>,
     /// By the calls around them.
@@ -36,6 +37,7 @@ impl Selection {
             long_burst: Cell::default(),
             between_rows: Cell::default(),
             began: Cell::default(),
+            head_start: Cell::default(),
             left_in_row: Cell::new(FIRST_ROW),
             next_row: Cell::default(),
             counts: RefCell::default(),
@@ -43,7 +45,8 @@ impl Selection {
         }
     }
 
-    pub fn calibrate(&self, scale: Scale) {
+    pub fn calibrate(&self, scale: Scale, head_start: Nanoseconds) {
+        self.head_start.set(scale.ticks(head_start));
         self.began.set(Ticks::now());
         self.long_burst.set(scale.ticks(Nanoseconds(LONG_BURST)));
         self.between_rows.set(scale.ticks(BETWEEN_ROWS));
@@ -66,8 +69,9 @@ impl Selection {
         }
         if let Some(left) = self.left_in_row.get().checked_sub(1) {
             self.left_in_row.set(left);
-            let half_the_run = Ticks(burst.end.since(self.began.get()).0 / 2);
-            self.next_row.set(burst.end + half_the_run.min(self.between_rows.get()));
+            let age = burst.end.since(self.began.get()) + self.head_start.get();
+            let pause = Ticks(age.0 / 2).min(self.between_rows.get()).max(Ticks(age.0 / 4));
+            self.next_row.set(burst.end + pause);
             return true;
         }
         let length = burst.end.since(burst.begin);

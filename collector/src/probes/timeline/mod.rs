@@ -21,6 +21,7 @@ use crate::state::process::{Process, ThreadIndex};
 use crate::state::{mode, requests};
 use crate::store::lock::{Turn, TurnCell};
 use crate::store::roster::{Member, Roster, Shared, Slot};
+use crate::sys::clock::Nanoseconds;
 use encoder::Encoder;
 pub(crate) use encoder::{Sample, SampleKind};
 use merge::Waiting;
@@ -75,7 +76,7 @@ pub(crate) fn join_job(
         mode::stop_tracing();
     }
     if mode::is_tracing() || events::records_bursts(rank.0, size) {
-        timeline.record_bursts(process.origin.scale());
+        timeline.record_bursts(process.origin.scale(), Nanoseconds(process.settings.head_start));
     }
     let within_job = |range: &std::ops::RangeInclusive<u32>| {
         u64::from(size).min(u64::from(*range.end()) + 1).saturating_sub(u64::from(*range.start()))

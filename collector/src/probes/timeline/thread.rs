@@ -40,9 +40,9 @@ impl Timeline {
         }
     }
 
-    pub(super) fn record_bursts(&self, scale: Scale) {
+    pub(super) fn record_bursts(&self, scale: Scale, head_start: Nanoseconds) {
         self.shortest_burst.set(scale.ticks(Nanoseconds(SHORTEST_BURST)));
-        self.selection.calibrate(scale);
+        self.selection.calibrate(scale, head_start);
     }
 
     #[inline(always)]

@@ -1,16 +1,19 @@
 //! A Paraver trace of the measured part of one job.
+//!
+//! - `records`: its states, events and messages, in the order of their times.
+
+mod records;
 
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
 
 use crate::analysis::{Scope, trace};
 use crate::base::error::refuse;
 use crate::base::{Result, text};
 use crate::load::paraver::codes::*;
-use crate::model::timeline::{Kind, Lane, NO_CALL, Part, Timeline};
+use crate::model::timeline::{Kind, Timeline};
 use crate::model::{Job, Source, StackId};
 
 /// Paraver's ready-made views know routines by these values. Others get values after them.
@@ -73,12 +76,8 @@ pub struct Paraver<'a> {
     routines: IndexSet<&'a str>,
     callers: IndexSet<Source>,
     regions: IndexSet<&'a str>,
-    parts: FxHashMap<u32, &'a Part>,
     last_level: Option<String>,
 }
-
-/// A time, and the line that it sorts.
-type Record = (u64, String);
 
 impl<'a> Paraver<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Result<Paraver<'a>> {
@@ -94,8 +93,10 @@ impl<'a> Paraver<'a> {
                 format!("0:1:{}:{}", lane.rank + 1, if lane.is_main { 1 } else { others.next().unwrap_or(0) })
             })
         });
+        let mut is_seen = vec![false; timeline.kinds.len()];
+        let sites = timeline.lanes.iter().flat_map(|lane| &lane.calls).map(|call| call.site());
         let sites: IndexSet<StackId> =
-            timeline.lanes.iter().flat_map(|lane| &lane.calls).map(|call| call.site()).collect();
+            sites.filter(|site| !std::mem::replace(&mut is_seen[site.index()], true)).collect();
         let (start, end) = timeline.span();
         Ok(Paraver {
             last_level: crate::model::last_level_event(&scope.profile.formulas),
@@ -107,12 +108,6 @@ impl<'a> Paraver<'a> {
             routines: sites.iter().map(|&site| code.innermost(site)).collect(),
             callers: sites.iter().filter_map(|&site| code.caller(site)).collect(),
             regions: timeline.lanes.iter().flat_map(|lane| &lane.regions).map(|span| &*span.region).collect(),
-            parts: timeline
-                .parts
-                .iter()
-                .filter(|part| part.call == part.done)
-                .map(|part| (part.call, part))
-                .collect(),
             scope,
             job,
             timeline,
@@ -151,78 +146,6 @@ impl<'a> Paraver<'a> {
             name => name == event,
         });
         known.map_or((COUNTERS.start() + 2000 + column as u64, event), |known| (known.0, known.2))
-    }
-
-    fn lane_records(&self, lane: &'a Lane, object: &'a str, end: u64) -> impl Iterator<Item = Record> {
-        let time = move |time: u64| time.saturating_sub(self.start).min(end);
-        let state = move |from: u64, to: u64, state: u64| {
-            (time(from) < time(to) || state > 2)
-                .then(|| (time(from), format!("1:{object}:{}:{}:{state}", time(from), time(to))))
-        };
-        let codings: FxHashMap<StackId, _> =
-            self.sites.iter().map(|&site| (site, self.coding(site))).collect();
-        let calls = (lane.first..).zip(&lane.calls).enumerate().flat_map(move |(at, (id, call))| {
-            let (busy, event) = codings[&call.site()];
-            let mut entry = event.map(|(kind, value)| format!(":{kind}:{value}")).unwrap_or_default();
-            if let Some(part) = self.parts.get(&id) {
-                let communicator = self.timeline.collectives[part.collective as usize].communicator + 1;
-                let sends = self.timeline.collectives[part.collective as usize].kind != Kind::FromRoot
-                    || part.is_root;
-                entry += &format!(
-                    ":{}:{}:{COMMUNICATOR}:{communicator}",
-                    if sends { BYTES_SENT } else { BYTES_RECEIVED },
-                    part.bytes
-                );
-                entry.extend(part.is_root.then(|| format!(":{IS_ROOT}:1")));
-            }
-            let caller =
-                self.scope.code().caller(call.site()).and_then(|caller| self.callers.get_index_of(&caller));
-            entry.extend(
-                caller.map(|index| format!(":{}:{2}:{}:{2}", CALLER + 1, CALLER_LINE + 1, index + 1)),
-            );
-            let counts = lane
-                .counts_at(call.begin())
-                .into_iter()
-                .flatten()
-                .take(self.timeline.events.len())
-                .enumerate();
-            entry.extend(
-                counts
-                    .filter(|(_, count)| **count > 0)
-                    .map(|(column, count)| format!(":{}:{count}", self.counter(column).0)),
-            );
-            let record = |at: u64, events: String| {
-                (!events.is_empty()).then(|| (time(at), format!("2:{object}:{}{events}", time(at))))
-            };
-            let before = at.checked_sub(1).map_or(lane.start, |before| lane.calls[before].end());
-            let exit = event.map(|(kind, _)| format!(":{kind}:0")).unwrap_or_default();
-            [
-                state(before, call.begin(), RUNNING),
-                state(call.begin(), call.end(), busy),
-                record(call.begin(), entry),
-                record(call.end(), exit),
-            ]
-        });
-        let last = lane.calls.last().map_or(lane.start, |call| call.end());
-        // Around a part of a run, and for a rank that was left out, tracing was off.
-        let is_whole = !lane.is_main || self.is_whole;
-        let is_traced = !lane.calls.is_empty();
-        let states = [state(self.start, lane.start, if is_whole { 2 } else { NOT_TRACED })]
-            .into_iter()
-            .chain(calls)
-            .chain([state(last, lane.end, if is_traced || !lane.is_main { RUNNING } else { NOT_TRACED })])
-            .chain([state(lane.end, self.start + end, NOT_TRACED).filter(|_| !is_whole)])
-            .flatten();
-        let edges = lane.regions.iter().flat_map(|span| {
-            [
-                (span.begin, self.regions.get_index_of(&*span.region).map_or(0, |index| index + 1)),
-                (span.end, 0),
-            ]
-        });
-        let regions = edges
-            .sorted_by_key(|edge| edge.0)
-            .map(move |(at, value)| (time(at), format!("2:{object}:{}:{USER_FUNCTION}:{value}", time(at))));
-        states.merge_by(regions, |a, b| a.0 <= b.0)
     }
 
     fn threads(&self, rank: u32) -> usize {
@@ -270,41 +193,7 @@ impl<'a> Paraver<'a> {
                 members.format(":")
             )?;
         }
-        let time = |time: u64| time.saturating_sub(self.start).min(end);
-        let messages =
-            timeline.messages.iter().sorted_by_key(|message| timeline.call(message.send).begin()).map(
-                |message| {
-                    let send = timeline.call(message.send);
-                    let object = |call| &self.objects[timeline.lane_of(call)];
-                    let left = if message.sent == NO_CALL { send } else { timeline.call(message.sent) }.end();
-                    let [sent, left, posted, arrived] = [
-                        send.begin(),
-                        left,
-                        timeline.call(message.post).begin(),
-                        timeline.call(message.received).end(),
-                    ]
-                    .map(time);
-                    (
-                        sent,
-                        format!(
-                            "3:{}:{sent}:{left}:{}:{posted}:{arrived}:{}:{}",
-                            object(message.send),
-                            object(message.received),
-                            { message.bytes },
-                            { message.tag }
-                        ),
-                    )
-                },
-            );
-        let lanes = timeline
-            .lanes
-            .iter()
-            .zip(&self.objects)
-            .map(|(lane, object)| self.lane_records(lane, object, end));
-        lanes
-            .kmerge_by(|a, b| a.0 < b.0)
-            .merge_by(messages, |a, b| a.0 <= b.0)
-            .try_for_each(|(_, line)| writeln!(out, "{line}"))
+        records::write(self, out)
     }
 
     /// The `.pcf` file.
