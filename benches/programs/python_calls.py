@@ -4,9 +4,10 @@ import sys
 import time
 
 import numpy
+from numpy.typing import NDArray
 
 
-def descend(depth: int, values: numpy.ndarray) -> float:
+def descend(depth: int, values: NDArray[numpy.float64]) -> float:
     if depth:
         return descend(depth - 1, values)
     return sum(cell * 0.5 for cell in range(20000)) + float(numpy.sin(values).sum())
