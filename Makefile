@@ -6,6 +6,7 @@ PACKAGE := rankscope-$(VERSION)-$(shell uname -m)-linux
 AARCH64 := aarch64-unknown-linux-gnu
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 SKIPPED := $(TARGET)/skipped-tests
+FIRST_RELEASE := $(TARGET)/0.1.0/target/release/rankscope
 export RANKSCOPE_TEST_AARCH64 := $(TARGET)/$(AARCH64)/emulated/rankscope
 
 .PHONY: build demo test aarch64 test-pmu test-cluster lint bench dist
@@ -49,9 +50,15 @@ lint:
 	mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy benches/programs
 
 # ONLY=calls runs one comparison.
-bench: aarch64
+bench: aarch64 $(FIRST_RELEASE)
 	@tools/install-packages build bench
-	cargo bench --locked --bench costs -- $(ONLY)
+	RANKSCOPE_FIRST_RELEASE=$(FIRST_RELEASE) cargo bench --locked --bench costs -- $(ONLY)
+
+# Version 0.1.0, from the repository's history.
+$(FIRST_RELEASE):
+	mkdir -p $(TARGET)/0.1.0
+	git archive 8918df9 | tar -x -C $(TARGET)/0.1.0
+	cd $(TARGET)/0.1.0 && CARGO_TARGET_DIR=target cargo build --release --locked
 
 dist: build
 	rm -rf dist/$(PACKAGE)

@@ -1,28 +1,23 @@
-//! The run time added to LAMMPS's melt with 25,000 steps on 2 ranks, beside `perf record`.
+//! The run time added to LAMMPS's melt on 2 ranks, and its profile of 25,000 steps beside that of `perf record`.
 
-use crate::calls::{self, MPIRUN};
+use crate::calls::MPIRUN;
 use crate::harness::Scratch;
-use crate::measure::{best, build, result, seconds, show, show_ratio};
+use crate::measure::{best, medians, paired, seconds, show, show_ratio};
 
+const PAIRS: usize = 101;
 const PERF: &str = "perf record -q --call-graph dwarf -F 100 -o perf.data --";
 
 pub fn compare() {
     let scratch = Scratch::new();
+    by_the_clock(&scratch);
     scratch.run("sed -E 's/^run.*/run 25000/' $MELT > in.long");
     // The stamp tells when the program ended, and so how long the tool took after that.
     scratch
         .write("job", format!("{MPIRUN} -np 2 lmp -in in.long -log none -screen none; date +%s.%N > ended"));
-    let mut after_end = f64::INFINITY;
-    let [bare, ours, perf] = best(2, ["", "rm -rf p; rankscope run -o p --", PERF], |tool| {
-        let wall = seconds(|| scratch.run(&format!("{tool} sh job; date +%s.%N > returned")));
-        if tool.contains("rankscope") {
-            after_end = after_end.min(since_end(&scratch));
-        }
-        wall
+    let [after_end, perf_after_end] = ["rankscope run -o p --", PERF].map(|tool| {
+        scratch.run(&format!("{tool} sh job; date +%s.%N > returned"));
+        since_end(&scratch)
     });
-    let perf_after_end = since_end(&scratch);
-    show("wall time", format!("bare {bare:.2} s; rankscope {ours:.2} s; perf {perf:.2} s"));
-    from_unit_costs(&scratch, bare);
     agreement(&scratch);
 
     let bytes = |path: &str| scratch.run(&format!("cat {path} | wc -c")).out.trim().parse::<f64>().unwrap();
@@ -60,27 +55,19 @@ fn since_end(scratch: &Scratch) -> f64 {
     stamp("returned") - stamp("ended")
 }
 
-/// Wall time swings by more than the overhead, so that is also derived from counts × unit costs.
-fn from_unit_costs(scratch: &Scratch, run_time: f64) {
-    build(scratch, "cc", "stolen", "");
-    let [quiet, sampled] =
-        best(10, ["", "rankscope run --"], |tool| result(scratch, &format!("{tool} ./stolen")));
-    let short = format!("{MPIRUN} -np 2 true");
-    let [alone, wrapped] =
-        best(10, ["", "rankscope run --"], |tool| seconds(|| scratch.run(&format!("{tool} {short}"))));
-    let calls = scratch.table("p mpi --ranks 0").sum("calls");
-    let per_call = calls::spaced_nanoseconds(scratch);
-    let parts = [
-        (format!("{calls} calls of {per_call:.0} ns"), calls * per_call / 1e9),
-        (
-            format!("samples and checkpoints, {:.0} µs a second", (sampled - quiet) / 1e3),
-            run_time * (sampled - quiet) / 1e9,
-        ),
-        ("starting and ending".into(), wrapped - alone),
-    ];
-    for (what, time) in parts.iter() {
-        show(&format!("  {what}"), format!("{:.1} ms", time * 1e3));
-    }
-    let added: f64 = parts.iter().map(|(_, time)| time).sum();
-    show("added run time, from counts × unit costs", format!("{:.2}%", 100.0 * added / run_time));
+/// The pairs are short, so that the machine's speed changes little within one.
+fn by_the_clock(scratch: &Scratch) {
+    scratch.run("sed -E 's/^run.*/run 1000/' $MELT > in.short");
+    let [in_loop] = paired(PAIRS, "", ["rankscope run -o short --"], |tool| {
+        let out = scratch.run(&format!("rm -rf short; {tool} {MPIRUN} -np 2 lmp -in in.short -log none")).out;
+        let time = out.lines().find_map(|line| line.strip_prefix("Loop time of ")?.split(' ').next());
+        time.unwrap().parse().unwrap()
+    });
+    show("the time of LAMMPS's loop", format!("{in_loop} s"));
+
+    scratch.run("sed -E 's/^run.*/run 0/' $MELT > in.empty");
+    let [alone, profiled] = medians(41, ["", "rankscope run --"], |tool| {
+        seconds(|| scratch.run(&format!("{tool} {MPIRUN} -np 2 lmp -in in.empty -log none")))
+    });
+    show("added to its start and end, with the summary", format!("{:.0} ms", (profiled - alone) * 1e3));
 }

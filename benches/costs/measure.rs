@@ -9,6 +9,11 @@ pub fn build(scratch: &Scratch, compiler: &str, name: &str, flags: &str) {
     scratch.run(&format!("{compiler} -O2 -g -o {name} {ROOT}/benches/programs/{name}.c {flags}"));
 }
 
+/// The command of version 0.1.0, which `make bench` builds.
+pub fn first_release() -> String {
+    std::env::var("RANKSCOPE_FIRST_RELEASE").expect("make bench sets RANKSCOPE_FIRST_RELEASE")
+}
+
 /// The figure that a benchmark program prints after the word `result`.
 pub fn result(scratch: &Scratch, line: &str) -> f64 {
     let out = scratch.run(line).out;
@@ -21,12 +26,12 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-/// The least seconds and megabytes of three runs.
-pub fn time_and_memory(scratch: &Scratch, line: &str) -> (f64, f64) {
-    let mut kibibytes = f64::INFINITY;
-    let [time] = best(3, [line], |line| {
+/// The median seconds and the most megabytes of some runs.
+pub fn time_and_memory(scratch: &Scratch, rounds: usize, line: &str) -> (f64, f64) {
+    let mut kibibytes = 0f64;
+    let [time] = medians(rounds, [line], |line| {
         let time = seconds(|| scratch.run(&format!("env time -o peak -f %M {line} > /dev/null")));
-        kibibytes = kibibytes.min(scratch.read("peak").trim().parse().unwrap());
+        kibibytes = kibibytes.max(scratch.read("peak").trim().parse().unwrap());
         time
     });
     (time, kibibytes * 1024.0 / 1e6)
@@ -35,6 +40,31 @@ pub fn time_and_memory(scratch: &Scratch, line: &str) -> (f64, f64) {
 /// The least figure for each case. The cases take turns, so that a slow spell hits all alike.
 pub fn best<T, const N: usize>(rounds: usize, cases: [T; N], mut figure: impl FnMut(&T) -> f64) -> [f64; N] {
     (0..rounds).fold([f64::INFINITY; N], |best, _| std::array::from_fn(|at| best[at].min(figure(&cases[at]))))
+}
+
+/// The median figure for each case. The cases take turns in a shuffled order.
+pub fn medians<T, const N: usize>(rounds: usize, cases: [T; N], figure: impl FnMut(&T) -> f64) -> [f64; N] {
+    let figures = shuffled_rounds(rounds, &cases, figure);
+    std::array::from_fn(|index| sorted(figures[index].clone())[rounds / 2])
+}
+
+/// Each case's figures, round by round.
+fn shuffled_rounds<T>(rounds: usize, cases: &[T], mut figure: impl FnMut(&T) -> f64) -> Vec<Vec<f64>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut figures = vec![Vec::new(); cases.len()];
+    let mut order: Vec<usize> = (0..cases.len()).collect();
+    for _ in 0..rounds {
+        random.shuffle(&mut order);
+        for &index in &order {
+            figures[index].push(figure(&cases[index]));
+        }
+    }
+    figures
+}
+
+fn sorted(mut values: Vec<f64>) -> Vec<f64> {
+    values.sort_by(f64::total_cmp);
+    values
 }
 
 /// Of many rounds of both cases, the one with the median ratio. For figures that depend on where the machine
@@ -85,19 +115,7 @@ pub fn paired<const N: usize>(
     mut figure: impl FnMut(&str) -> f64,
 ) -> [Ratio; N] {
     let lines: Vec<&str> = cases.into_iter().chain([base]).collect();
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut figures = vec![Vec::new(); lines.len()];
-    let mut order: Vec<usize> = (0..lines.len()).collect();
-    for _ in 0..rounds {
-        random.shuffle(&mut order);
-        for &index in &order {
-            figures[index].push(figure(lines[index]));
-        }
-    }
-    let sorted = |mut values: Vec<f64>| {
-        values.sort_by(f64::total_cmp);
-        values
-    };
+    let figures = shuffled_rounds(rounds, &lines, |line| figure(line));
     // The number of pairs below the true median is binomial, with a standard deviation of √n ÷ 2.
     let reach = ((rounds as f64).sqrt().ceil() as usize).min(rounds / 2);
     std::array::from_fn(|index| {

@@ -41,9 +41,13 @@ pub fn compare() {
     let scratch = Scratch::new();
     large_profiles(&scratch);
     let [small, large] =
-        ["p", "q"].map(|name| time_and_memory(&scratch, &format!("rankscope report {name}")));
+        ["p", "q"].map(|name| time_and_memory(&scratch, 3, &format!("rankscope report {name}")));
     show_ratio("report on 65,536 ranks", "s", large.0, "6,554", small.0);
     show_ratio("its memory", "MB", large.1, "6,554", small.1);
+
+    scratch.run("rankscope condense q");
+    let condensed = time_and_memory(&scratch, 3, "rankscope report q");
+    show_ratio("the same once condensed", "s", condensed.0, "before", large.0);
 
     growth(&scratch);
     let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in $MELT");

@@ -1,36 +1,67 @@
-//! What a trace costs to take and to analyse, and what clustering costs.
+//! What a trace costs to take, to analyse and to export, and what clustering costs.
 
-use crate::calls::MPIRUN;
+use crate::calls::{CALLS, MPIRUN};
 use crate::harness::Scratch;
 use crate::made_trace::generate;
-use crate::measure::{best, build, result, show, show_ratio, time_and_memory};
+use crate::measure::{build, first_release, medians, result, seconds, show, show_ratio, time_and_memory};
+
+fn bytes(scratch: &Scratch, path: &str) -> f64 {
+    scratch.run(&format!("du -sb {path} | cut -f1")).out.trim().parse().unwrap()
+}
+
+fn taking(scratch: &Scratch) {
+    build(scratch, "mpicc.openmpi", "calls", "");
+    let first = format!("{} run -o old --trace --", first_release());
+    let tools = [
+        ("", ""),
+        ("p", "rankscope run -o p --trace --"),
+        ("old", &first),
+        ("calls_trace", "eztrace -t openmpi"),
+    ];
+    // The mean counts the time of the writer's thread, on the same core.
+    let [bare, ours, first, eztrace] = medians(15, tools, |(output, tool)| {
+        result(scratch, &format!("rm -rf {output}; {MPIRUN} -np 1 {tool} ./calls exchange mean"))
+    });
+    show_ratio("added to a traced call, all in", "ns", ours - bare, "0.1.0", first - bare);
+    show_ratio("the same", "ns", ours - bare, "EZTrace", eztrace - bare);
+    let [ours, eztrace] = ["p", "calls_trace"].map(|path| bytes(scratch, path) / CALLS);
+    show_ratio("on disk for each", "bytes", ours, "EZTrace", eztrace);
+    scratch.run(&format!("cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt; rankscope run -o hpcc --trace -- {MPIRUN} --oversubscribe -np 4 hpcc"));
+    show("the trace of HPC Challenge on 4 ranks", format!("{:.1} MB", bytes(scratch, "hpcc") / 1e6));
+}
+
+fn make(scratch: &Scratch, calls: u64) {
+    scratch.run("rm -rf made");
+    generate(calls, 8, &scratch.path("made"));
+}
 
 pub fn compare() {
     let scratch = Scratch::new();
-    let bytes =
-        |path: &str| scratch.run(&format!("du -sb {path} | cut -f1")).out.trim().parse::<f64>().unwrap();
-    build(&scratch, "mpicc.openmpi", "calls", "");
-    // The mean counts the time of the writer's thread, on the same core, which the best batch leaves out.
-    let tools = [("", ""), ("p", "rankscope run -o p --trace --"), ("calls_trace", "eztrace -t openmpi")];
-    for (what, mode) in [("added to a traced call", "tight"), ("the same, with encoding and writing", "mean")]
-    {
-        let [bare, ours, eztrace] = best(15, tools, |(output, tool)| {
-            result(&scratch, &format!("rm -rf {output}; {MPIRUN} -np 1 {tool} ./calls {mode}"))
-        });
-        show_ratio(what, "ns", ours - bare, "EZTrace", eztrace - bare);
-    }
-    show_ratio("on disk for each", "bytes", bytes("p") / 9e5, "EZTrace", bytes("calls_trace") / 9e5);
-    scratch.run(&format!("cp /usr/share/doc/hpcc/examples/_hpccinf.txt hpccinf.txt; rankscope run -o hpcc --trace -- {MPIRUN} --oversubscribe -np 4 hpcc"));
-    show("the trace of HPC Challenge on 4 ranks", format!("{:.1} MB", bytes("hpcc") / 1e6));
-
-    let analyse = |calls: u64, sections: &str| {
-        scratch.run("rm -rf made");
-        generate(calls, 8, &scratch.path("made"));
-        time_and_memory(&scratch, &format!("rankscope report made {sections}"))
-    };
-    let [small, large] = [460_000, 4_600_000].map(|calls| analyse(calls, "phases"));
+    taking(&scratch);
+    let [small, large] = [460_000, 4_600_000].map(|calls| {
+        make(&scratch, calls);
+        time_and_memory(&scratch, 3, "rankscope report made phases")
+    });
     show_ratio("phases of a million bursts", "s", large.0, "100,000", small.0);
-    let [small, large] = [10_000_000, 100_000_000].map(|calls| analyse(calls, ""));
+
+    make(&scratch, 10_000_000);
+    let small = time_and_memory(&scratch, 3, "rankscope report made");
+    let first = time_and_memory(&scratch, 3, &format!("{} report made", first_release()));
+    show_ratio("report on 10 million calls", "s", small.0, "0.1.0", first.0);
+    show_ratio("its memory", "MB", small.1, "0.1.0", first.1);
+    let totals = time_and_memory(&scratch, 3, "rankscope export made mpi");
+    show("its table of totals", format!("{:.3} s in {:.0} MB", totals.0, totals.1));
+    for (format, file) in [("paraver", "out.prv"), ("perfetto", "out.pftrace")] {
+        let time = seconds(|| scratch.run(&format!("rankscope export made --format {format} -o {file}")));
+        show(
+            &format!("its export to {format}"),
+            format!("{:.0} MB a second", bytes(&scratch, file) / 1e6 / time),
+        );
+        scratch.run("rm out.*");
+    }
+
+    make(&scratch, 100_000_000);
+    let large = time_and_memory(&scratch, 1, "rankscope report made");
     show_ratio("report on 100 million calls", "s", large.0, "10 million", small.0);
-    show("its memory", format!("{:.0} MB", large.1));
+    show_ratio("its memory", "MB", large.1, "10 million", small.1);
 }

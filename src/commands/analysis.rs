@@ -1,5 +1,6 @@
 //! What every command that reads a profile has in common.
 
+use std::mem::ManuallyDrop;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -128,12 +129,12 @@ impl Analysis {
         Ok((stretch != Stretch::ALL).then_some(stretch))
     }
 
-    /// With no path, the newest profile here.
-    pub fn open(&self, paths: &[PathBuf], events: load::Events) -> Result<Profile> {
+    /// With no path, the newest profile here. It is left for the exit to free, which is quicker by seconds.
+    pub fn open(&self, paths: &[PathBuf], events: load::Events) -> Result<ManuallyDrop<Profile>> {
         let paths = if paths.is_empty() { &[load::newest()?] } else { paths };
         super::output::protect(paths.iter().chain(&self.executable));
         let request = load::Request { executable: self.executable.clone(), stretch: self.stretch()?, events };
-        Ok(super::output::with_progress("reading", || load::open_any(paths, &request))?)
+        Ok(ManuallyDrop::new(super::output::with_progress("reading", || load::open_any(paths, &request))?))
     }
 }
 

@@ -79,7 +79,7 @@ impl Compare {
             comparison
                 .scopes
                 .iter()
-                .position(|scope| std::ptr::eq(scope.profile, &profiles[at]))
+                .position(|scope| std::ptr::eq(scope.profile, &*profiles[at]))
                 .map_or(0.0, |place| comparison.points[place].runtime as f64)
         };
         let growth = runtime(scopes.len() - 1) / runtime(0) - 1.0;

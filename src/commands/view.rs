@@ -33,7 +33,8 @@ impl View {
             bail!("\"view\" cannot start its threads (see \"ulimit -u\"); \"rankscope report\" needs none");
         }
         self.profiles = profiles.iter().map(|profile| profile.path.clone()).collect();
-        rankscope_tui::browse(profiles, self).context("cannot go on browsing")
+        rankscope_tui::browse(profiles.into_iter().map(std::mem::ManuallyDrop::into_inner).collect(), self)
+            .context("cannot go on browsing")
     }
 }
 

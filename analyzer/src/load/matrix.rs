@@ -5,11 +5,15 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
+use itertools::Itertools;
 use rankscope_format::records::Messages;
 
-use crate::base::sheet;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, sheet, text};
 use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Origin, Profile, Rank, State};
+
+/// Every rank takes memory, also one that no row names. Beyond so many of those, they must be few beside the others.
+const MOST_UNNAMED: usize = 65_536;
+const UNNAMED_FOR_EACH_NAMED: usize = 8;
 
 /// Messages and bytes, by source and destination.
 type Pairs = BTreeMap<(u32, u32), (u64, u64)>;
@@ -23,6 +27,23 @@ fn job(number: usize, rows: impl Iterator<Item = Vec<Messages>>) -> Job {
         ..Rank::default()
     };
     Job { mpi: Some(MpiLibrary::UNNAMED), ranks: (0..).zip(rows).map(rank).collect(), ..Job::default() }
+}
+
+fn check_that_ranks_are_named(path: &Path, jobs: &BTreeMap<u64, Pairs>, ranks: usize) -> Result<()> {
+    let named_in = |pairs: &Pairs| {
+        pairs.keys().flat_map(|&(source, destination)| [source, destination]).unique().count()
+    };
+    if ranks > MOST_UNNAMED {
+        let named: usize = jobs.values().map(named_in).sum();
+        if ranks - named > MOST_UNNAMED.max(UNNAMED_FOR_EACH_NAMED * named) {
+            let [named, ranks] = [named, ranks].map(|count| text::integer(count as u64));
+            let problem = format!(
+                "names only {named} of its {ranks} ranks; number the ranks from 0, without large gaps"
+            );
+            return Err(Error::input(path, problem));
+        }
+    }
+    Ok(())
 }
 
 pub fn load_csv(path: &Path, profile: &mut Profile) -> Result<()> {
@@ -64,7 +85,7 @@ pub fn load_csv(path: &Path, profile: &mut Profile) -> Result<()> {
         ranks if ranks > MAX_RANKS.into() => {
             return Err(Error::input(path, format!("has more than the {MAX_RANKS} ranks that can be read")));
         }
-        _ => {}
+        ranks => check_that_ranks_are_named(path, &jobs, ranks as usize)?,
     }
     for (number, pairs) in jobs.values().enumerate() {
         let row = |source| {

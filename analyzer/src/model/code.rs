@@ -410,7 +410,9 @@ impl Code {
         }
         !module.is_empty()
             && !SYSTEM.iter().any(|system| module.starts_with(system))
-            && !["std::", "core::", "__gnu_cxx::"].iter().any(|start| name.starts_with(start))
+            && !["std::", "core::", "alloc::", "<alloc::", "__rustc::", "__rust_", "__gnu_cxx::"]
+                .iter()
+                .any(|start| name.starts_with(start))
             && !name.ends_with(PLT)
     }
 

@@ -8,6 +8,8 @@ use crate::network::strides;
 /// Tries for each rank, in a graph with few edges.
 const SWEEPS: usize = 60;
 const FEW_EDGES: usize = 12;
+/// A larger job gets no more tries in all than one of this size, as they gain it about a percent.
+const MOST_RANKS: usize = 10_000;
 /// The first temperature, as a share of the mean edge's cost.
 const WARMTH: f64 = 0.25;
 
@@ -34,7 +36,7 @@ pub fn anneal(graph: &Graph, machine: &Machine, mut placement: Placement) -> Pla
         occupants[placement[rank as usize] as usize].push(rank);
     }
     let edges = graph.weights().len().max(1);
-    let sweeps = (SWEEPS * FEW_EDGES * graph.size() / edges).clamp(4, SWEEPS);
+    let sweeps = (SWEEPS * FEW_EDGES * graph.size().min(MOST_RANKS) / edges).clamp(4, SWEEPS);
     let warmest = WARMTH * graph.weights().sum::<f64>() / edges as f64;
     for sweep in 0..sweeps {
         let temperature = warmest * (1.0 - 1.15 * sweep as f64 / sweeps as f64).max(0.0);

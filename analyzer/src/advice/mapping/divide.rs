@@ -23,8 +23,10 @@ struct Divider<'a> {
     /// Taking a torus for a mesh breaks the ties between its two ways round.
     wraps: bool,
     domains: Vec<Domain>,
+    /// Twice the middle of each domain, with as many coordinates to each as the machine has.
+    centres: Vec<u32>,
     /// By rank: its domain, and its number in the problem being built.
-    homes: Vec<usize>,
+    homes: Vec<u32>,
     numbers: Vec<u32>,
     random: fastrand::Rng,
 }
@@ -65,23 +67,29 @@ impl Domain {
 }
 
 impl Divider<'_> {
-    fn distance(&self, a: usize, b: usize) -> f64 {
-        let a = &self.domains[a];
-        let b = &self.domains[b];
-        let Some(rings) = &self.machine.rings else {
-            return self.machine.hops(a.places[0], b.places[0]).into();
-        };
-        let apart = itertools::izip!(&a.bounds, &b.bounds, rings).map(|(a, b, &ring)| {
-            let apart = f64::from((a.0 + a.1).abs_diff(b.0 + b.1)) / 2.0;
-            if self.wraps { apart.min(f64::from(ring) - apart) } else { apart }
-        });
-        apart.sum()
+    fn add_domain(&mut self, domain: Domain) {
+        self.centres.extend(domain.bounds.iter().map(|(least, greatest)| least + greatest));
+        self.domains.push(domain);
     }
 
-    /// The split of `ranks` between the domain `low` and the one after it.
+    #[inline]
+    fn distance(&self, a: usize, b: usize) -> f64 {
+        let Some(rings) = &self.machine.rings else {
+            return self.machine.hops(self.domains[a].places[0], self.domains[b].places[0]).into();
+        };
+        let centre = |domain: usize| &self.centres[domain * rings.len()..][..rings.len()];
+        let twice_apart = itertools::izip!(centre(a), centre(b), rings).map(|(&a, &b, &ring)| {
+            let apart = u64::from(a.abs_diff(b));
+            if self.wraps { apart.min(2 * u64::from(ring) - apart) } else { apart }
+        });
+        twice_apart.sum::<u64>() as f64 / 2.0
+    }
+
+    /// The split of `ranks` between the domain `low` and the one after it. They are all in `low` until `assign`.
     fn problem(&mut self, ranks: &[u32], low: usize) -> Problem {
         for (number, &rank) in (0..).zip(ranks) {
             self.numbers[rank as usize] = number;
+            self.homes[rank as usize] = low as u32;
         }
         let across = self.distance(low, low + 1);
         let mut graph = Graph::default();
@@ -89,11 +97,10 @@ impl Divider<'_> {
         for &rank in ranks {
             let mut pull = 0.0;
             graph.push(self.graph.edges(rank).iter().filter_map(|&(other, weight)| {
-                let number = self.numbers[other as usize];
-                if ranks.get(number as usize) == Some(&other) {
-                    return Some((number, weight * across));
+                let home = self.homes[other as usize] as usize;
+                if home == low {
+                    return Some((self.numbers[other as usize], weight * across));
                 }
-                let home = self.homes[other as usize];
                 pull += weight * (self.distance(low + 1, home) - self.distance(low, home));
                 None
             }));
@@ -111,7 +118,7 @@ impl Divider<'_> {
 
     fn assign(&mut self, ranks: &[u32], low: usize, sides: &[bool]) {
         for (&rank, &high) in ranks.iter().zip(sides) {
-            self.homes[rank as usize] = low + usize::from(high);
+            self.homes[rank as usize] = low as u32 + u32::from(high);
         }
     }
 
@@ -120,7 +127,7 @@ impl Divider<'_> {
         let first_new = self.domains.len();
         let mut waiting: Vec<Vec<u32>> = vec![Vec::new(); first_new];
         for rank in self.graph.vertices() {
-            waiting[self.homes[rank as usize]].push(rank);
+            waiting[self.homes[rank as usize] as usize].push(rank);
         }
         // The part with most ties to those already split goes next, so that their choices agree.
         let mut ties = vec![0u32; first_new];
@@ -136,14 +143,16 @@ impl Divider<'_> {
             };
             let low = self.domains.len();
             self.domains[domain].places.truncate(1);
-            self.domains.extend(halves);
+            for half in halves {
+                self.add_domain(half);
+            }
             let problem = self.problem(&ranks, low);
             let sides = bisect::bisect(&problem, &mut self.random);
             self.assign(&ranks, low, &sides);
             let homes = ranks
                 .iter()
                 .flat_map(|&rank| self.graph.neighbours(rank))
-                .map(|other| self.homes[other as usize]);
+                .map(|other| self.homes[other as usize] as usize);
             for (count, home) in homes.filter(|&home| home < first_new).sorted_unstable().dedup_with_count() {
                 ties[home] += count as u32;
                 queue.push((ties[home], home));
@@ -165,11 +174,13 @@ pub fn divide(graph: &Graph, machine: &Machine, attempt: u64) -> Placement {
         graph,
         machine,
         wraps: attempt == 0,
-        domains: vec![Domain::new(machine, (0..machine.nodes.len() as u32).collect())],
+        domains: Vec::new(),
+        centres: Vec::new(),
         homes: vec![0; graph.size()],
         numbers: vec![0; graph.size()],
         random: fastrand::Rng::with_seed(attempt),
     };
+    divider.add_domain(Domain::new(machine, (0..machine.nodes.len() as u32).collect()));
     while divider.level() {}
-    divider.homes.iter().map(|&home| divider.domains[home].places[0]).collect()
+    divider.homes.iter().map(|&home| divider.domains[home as usize].places[0]).collect()
 }

@@ -1,5 +1,7 @@
 //! Call trees, from the callers down or from the callees up.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::Paths;
@@ -37,7 +39,7 @@ pub fn tree<'a>(scope: &Scope<'a>, direction: Direction) -> Tree<'a> {
     let mut nodes: Vec<Node> = Vec::new();
     let mut index = FxHashMap::default();
     let mut descend = |parent: Option<usize>, function: FunctionId| {
-        Some(*index.entry((parent, function)).or_insert_with(|| {
+        Some(*index.entry((parent.map(|parent| parent as u32), function)).or_insert_with(|| {
             nodes.push(Node { function, parent, children: Vec::new(), total: Spread::default(), own: 0 });
             nodes.len() - 1
         }))
@@ -64,17 +66,23 @@ pub fn tree<'a>(scope: &Scope<'a>, direction: Direction) -> Tree<'a> {
         totals.end_rank(rank);
     }
 
-    let mut order: Vec<usize> = (0..nodes.len()).collect();
-    order.sort_by_key(|&node| {
-        (std::cmp::Reverse(totals.spreads[node].sum), scope.code().name(nodes[node].function))
-    });
     let mut roots = Vec::new();
-    for node in order {
+    for node in 0..nodes.len() {
         nodes[node].total = totals.spreads[node].among(ranks.len());
         match nodes[node].parent {
             Some(parent) => nodes[parent].children.push(node),
             None => roots.push(node),
         }
+    }
+    let sort = |siblings: &mut [usize], nodes: &[Node]| {
+        siblings
+            .sort_by_key(|&node| (Reverse(nodes[node].total.sum), scope.code().name(nodes[node].function)));
+    };
+    sort(&mut roots, &nodes);
+    for node in 0..nodes.len() {
+        let mut children = std::mem::take(&mut nodes[node].children);
+        sort(&mut children, &nodes);
+        nodes[node].children = children;
     }
     let sampled = roots.iter().map(|&root| nodes[root].total.sum).sum();
     Tree { nodes, roots, sampled }

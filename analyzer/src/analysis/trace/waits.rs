@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::chains::Sums;
@@ -86,9 +87,11 @@ fn rows_of<'a>(scope: &Scope<'a>, job: JobId) -> Vec<WaitRow<'a>> {
 
 /// The chosen ranks' waits, by falling time. Those of a job with no trace are estimates.
 pub fn waits<'a>(scope: &Scope<'a>) -> Vec<WaitRow<'a>> {
-    let rows = scope.jobs().flat_map(|(number, job)| match job.timeline.traced {
+    let rows = scope.jobs().map(|(number, job)| match job.timeline.traced {
         true => rows_of(scope, number),
         false => waiting::causes::estimate(scope, number),
     });
-    rows.sorted_by_key(|row| Reverse(row.time)).collect()
+    let mut rows = rows.concat();
+    rows.par_sort_by_key(|row| Reverse(row.time));
+    rows
 }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::calls::{self, Split};
 use super::steps::{self, Steps};
@@ -17,17 +17,20 @@ const EXPLAINED: f64 = 0.3;
 
 /// The two ranks that wait least at a site, each after its time there.
 #[derive(Default)]
-struct Latest(Vec<(u64, u32)>);
+struct Latest([Option<(u64, u32)>; 2]);
 
 impl Latest {
     fn add(&mut self, waited: u64, rank: u32) {
-        self.0.push((waited, rank));
-        self.0.sort_unstable();
-        self.0.truncate(2);
+        let new = (waited, rank);
+        self.0 = match self.0 {
+            [None, _] => [Some(new), None],
+            [Some(first), _] if new < first => [Some(new), Some(first)],
+            [first, second] => [first, Some(second.map_or(new, |second| second.min(new)))],
+        };
     }
 
     fn other_than(&self, rank: u32) -> Option<u32> {
-        self.0.iter().map(|&(_, late)| late).find(|&late| late != rank)
+        self.0.iter().flatten().map(|&(_, late)| late).find(|&late| late != rank)
     }
 }
 
@@ -79,14 +82,14 @@ impl Causes<'_, '_> {
 fn by_site<'a>(
     splits: impl Iterator<Item = Split<'a>>,
     lines: &SiteLines,
-) -> IndexMap<(WaitKind, StackId), u64> {
-    let mut sums = IndexMap::new();
+) -> Box<[((WaitKind, StackId), u64)]> {
+    let mut sums = IndexMap::<_, u64, FxBuildHasher>::default();
     for split in splits {
         if let Some(kind) = split.role.wait_kind(split.tally) {
             *sums.entry((kind, lines.first_on_line(split.tally.site))).or_default() += split.waited;
         }
     }
-    sums
+    sums.into_iter().collect()
 }
 
 /// Those of the chosen ranks of one job. All of its ranks are looked at for the causes.
@@ -104,12 +107,12 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
     let mut partners = FxHashMap::<u32, Latest>::default();
     let mut anywhere = Latest::default();
     for (rank, waits) in ranks.iter().zip(&waits) {
-        for (&(_, site), &waited) in waits {
+        for &((_, site), waited) in waits {
             let (latest, mean) = at_sites.entry(site).or_default();
             latest.add(waited, rank.number);
             *mean += waited as f64 / ranks.len() as f64;
         }
-        let in_all = waits.values().sum();
+        let in_all = waits.iter().map(|(_, waited)| waited).sum();
         anywhere.add(in_all, rank.number);
         for messages in rank.messages.iter().flatten() {
             partners.entry(messages.destination).or_default().add(in_all, rank.number);
@@ -129,7 +132,7 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
         at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
     let in_chains = causes.in_chains();
 
-    let mut rows = Vec::new();
+    let mut rows = Vec::with_capacity(waits.iter().flatten().filter(|(_, time)| *time > 0).count());
     for (&rank, waits) in ranks.iter().zip(waits).filter(|(rank, _)| scope.has(rank)) {
         for ((kind, site), time) in waits.into_iter().filter(|&(_, time)| time > 0) {
             let candidates = match kind {
