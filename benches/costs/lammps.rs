@@ -4,7 +4,7 @@ use crate::calls::MPIRUN;
 use crate::harness::Scratch;
 use crate::measure::{best, medians, paired, seconds, show, show_ratio};
 
-const PAIRS: usize = 101;
+const PAIRS: usize = 71;
 const PERF: &str = "perf record -q --call-graph dwarf -F 100 -o perf.data --";
 
 pub fn compare() {

@@ -29,9 +29,16 @@ fn main() -> std::io::Result<()> {
         if routine.is_frequent {
             stubs.push(format!("own_entry!({own}, handle_{id}, {});", symbols.len()));
         }
+        let own_fortran = format!("fortran_{own}");
+        let first_fortran = routine.symbols().iter().position(|symbol| symbol.fortran);
+        if let Some(first) = first_fortran.filter(|_| routine.is_frequent) {
+            let index = symbols.len() + first;
+            stubs.push(format!("own_fortran_entry!({own_fortran}, handle_fortran_{id}, {index});"));
+        }
         for table::Symbol { name, arity, large, fortran } in routine.symbols() {
             let entry = match (fortran, routine.is_frequent && !large) {
-                (true, _) => "fortran_entry",
+                (true, true) => &own_fortran,
+                (true, false) => "fortran_entry",
                 (false, true) => &own,
                 (false, false) => "entry",
             };

@@ -84,6 +84,20 @@ macro_rules! own_entry {
     };
 }
 
+/// The same for a routine's Fortran names, which all have the arguments of the one at `$index`.
+macro_rules! own_fortran_entry {
+    ($entry:ident, $handler:ident, $index:literal) => {
+        entry!($entry, $handler);
+
+        extern "C-unwind" fn $handler(index: u32, frame: Frame) -> usize {
+            if depth().inside.get() || depth().binding().is_some() {
+                return fortran_routine(index, frame);
+            }
+            through_binding(index, Arguments { frame, symbol: &SYMBOLS[$index] })
+        }
+    };
+}
+
 include!(concat!(env!("OUT_DIR"), "/stubs.rs"));
 
 #[inline(always)]
@@ -104,8 +118,13 @@ fn make_prepared(call: Call, mpi: &Mpi) -> usize {
 
 entry!(fortran_entry, fortran_routine);
 
+#[inline(never)]
 extern "C-unwind" fn fortran_routine(index: u32, frame: Frame) -> usize {
-    let arguments = Arguments { frame, symbol: &SYMBOLS[index as usize] };
+    through_binding(index, Arguments { frame, symbol: &SYMBOLS[index as usize] })
+}
+
+#[inline(always)]
+fn through_binding(index: u32, arguments: Arguments) -> usize {
     match target(index, arguments) {
         Ok(target) => fortran::call(arguments, target),
         Err(result) => result,

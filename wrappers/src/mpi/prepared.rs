@@ -19,7 +19,7 @@ use rankscope_format::units::WorldRank;
 use super::arguments::Arguments;
 use super::caches::{self, Caches};
 use super::call::Call;
-use super::depth::{Inside, depth};
+use super::depth::{Binding, Inside, depth};
 use super::library::Mpi;
 use super::routine::{Meaning, Role};
 use super::volume::{self, Peer, Volume};
@@ -272,33 +272,39 @@ fn slot_at(place: usize) -> Option<&'static Slot> {
     Some(&unsafe { caches::of_this_thread() }?.recent.0[place % (1 << SLOT_BITS)])
 }
 
-/// A call from C or C++, with no trace, that is prepared already. As for `any`, the caller must mark the thread as
+/// The frame in which the program made the call, and the binding that it came through. `None` if it is not the program's.
+#[inline(always)]
+fn origin(arguments: Arguments) -> Option<(Frame, Option<&'static Binding>)> {
+    if depth().inside.get() {
+        return None;
+    }
+    match depth().binding() {
+        None => Some((arguments.frame, None)),
+        Some(binding) if binding.routine == arguments.symbol.routine.id && !binding.reached.get() => {
+            Some((binding.frame, Some(binding)))
+        }
+        Some(_) => None,
+    }
+}
+
+/// A call from compiled code, with no trace, that is prepared already. As for `any`, the caller must mark the thread as
 /// inside MPI, and make it.
 #[inline(always)]
 pub fn direct(symbol: u32, arguments: Arguments) -> Option<(Call, &'static Mpi)> {
-    if depth().inside.get() || depth().binding().is_some() {
-        return None;
-    }
-    let key = Key::of(symbol, Site::at(arguments.frame.return_address()), arguments);
+    let (origin, binding) = origin(arguments)?;
+    let key = Key::of(symbol, Site::at(origin.return_address()), arguments);
     let slot = slot_at(key.slot(arguments)).filter(|slot| slot.holds(&key, arguments))?;
+    if let Some(binding) = binding {
+        binding.reached.set(true);
+    }
     // SAFETY: it holds the key.
-    Some(unsafe { slot.call(arguments, arguments.frame) })
+    Some(unsafe { slot.call(arguments, origin) })
 }
 
 /// `None` if the call must go the general way.
 #[inline(always)]
 pub fn any(symbol: u32, arguments: Arguments) -> Option<(Call, &'static Mpi)> {
-    if depth().inside.get() {
-        return None;
-    }
-    let binding = depth().binding();
-    let origin = match binding {
-        None => arguments.frame,
-        Some(binding) if binding.routine == arguments.symbol.routine.id && !binding.reached.get() => {
-            binding.frame
-        }
-        Some(_) => return None,
-    };
+    let (origin, binding) = origin(arguments)?;
     let caller = origin.return_address();
     let is_pythons = python::is_in_binding(caller as u64);
     // SAFETY: the thread is in no call that uses them.
