@@ -1,15 +1,13 @@
 # Each target installs the system packages that it lacks.
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-PACKAGE := rankscope-$(VERSION)-$(shell uname -m)-linux
-
 AARCH64 := aarch64-unknown-linux-gnu
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+NODE := $(CURDIR)/target/node/node_modules
 SKIPPED := $(TARGET)/skipped-tests
 FIRST_RELEASE := $(TARGET)/0.1.0/target/release/rankscope
 export RANKSCOPE_TEST_AARCH64 := $(TARGET)/$(AARCH64)/emulated/rankscope
 
-.PHONY: build demo test aarch64 test-pmu test-cluster lint bench dist
+.PHONY: build demo test aarch64 test-pmu test-cluster test-dist lint bench dist
 
 build:
 	@tools/install-packages build
@@ -40,14 +38,23 @@ test-cluster:
 	@tools/install-packages build cluster
 	cargo test --workspace --locked --test end_to_end -- --ignored cluster::
 
+# The tarball and the wheel, on the oldest glibc. It needs root. PROFILE=release tests what `make dist` packs.
+test-dist:
+	@tools/install-packages build test test-dist
+	PROFILE=$(or $(PROFILE),emulated) DIST=$(TARGET)/test-dist tools/dist $(shell uname -m)
+	RANKSCOPE_TEST_DIST=$(TARGET)/test-dist cargo test --workspace --locked --test end_to_end -- --ignored packages::
+
 lint:
 	@tools/install-packages build lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	shellcheck .ci/run tools/* tests/cluster/*
 	cppcheck --quiet --error-exitcode=1 --enable=warning,portability --inline-suppr api samples benches/programs
-	pyflakes3 tests/programs benches/programs
+	pyflakes3 tests/programs benches/programs packaging
 	mypy --strict --ignore-missing-imports --cache-dir $(TARGET)/mypy benches/programs
+	mypy --strict --ignore-missing-imports --allow-subclassing-any --cache-dir $(TARGET)/mypy packaging/spack/packages/rankscope/package.py
+	$(NODE)/.bin/tsc --project analyzer/src/output
+	NODE_PATH=$(NODE) $(NODE)/.bin/eslint analyzer/src tests/browser
 
 # ONLY=calls runs one comparison.
 bench: aarch64 $(FIRST_RELEASE)
@@ -60,10 +67,6 @@ $(FIRST_RELEASE):
 	git archive 8918df9 | tar -x -C $(TARGET)/0.1.0
 	cd $(TARGET)/0.1.0 && CARGO_TARGET_DIR=target cargo build --release --locked
 
-dist: build
-	rm -rf dist/$(PACKAGE)
-	install -D target/release/rankscope dist/$(PACKAGE)/bin/rankscope
-	install -D -m 644 -t dist/$(PACKAGE)/share/doc/rankscope README.md CHANGELOG.md LICENSE-*
-	dist/$(PACKAGE)/bin/rankscope manuals dist/$(PACKAGE)/share
-	cp -r api docs samples sets dist/$(PACKAGE)/share/doc/rankscope/
-	tar -C dist --owner=0 --group=0 -czf dist/$(PACKAGE).tar.gz $(PACKAGE)
+# ARCHES=x86_64 builds for one machine.
+dist:
+	tools/dist $(or $(ARCHES),x86_64 aarch64)

@@ -26,6 +26,7 @@ mod planted;
 mod python;
 mod regions;
 mod scale;
+mod tenfold;
 mod traces;
 mod verdicts;
 mod view;
@@ -37,6 +38,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("mapping", mapping::compare),
     ("scale", scale::compare),
     ("traces", traces::compare),
+    ("tenfold", tenfold::compare),
     ("view", view::compare),
     ("verdicts", verdicts::compare),
     ("python", python::compare),

@@ -59,6 +59,11 @@ pub fn compare() {
         );
         scratch.run("rm out.*");
     }
+    let time = seconds(|| scratch.run("rankscope export made --format otf2 -o out.otf2"));
+    show("its export to otf2", format!("{:.0} MB a second", bytes(&scratch, "out") / 1e6 / time));
+    let readers = ["rankscope export out.otf2 mpi", "otf2-print --silent out.otf2"];
+    let [ours, theirs] = medians(3, readers, |line| seconds(|| scratch.run(line)));
+    show_ratio("loading that", "s", ours, "otf2-print --silent", theirs);
 
     make(&scratch, 100_000_000);
     let large = time_and_memory(&scratch, 1, "rankscope report made");

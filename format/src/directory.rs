@@ -48,6 +48,9 @@ pub fn copy_prefix(module: &Module) -> String {
     format!("{COPY}{:08x}", crate::checksum(&identity.expect("postcard can write these types")))
 }
 
+/// It stands for the host in the name of a copy from a container, which serves all hosts.
+pub const CONTAINER: &str = "a-container";
+
 /// How the names of the copies that this host makes end.
 pub fn copy_suffix(host: &str) -> String {
     format!("-{}{COPY_EXTENSION}", safe_name(host))

@@ -32,6 +32,8 @@ pub struct Settings {
     pub head_start: u64,
     /// The release that the preloaded library needs.
     pub glibc: Glibc,
+    /// The device and inode of the command's root directory, if it is to name the binaries of containers on its host.
+    pub root: Option<(u64, u64)>,
     /// Children's command lines are kept whole.
     pub all_arguments: bool,
     /// The [`crate::secrets::fingerprint`]s of the words that the profile shows of the typed command.

@@ -2,10 +2,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use rankscope_analyzer::advice::compare::{Change, Comparison};
+use rankscope_analyzer::advice::compare::Comparison;
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::load::Events;
 use rankscope_analyzer::output::Grid;
+use rankscope_analyzer::output::html::{self, Changes};
 use rankscope_analyzer::views;
 
 use super::analysis::{self, Analysis};
@@ -17,11 +18,14 @@ pub struct Compare {
     /// Runs on different numbers of ranks are put in that order
     #[arg(required = true, num_args = 2.., value_name = "PROFILE")]
     profiles: Vec<PathBuf>,
-    /// Only this table [default: all, or with --format, scaling]
+    /// Only this table [default: all, or as CSV or JSON, scaling]
     #[arg(long, value_enum, ignore_case = true)]
     table: Option<Which>,
     #[arg(long, value_enum, ignore_case = true)]
-    format: Option<TableFormat>,
+    format: Option<Format>,
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "FILE", requires = "format")]
+    output: Option<PathBuf>,
     /// The problem grows with the ranks
     #[arg(long)]
     weak: bool,
@@ -35,6 +39,14 @@ pub struct Compare {
     analysis: Analysis,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Csv,
+    Json,
+    /// One page, which needs no network
+    Html,
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Which {
     Scaling,
@@ -44,13 +56,14 @@ enum Which {
 }
 
 impl Which {
-    fn changes(self, comparison: &Comparison) -> Option<(&'static str, Vec<Change>)> {
-        match self {
-            Which::Scaling => None,
-            Which::Functions => Some(("function", comparison.functions())),
-            Which::Mpi => Some(("routine", comparison.mpi())),
-            Which::Phases => Some(("phase", comparison.phases())),
-        }
+    fn changes(self, comparison: &Comparison) -> Option<Changes> {
+        let (subject, title, rows) = match self {
+            Which::Scaling => return None,
+            Which::Functions => ("function", "Functions", comparison.functions()),
+            Which::Mpi => ("routine", "MPI routines", comparison.mpi()),
+            Which::Phases => ("phase", "Phases", comparison.phases()),
+        };
+        Some(Changes { subject, title, rows })
     }
 }
 
@@ -66,7 +79,13 @@ impl Compare {
         scopes.iter().for_each(analysis::warn_of_damage);
         let comparison = with_progress("analysing", || Comparison::new(&scopes, self.weak))?;
         match self.format {
-            Some(format) => format.write(self.table(&comparison), None)?,
+            Some(Format::Csv) => TableFormat::Csv.write(self.table(&comparison), self.output.as_deref())?,
+            Some(Format::Json) => TableFormat::Json.write(self.table(&comparison), self.output.as_deref())?,
+            Some(Format::Html) => {
+                let page =
+                    html::comparison(&comparison, self.wants(Which::Scaling), &self.changes(&comparison));
+                output::write_to(self.output.as_deref(), |out| out.write_all(page.as_bytes()))?
+            }
             None => output::print(&with_progress("analysing", || self.text(&comparison)))?,
         }
         let Some(limit) = self.fail_above else { return Ok(ExitCode::SUCCESS) };
@@ -95,24 +114,33 @@ impl Compare {
 
     fn table<'a>(&self, comparison: &Comparison<'a>) -> views::Table<'a> {
         match self.table.and_then(|which| which.changes(comparison)) {
-            Some((first, changes)) => views::compare::changes(first, changes),
+            Some(changes) => views::compare::changes(changes.subject, changes.rows),
             None => views::compare::scaling(comparison),
         }
     }
 
+    fn wants(&self, which: Which) -> bool {
+        self.table.is_none_or(|only| only == which)
+    }
+
+    fn changes(&self, comparison: &Comparison) -> Vec<Changes> {
+        let wanted =
+            [Which::Functions, Which::Mpi, Which::Phases].into_iter().filter(|&which| self.wants(which));
+        wanted
+            .filter_map(|which| which.changes(comparison))
+            .filter(|changes| !changes.rows.is_empty())
+            .collect()
+    }
+
     fn text(&self, comparison: &Comparison) -> String {
-        let wanted = |which| self.table.is_none_or(|only| only == which);
         let most = if self.top == 0 { usize::MAX } else { self.top };
-        let changes = [Which::Functions, Which::Mpi, Which::Phases]
-            .into_iter()
-            .filter(|&which| wanted(which))
-            .filter_map(|which| which.changes(comparison));
-        let tables: Vec<String> = changes
-            .filter(|(_, changes)| !changes.is_empty())
-            .map(|(heading, changes)| Grid::of(views::compare::changes(heading, changes), most).to_string())
-            .collect();
-        let scaling =
-            wanted(Which::Scaling).then(|| Grid::of(views::compare::scaling(comparison), most).to_string());
+        let grid = |changes: Changes| {
+            Grid::of(views::compare::changes(changes.subject, changes.rows), most).to_string()
+        };
+        let tables: Vec<String> = self.changes(comparison).into_iter().map(grid).collect();
+        let scaling = self
+            .wants(Which::Scaling)
+            .then(|| Grid::of(views::compare::scaling(comparison), most).to_string());
         let basis = (!tables.is_empty()).then(|| format!("  {}\n", views::compare::basis(comparison)));
         Some(itertools::join(scaling.into_iter().chain(basis).chain(tables), "\n"))
             .filter(|text| !text.is_empty())

@@ -40,6 +40,9 @@ pub struct Export {
     /// Write the table as the report shows it, summed over the ranks
     #[arg(long)]
     totals: bool,
+    /// Put the annotated source of the hottest functions in the page of --format html
+    #[arg(long)]
+    source: bool,
     /// The file or directory to write [default: standard output]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
@@ -56,6 +59,8 @@ enum Format {
     Csv,
     /// A table, as an array of objects
     Json,
+    /// The whole report, as one page that needs no network
+    Html,
     /// Stacks, one to a line, for flame graph tools and speedscope
     Folded,
     /// A flame graph, as SVG
@@ -68,6 +73,8 @@ enum Format {
     Perfetto,
     /// A trace, as the .prv, .pcf and .row files that -o names [default: trace.prv]
     Paraver,
+    /// A trace for Vampir and Scalasca, as the .otf2 file that -o names, with its .def and its folder [default: trace.otf2]
+    Otf2,
     /// libmpitrace's send_bytes.matrix, written here unless -o names a file or directory
     SendBytes,
     /// libmpitrace's mpi_profile.N files, written here unless -o names a directory
@@ -96,11 +103,15 @@ impl Export {
         if !tabular && (self.per_rank || self.totals) {
             bail!("--per-rank and --totals are for tables; choose ranks with --ranks");
         }
+        if self.source && self.format != Format::Html {
+            bail!("--source is for --format html; \"rankscope report source\" prints it as text");
+        }
         let events = match self.format {
             Format::Csv | Format::Json => {
                 analysis::events_for(&named.iter().filter_map(|name| views::named(name)).collect_vec())
             }
-            Format::Perfetto | Format::Paraver => Events::Whole,
+            Format::Html => Events::ForReport,
+            Format::Perfetto | Format::Paraver | Format::Otf2 => Events::Whole,
             Format::Folded | Format::Flamegraph | Format::Pprof | Format::Dot => Events::None,
             Format::SendBytes | Format::MpiProfile => Events::None,
         };
@@ -125,6 +136,12 @@ impl Export {
                 write_target(target, |out| output::perfetto(&scope, timeline, out))
             }
             (Format::Paraver, _) => self.paraver(&scope),
+            (Format::Otf2, _) => self.otf2(&scope),
+            (Format::Html, _) => {
+                let target = self.file_off_terminal("report.html")?;
+                let page = with_progress("analysing", || output::html::report(&scope, self.source));
+                write_target(target, |out| out.write_all(page.as_bytes()))
+            }
             (Format::SendBytes, _) => self.send_bytes(&scope),
             (Format::MpiProfile, _) => self.mpi_profiles(&scope),
         }
@@ -222,21 +239,26 @@ impl Export {
         write_target(target, |out| write(scope, out))
     }
 
+    /// The first of a trace's several files. `what` is the kind of trace.
+    fn head_of_trace(&self, extension: &str, what: &str) -> Result<Target> {
+        match self.file(&format!("trace.{extension}")) {
+            Some(file) if file.path.extension() == Some(extension.as_ref()) => Ok(file),
+            Some(stem) if !stem.is_stream() => Ok(self.unnamed(stem.path.with_added_extension(extension))),
+            _ => bail!("{what}; name one with -o, such as trace.{extension}"),
+        }
+    }
+
+    /// Another of its files. That belongs to a trace that is being replaced, and otherwise to something else.
+    fn companion(&self, head: &Target, path: PathBuf) -> Target {
+        let replaces_trace = head.existing == Existing::Replace && head.path.exists();
+        Target { path, existing: Existing::unless_forced(self.force || replaces_trace) }
+    }
+
     fn paraver(&self, scope: &Scope) -> Result<()> {
         let export = output::Paraver::new(scope)?;
-        let records = match self.file("trace.prv") {
-            Some(file) if file.path.extension() == Some("prv".as_ref()) => file,
-            Some(stem) if !stem.is_stream() => self.unnamed(stem.path.with_added_extension("prv")),
-            _ => bail!("a Paraver trace is three files; name one with -o, such as trace.prv"),
-        };
-        // The other two belong to a trace that is being replaced, and otherwise to something else.
-        let replaces_trace = records.existing == Existing::Replace && records.path.exists();
-        let companion = |extension: &str| Target {
-            path: records.path.with_extension(extension),
-            existing: Existing::unless_forced(self.force || replaces_trace),
-        };
-        let names = companion("pcf");
-        let rows = companion("row");
+        let records = self.head_of_trace("prv", "a Paraver trace is three files")?;
+        let [names, rows] =
+            ["pcf", "row"].map(|other| self.companion(&records, records.path.with_extension(other)));
         for target in [&records, &names, &rows] {
             target.check_name()?;
         }
@@ -244,6 +266,30 @@ impl Export {
         files.write(&records, |out| export.records(out))?;
         files.write(&names, |out| export.names(out))?;
         files.write(&rows, |out| export.rows(out))?;
+        files.put_in_place()
+    }
+
+    fn otf2(&self, scope: &Scope) -> Result<()> {
+        let mut export = output::Otf2::new(scope)?;
+        let anchor = self.head_of_trace("otf2", "an OTF2 trace is many files")?;
+        let definitions = self.companion(&anchor, anchor.path.with_extension("def"));
+        let folder = anchor.path.with_extension("");
+        let of_location = |location| {
+            ["evt", "def"].map(|kind| self.companion(&anchor, folder.join(format!("{location}.{kind}"))))
+        };
+        let locations = (0..export.locations()).map(of_location).collect_vec();
+        for target in [&anchor, &definitions].into_iter().chain(locations.iter().flatten()) {
+            target.check_name()?;
+        }
+        make_directory(&folder)?;
+        let mut files = FileSet::default();
+        export.each_location(|location, events| {
+            files.write(&locations[location][0], |out| out.write_all(events))?;
+            files.write(&locations[location][1], |out| out.write_all(&output::Otf2::local_definitions()))
+        })?;
+        let [shared, head] = export.definitions_and_anchor();
+        files.write(&definitions, |out| out.write_all(&shared))?;
+        files.write(&anchor, |out| out.write_all(&head))?;
         files.put_in_place()
     }
 

@@ -101,6 +101,7 @@ impl Run {
         let profile = with_progress("reading", || ended.store_names());
         if leads {
             let profile = profile.map_or_else(|| ended.whole_job(&form, WAIT_FOR_OTHERS), Ok);
+            ended.store_names_from_container();
             if let Err(error) = profile.and_then(|profile| summarise(&profile, ended.directory())) {
                 crate::say(format_args!("{error:#}"));
             }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -97,6 +98,10 @@ impl Recording {
                 launch.started - launch.started % SECOND
             },
             glibc: library.glibc,
+            root: fs::metadata("/")
+                .ok()
+                .filter(|_| self.rank.unwrap_or(0) == 0)
+                .map(|root| (root.dev(), root.ino())),
             typed_words: typed_words.unique().take(MOST_TYPED_WORDS).collect(),
             ..settings
         };
@@ -206,29 +211,39 @@ impl Ended {
                 return None;
             }
         }
-        self.recording.claim.verify().ok()?;
-        let (profile, names) = load::open_and_name(
-            if is_whole { self.directory() } else { &self.file.path },
-            &Default::default(),
-        )
-        .ok()?;
-        // Without them the profile is still read, from the binaries.
-        if self.file.append(&mut new_writer(), names.into_iter().map(Record::Symbols)).is_ok() {
-            self.remove_copies();
-        }
+        let host = Some(self.recording.host.as_str()).filter(|_| !is_whole);
+        let profile = self.name_all_in(if is_whole { self.directory() } else { &self.file.path }, host)?;
         is_whole.then_some(profile)
     }
 
+    /// In the per-rank form only rank 0 copies binaries out of a container. Its command then names them for the whole job.
+    pub fn store_names_from_container(&self) {
+        if !self.copies(Some(directory::CONTAINER)).is_empty() {
+            self.name_all_in(self.directory(), Some(directory::CONTAINER));
+        }
+    }
+
     /// A profile is sent to other people, so the copies of binaries in it go once they have given their names.
-    fn remove_copies(&self) {
-        let own_suffix = directory::copy_suffix(&self.recording.host);
-        for entry in fs::read_dir(self.directory()).into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with(directory::COPY)
-                && (self.recording.rank.is_none() || name.contains(&own_suffix))
-            {
-                let _ = fs::remove_file(entry.path());
+    fn name_all_in(&self, path: &Path, host_of_copies: Option<&str>) -> Option<Profile> {
+        self.recording.claim.verify().ok()?;
+        let (profile, names) = load::open_and_name(path, &Default::default()).ok()?;
+        // Without them the profile is still read, from the binaries.
+        if self.file.append(&mut new_writer(), names.into_iter().map(Record::Symbols)).is_ok() {
+            for copy in self.copies(host_of_copies) {
+                let _ = fs::remove_file(copy);
             }
         }
+        Some(profile)
+    }
+
+    /// Those of one host, or of all.
+    fn copies(&self, host: Option<&str>) -> Vec<PathBuf> {
+        let suffix = host.map(directory::copy_suffix).unwrap_or_default();
+        let is_copy = |name: &str| name.starts_with(directory::COPY) && name.contains(&suffix);
+        let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| is_copy(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
+            .collect()
     }
 }

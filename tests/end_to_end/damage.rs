@@ -26,7 +26,7 @@ fn rounds(usual: u64) -> u64 {
     std::env::var("RANKSCOPE_TEST_FUZZ_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
 
-fn analyse(profile: &Profile) {
+pub fn analyse(profile: &Profile) {
     let Ok(scope) = Scope::new(profile, Options::default()) else { return };
     report(&scope, VIEWS, Style::top(5));
     let tables = VIEWS.iter().flat_map(|view| [view.exported(), view.per_rank]).flatten();

@@ -5,8 +5,6 @@ use std::path::Path;
 use rankscope_format::events::{Communicator, Event, Events, Operation};
 use rankscope_format::records::{Defined, End, Frame, MpiStatus, Place, Process, Record, Status, World};
 
-use crate::generator::encode;
-
 const RANKS: u32 = 64;
 const ROUTINES: [&str; 4] = ["MPI_Irecv", "MPI_Isend", "MPI_Waitall", "MPI_Allreduce"];
 
@@ -83,7 +81,11 @@ pub fn generate(calls: u64, hosts: u32, profile: &Path) {
         let events = (0..count)
             .step_by(5000)
             .map(|first| Record::Events(steps(rank, first..count.min(first + 5000), &mut random)));
-        encode(rank.into(), start.into_iter().chain(events).chain([end]), &mut bytes);
+        // With a chunk for each record, the first release reads it too.
+        let mut writer = rankscope_format::chunk::Writer::new(rank.into());
+        for record in start.into_iter().chain(events).chain([end]) {
+            writer.append(&record, &mut bytes);
+        }
         crate::generator::append(profile, &host, &bytes);
     }
 }

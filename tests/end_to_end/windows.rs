@@ -53,10 +53,10 @@ fn views_of_totals_need_no_events() {
 }
 
 /// The number of waits and their nanoseconds.
-fn by_cause(waits: &Table) -> BTreeMap<String, [u64; 2]> {
+pub fn waits_by_cause(waits: &Table) -> BTreeMap<String, [u64; 2]> {
     let mut sums: BTreeMap<String, [u64; 2]> = BTreeMap::new();
-    for (key, row) in waits.lines("kind rank routine function cause_rank").into_iter().zip(&waits.0) {
-        let sum = sums.entry(key).or_default();
+    for row in &waits.0 {
+        let sum = sums.entry(row.cells("kind rank routine function cause_rank")).or_default();
         sum[0] += row.number("calls") as u64;
         sum[1] += (row.number("time_s") * 1e9).round() as u64;
     }
@@ -75,7 +75,7 @@ fn assert_windows_agree(scratch: &Scratch, what: &str) {
     assert!(waits.sum("time_s") > 0.0);
     for calls in [1000, 3000] {
         let [in_windows, efficiency_in_windows, path_in_windows] = figures(Events::AtMost(calls));
-        assert_eq!(by_cause(&waits), by_cause(&in_windows), "{what} in windows of {calls}");
+        assert_eq!(waits_by_cause(&waits), waits_by_cause(&in_windows), "{what} in windows of {calls}");
         assert_eq!(efficiency.lines("metric value"), efficiency_in_windows.lines("metric value"), "{what}");
         assert_near(path_in_windows.sum("time_s"), path.sum("time_s"), 0.01 * path.sum("time_s"));
     }

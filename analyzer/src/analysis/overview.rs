@@ -187,11 +187,13 @@ fn mpi_time(scope: &Scope) -> Option<String> {
     let inside = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.inside))?;
     let measured = Spread::over(&scope.ranks, |rank| Some(rank.mpi()?.measured))?;
     let paused = scope.ranks.iter().any(|rank| rank.mpi().is_some_and(|mpi| mpi.paused > 0));
+    let has_init = scope.ranks.iter().any(|rank| rank.mpi().is_some_and(|mpi| mpi.init.is_some()));
+    let is_otf2_with_no_init = scope.profile.origin == Origin::Otf2 && !has_init;
     let window = if paused {
         "measured, pauses left out"
     } else if scope.profile.stretch.is_some() {
         "measured"
-    } else if scope.profile.origin == Origin::Paraver {
+    } else if scope.profile.origin == Origin::Paraver || is_otf2_with_no_init {
         "traced"
     } else {
         "from init to finalize"

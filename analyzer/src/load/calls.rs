@@ -40,15 +40,8 @@ impl Kinds {
     }
 
     pub fn set_quickest(&mut self, times: records::CallTimes) {
-        let short = |time: u64| u32::try_from(time).unwrap_or(u32::MAX);
         if let Some(Some((_, tally))) = self.kinds.get_mut(times.kind) {
-            tally.quickest = Some(Quickest {
-                median: short(times.median),
-                above: times
-                    .above
-                    .map(|time| u16::try_from(time.saturating_sub(times.median)).unwrap_or(u16::MAX)),
-                least: short(times.least),
-            });
+            tally.quickest = Some(Quickest::new(times.least, times.median, times.above));
         }
     }
 

@@ -5,7 +5,7 @@
 //!   puts those together. `chunks` goes through a file, and [`condense`] writes it anew, smaller.
 //! - `recording` says where a writer's `events` lie, which become `lanes` and `ends`. `matching`, `clocks` and `timelines`
 //!   join those of a job, whole or in windows. `outline` stands for a trace that is too long to hold.
-//! - `gmon`, `matrix` and `paraver` read other tools' files.
+//! - `gmon`, `matrix`, `otf2` and `paraver` read other tools' files. The last two share what is in `imported`.
 
 mod calls;
 mod chunks;
@@ -17,11 +17,13 @@ mod files;
 mod gmon;
 mod heap;
 mod ids;
+mod imported;
 mod jobs;
 mod kills;
 mod lanes;
 mod matching;
 mod matrix;
+pub(crate) mod otf2;
 mod outline;
 pub(crate) mod paraver;
 mod processes;
@@ -102,12 +104,13 @@ pub fn open_any(paths: &[PathBuf], request: &Request) -> Result<Profile> {
         (Some(_), [path]) => {
             match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
                 "prv" | "gz" => paraver::load(path, &mut profile)?,
+                "otf2" => otf2::load(path, &mut profile)?,
                 "matrix" => matrix::load_dense(path, &mut profile)?,
                 "csv" | "tsv" | "txt" => matrix::load_csv(path, &mut profile)?,
                 _ => {
                     return Err(Error::input(
                         path,
-                        "is not a rankscope profile, a gmon.out, or a file that ends in .prv, .prv.gz, .matrix or .csv",
+                        "is not a rankscope profile, a gmon.out, or a file that ends in .otf2, .prv, .prv.gz, .matrix or .csv",
                     ));
                 }
             }

@@ -27,7 +27,7 @@ ids!(TextId, ModuleId, DefinitionId, FunctionId, StackId);
 
 impl StackId {
     #[inline]
-    pub(super) fn at(index: usize) -> StackId {
+    pub(crate) fn at(index: usize) -> StackId {
         StackId(index as u32)
     }
 }

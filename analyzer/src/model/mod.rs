@@ -74,6 +74,7 @@ pub enum Origin {
     Rankscope,
     Gmon,
     Paraver,
+    Otf2,
     /// Bytes between ranks and nothing else, but perhaps the numbers of messages.
     Matrix {
         counts_messages: bool,
@@ -292,6 +293,15 @@ pub struct Quickest {
     pub above: [u16; 4],
 }
 
+impl Quickest {
+    /// `slower` are the middles of the four eighths above the median.
+    pub fn new(least: u64, median: u64, slower: [u64; 4]) -> Quickest {
+        let short = |time: u64| u32::try_from(time).unwrap_or(u32::MAX);
+        let above = slower.map(|time| u16::try_from(time.saturating_sub(median)).unwrap_or(u16::MAX));
+        Quickest { median: short(median), least: short(least), above }
+    }
+}
+
 impl CallTally {
     pub fn empty(site: StackId, routine: TextId, bin: u8, by_received: bool) -> CallTally {
         CallTally {
@@ -350,6 +360,12 @@ impl Region {
             None if Region::is_built_in(&name) => format!("\\{name}"),
             None => name,
         }
+    }
+
+    /// The innermost name in a path, which may still have its backslashes.
+    pub fn last_name(path: &str) -> &str {
+        let separator = path.rmatch_indices('/').find(|&(at, _)| !path[..at].ends_with('\\'));
+        separator.map_or(path, |(at, _)| &path[at + 1..])
     }
 
     pub fn is_built_in(path: &str) -> bool {

@@ -86,7 +86,7 @@ pub fn show(cell: &Cell) -> String {
     }
 }
 
-fn show_in(row: &Row, shown: &Shown) -> String {
+pub(super) fn show_in(row: &Row, shown: &Shown) -> String {
     let cell = &row.cells[shown.column];
     match (shown.form, &cell.value) {
         (Form::BlankIfZero, value) if value.is_zero() || *value == Value::Empty => String::new(),

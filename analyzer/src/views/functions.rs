@@ -75,6 +75,10 @@ pub fn basis(scope: &Scope) -> String {
                 "From {samples}. Totals are estimates, which take every call of a function to cost the same."
             )
         }
+        Measure::CpuTime if scope.profile.origin == crate::model::Origin::Otf2 => {
+            "From the regions or samples in the trace. Their times are by the clock, and not on the CPU."
+                .into()
+        }
         Measure::CpuTime => format!("From {samples}; {cut}."),
         Measure::BlockedTime => format!("From {samples} of time asleep outside MPI; {cut}."),
         Measure::Event(event) => format!("From {samples} of {event}, which the figures count; {cut}."),

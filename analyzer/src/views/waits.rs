@@ -35,7 +35,7 @@ pub static CRITICAL_PATH: View = View {
 };
 
 fn from_where(scope: &Scope) -> String {
-    let is_traced = scope.jobs().all(|(_, job)| job.timeline.traced);
+    let is_traced = scope.jobs().all(|(_, job)| job.timeline.shows_waits());
     if is_traced { String::new() } else { "These are estimates; --trace measures them.".into() }
 }
 

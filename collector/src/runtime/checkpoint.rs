@@ -198,10 +198,15 @@ impl State {
             return;
         };
         output.flush(process, is_last);
-        for binary in recorder.binaries.extract_if(.., |binary| copies::is_needed(binary)) {
+        let is_contained =
+            !recorder.binaries.is_empty() && copies::is_in_container(process.settings, description::host());
+        let owner = if is_contained { rankscope_format::directory::CONTAINER } else { description::host() };
+        let is_needed =
+            |binary: &mut &Module| copies::is_needed(binary) || is_contained && copies::is_small(binary);
+        for binary in recorder.binaries.extract_if(.., is_needed) {
             // Without the copy, the report says that the binary was replaced.
             if let Ok(profile) = output::verified_directory(process) {
-                let _ = copies::make(binary, profile, description::host());
+                let _ = copies::make(binary, profile, owner);
             }
         }
     }

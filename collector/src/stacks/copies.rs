@@ -1,19 +1,33 @@
-//! Keeps a binary whose file is rebuilt or deleted while the process runs, so that its functions get their names.
+//! Keeps a binary that the command could not open, so that its functions get their names. Its file is rebuilt or deleted
+//! while the process runs, or lies in a container.
 
 use std::mem::offset_of;
 
 use libc::Elf64_Ehdr;
 use rankscope_format::directory;
+use rankscope_format::settings::Settings;
 
 use super::image::Image;
 use super::modules::Module;
 use crate::sys::checked::{Hold, Memory};
 use crate::sys::elf::Dynamic;
-use crate::sys::file::{self, File, Position};
+use crate::sys::file::{self, File, Position, Status};
 use crate::sys::syscall::Result;
 
 pub fn is_needed(module: &Module) -> bool {
     module.is_loaded(&mut Memory::new()) && module.origin.is_replaced()
+}
+
+/// Whether this process has another root directory than the command on its host, which has asked for that to be seen to.
+pub fn is_in_container(settings: &Settings, host: &str) -> bool {
+    let own = || Status::of_path(b"/").map(|status| (status.id().device, status.id().inode));
+    settings.root.is_some_and(|root| settings.host == host && own().is_ok_and(|own| own != root))
+}
+
+/// To copy a larger one would hold the program up.
+pub fn is_small(module: &Module) -> bool {
+    const LARGEST: u64 = 256 << 20;
+    (1..=LARGEST).contains(&module.origin.stamp.0) && module.is_loaded(&mut Memory::new())
 }
 
 /// Puts a copy in the profile, unless another process on this host has. Signals must be blocked.

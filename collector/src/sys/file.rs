@@ -68,7 +68,7 @@ impl Status {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileId {
-    device: u64,
+    pub device: u64,
     pub inode: u64,
 }
 

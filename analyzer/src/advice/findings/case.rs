@@ -70,6 +70,8 @@ pub struct Case<'a> {
     /// The time that a finding has put down to Python's imports, and the part of that which waited for files.
     pub importing: u64,
     pub importing_on_files: u64,
+    /// Its ranks take turns on cores, so a message takes as long as its other end waits for one.
+    pub is_crowded: bool,
     pub steps: Arc<Steps>,
     pub baselines: Arc<Baselines>,
     /// The tallies of all entries.
@@ -120,6 +122,7 @@ impl<'a> Case<'a> {
             moving: 0,
             importing: 0,
             importing_on_files: 0,
+            is_crowded: false,
             steps: steps::steps(&taking_part),
             baselines,
             splits,

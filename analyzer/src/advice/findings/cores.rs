@@ -84,6 +84,7 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     {
         // Ranks that take turns on a core wait for each other because of that.
         case.moving = 0;
+        case.is_crowded = true;
         case.take_waiting(u64::MAX);
         return Some(Finding {
             kind: Kind::SharedCores,

@@ -281,7 +281,7 @@ pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = (large.transfer + completions.transfer)
         .min(case.mean(|entry| entry.ledger.time(Part::MpiTransfer)))
         .min((large.bytes as f64 * SLOWEST_BYTE) as u64);
-    if case.entries.len() < 2 || gain as f64 <= UNEXPLAINED * case.runtime as f64 {
+    if case.entries.len() < 2 || case.is_crowded || gain as f64 <= UNEXPLAINED * case.runtime as f64 {
         return None;
     }
     let most = if completions.transfer > large.transfer { &completions } else { &large };

@@ -95,8 +95,9 @@ pub fn verdict(scope: &Scope) -> String {
     own.retain(|stack| judge.owner(stack, &whole).is_some_and(|owner| owner.function == function));
     let Some(culprit) = judge.culprit(&own, &whole) else { return NONE.into() };
     format!(
-        "{NONE} Computation takes {} of the CPU time, and {} of that is in {}.",
+        "{NONE} Computation takes {} of the {}, and {} of that is in {}.",
         text::percent(whole.all / cpu),
+        if scope.profile.origin == crate::model::Origin::Otf2 { "time" } else { "CPU time" },
         text::percent(time / whole.all),
         culprit.describe(code)
     )

@@ -90,7 +90,9 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
             "this MPI's ABI is unknown, so calls and times are measured but not bytes or peers".into(),
         );
     }
-    for (number, _) in scope.jobs().filter(|_| profile.stretch.is_none()) {
+    for (number, _) in
+        scope.jobs().filter(|(_, job)| profile.stretch.is_none() && !job.timeline.lacks_messages)
+    {
         if let unmatched @ 1.. = trace::unmatched(scope, number) {
             let operations = text::count(unmatched, "operation");
             let advice = format!(
@@ -101,11 +103,9 @@ pub(super) fn whole_profile(scope: &Scope, mut add: impl FnMut(Kind, u64, String
     }
     for (number, job) in scope.jobs().filter(|(_, job)| job.timeline.traced && job.mpi.is_some()) {
         if let Some(omission) = trace::omission(job) {
-            add(
-                Kind::PartialTrace,
-                1,
-                format!("{omission}, so waits and the critical path cover only what was traced"),
-            );
+            let outcome =
+                if job.timeline.shows_waits() { "cover only what was traced" } else { "are estimates" };
+            add(Kind::PartialTrace, 1, format!("{omission}, so waits and the critical path {outcome}"));
         }
         let of_job = scope.of_job(number);
         let measured: u64 = of_job.ranks.iter().filter_map(|rank| rank.mpi()).map(|mpi| mpi.measured).sum();

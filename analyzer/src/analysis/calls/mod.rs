@@ -14,7 +14,7 @@ pub use graph::{Edge, graph};
 pub use paths::Paths;
 pub use shares::Share;
 pub use source::{Listing, Row, source, source_at};
-pub use tree::{Direction, Node, Tree, tree};
+pub use tree::{Direction, Flame, Node, Tree, tree};
 
 use rankscope_format::records::Mark;
 

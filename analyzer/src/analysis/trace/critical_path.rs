@@ -161,7 +161,7 @@ fn of_trace(scope: &Scope, job: JobId, timeline: &Timeline) -> Vec<PathRow> {
 
 /// By falling time. That of a job with no trace is an estimate.
 pub fn critical_path(scope: &Scope) -> Vec<PathRow> {
-    let rows = scope.jobs().flat_map(|(number, job)| match job.timeline.traced {
+    let rows = scope.jobs().flat_map(|(number, job)| match job.timeline.shows_waits() {
         true => of_trace(scope, number, &job.timeline),
         false => waiting::path::estimate(&scope.of_job(number), number),
     });

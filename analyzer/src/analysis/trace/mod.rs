@@ -106,10 +106,11 @@ pub fn hides_its_waits(routine: &str) -> bool {
 
 /// The time in calls whose waiting cannot be told from their work, and the routine with most of it.
 pub fn unanalysed<'a>(scope: &Scope<'a>) -> Option<(u64, &'a str)> {
-    // Paraver's records do not say what these waited for.
-    const IMPORTED: [&str; 8] = [
-        "MPI_Probe",
-        "MPI_Mprobe",
+    // Other tools' records do not say what these waited for.
+    const PROBES: [&str; 2] = ["MPI_Probe", "MPI_Mprobe"];
+    const IN_PARAVER: [&str; 8] = [
+        PROBES[0],
+        PROBES[1],
         "MPI_Iall",
         "MPI_Ibarrier",
         "MPI_Ibcast",
@@ -118,10 +119,13 @@ pub fn unanalysed<'a>(scope: &Scope<'a>) -> Option<(u64, &'a str)> {
         "MPI_Iscatter",
     ];
     let routines = crate::analysis::mpi::by_routine(scope.code(), &scope.ranks);
-    let is_imported = scope.profile.origin == Origin::Paraver;
+    let untold: &[&str] = match scope.profile.origin {
+        Origin::Paraver => &IN_PARAVER,
+        Origin::Otf2 => &PROBES,
+        _ => &[],
+    };
     let starts = |name: &str, starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-    let unseen =
-        routines.iter().filter(|(name, _)| hides_its_waits(name) || is_imported && starts(name, &IMPORTED));
+    let unseen = routines.iter().filter(|(name, _)| hides_its_waits(name) || starts(name, untold));
     let (&name, _) = unseen.clone().max_by_key(|(_, totals)| totals.time)?;
     // What is started waits in another call.
     let waiting =

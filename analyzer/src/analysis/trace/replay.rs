@@ -200,6 +200,8 @@ pub fn obstacle(job: &Job) -> Option<&'static str> {
     };
     if timeline.lanes.iter().filter(|lane| lane.is_main && lane.has_calls()).count() < job.ranks.len() {
         Some("some ranks have no MPI calls in the trace")
+    } else if timeline.lacks_messages {
+        Some("the tracer has left out the ends of many messages")
     } else {
         job.ranks.iter().any(cut).then_some("the trace was cut short")
     }

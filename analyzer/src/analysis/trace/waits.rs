@@ -87,7 +87,7 @@ fn rows_of<'a>(scope: &Scope<'a>, job: JobId) -> Vec<WaitRow<'a>> {
 
 /// The chosen ranks' waits, by falling time. Those of a job with no trace are estimates.
 pub fn waits<'a>(scope: &Scope<'a>) -> Vec<WaitRow<'a>> {
-    let rows = scope.jobs().map(|(number, job)| match job.timeline.traced {
+    let rows = scope.jobs().map(|(number, job)| match job.timeline.shows_waits() {
         true => rows_of(scope, number),
         false => waiting::causes::estimate(scope, number),
     });

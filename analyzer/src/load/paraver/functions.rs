@@ -64,11 +64,9 @@ pub fn sampled_stack(callers: &Callers, names: &Names, code: &mut Code) -> Stack
     stack.unwrap_or_else(|| code.add_stack(None, Place::Mark(Mark::Cut)))
 }
 
-/// A trace does not give its sampling period, so each sample weighs the thread's usual time between two.
 pub fn samples(thread: &Thread, stacks: &[StackId]) -> Vec<TimedSample> {
     let in_order = thread.samples.iter().copied().sorted().collect_vec();
-    let gaps = in_order.iter().tuple_windows().map(|(one, next)| next.0 - one.0).sorted().collect_vec();
-    let weight = gaps.get(gaps.len() / 2).copied().unwrap_or(0);
+    let weight = crate::load::imported::sampling_period(in_order.iter().map(|&(at, _)| at));
     in_order
         .into_iter()
         .map(|(at, stack)| TimedSample { at, stack: stacks[stack as usize], weight })

@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rankscope_format::records::{EventState, GroupCount, Messages, size_bin};
+use rankscope_format::records::{EventState, GroupCount, Messages};
 use rustc_hash::FxHashMap;
 
 use super::counters::Counted;
 use super::lanes::{Built, MpiCall};
 use super::records::{Application, Message as Recorded};
 use crate::load::ends::Ends;
+use crate::load::imported::{self, CallBytes};
 use crate::load::matching::{Outlook, Party, match_collectives};
 use crate::model::timeline::{Kind, Message, Part, Timeline};
-use crate::model::{
-    CallTally, Code, Job, JobId, MpiLibrary, MpiTimes, Place, Rank, Run, Sample, StackId, State,
-};
+use crate::model::{CallTally, Code, Job, JobId, MpiLibrary, MpiTimes, Rank, Run, Sample, StackId, State};
 
 /// By task and thread.
 pub type Lanes = BTreeMap<(u32, u32), Built>;
@@ -36,8 +35,7 @@ pub fn job(number: JobId, application: &Application, mut lanes: Lanes, trace: &T
         unmatched: application.messages_to_others,
         ..Timeline::default()
     };
-    let groups = trace.counters.iter().map(|name| vec![EventState { name: name.clone(), refused: None }]);
-    let events = Arc::new(std::iter::once(Vec::new()).chain(groups).collect());
+    let events = imported::event_groups(&trace.counters);
     let matrix = place_messages(&application.messages, &mut lanes, &mut timeline);
     let mut ends = Vec::new();
     let mut ranks = Vec::new();
@@ -112,20 +110,10 @@ fn samples(threads: &[&Built]) -> Vec<Sample> {
 }
 
 fn tallies(threads: &[&Built], code: &Code) -> Vec<CallTally> {
-    let mut tallies: BTreeMap<(StackId, u8, bool), CallTally> = BTreeMap::new();
-    for (call, MpiCall { collective, sent, received }) in threads.iter().flat_map(|built| built.mpi_calls()) {
-        let site = call.site();
-        let Some(Place::Routine(routine)) = code.places(site).next() else { continue };
-        let by_received = sent == 0 && received > 0 && collective.is_none();
-        let bin = size_bin(if by_received { received } else { sent });
-        let empty = CallTally::empty(site, routine, bin, by_received);
-        let tally = tallies.entry((site, bin, by_received)).or_insert(empty);
-        tally.calls += 1;
-        tally.sent += sent;
-        tally.received += received;
-        tally.time += call.duration();
-    }
-    tallies.into_values().collect()
+    let with_bytes = |(call, MpiCall { collective, sent, received })| {
+        (call, CallBytes { sent, received, is_collective: collective.is_some() })
+    };
+    imported::tallies(threads.iter().flat_map(|built| built.mpi_calls()).map(with_bytes), code)
 }
 
 fn collectives(threads: &[&Built], sizes: &FxHashMap<u64, u32>) -> Ends {

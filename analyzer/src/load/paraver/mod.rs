@@ -15,12 +15,12 @@ mod records;
 use std::path::Path;
 
 use itertools::Itertools;
-use rankscope_format::records::{Formula, Mark};
+use rankscope_format::records::Mark;
 use rustc_hash::FxHashMap;
 
 use crate::base::{Error, Result, text};
 use crate::model::timeline::Lane;
-use crate::model::{Code, JobId, LAST_LEVEL_MISSES, Origin, Place, Profile, StackId};
+use crate::model::{Code, JobId, Origin, Place, Profile, StackId};
 use codes::*;
 use jobs::{Lanes, Trace};
 use lanes::Built;
@@ -34,7 +34,7 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
     let lanes = build_lanes(&mut records, &names, &mut profile.code);
     profile.code.name_the_rest();
     let counters = records.counters.iter().map(|&kind| counter_name(kind, &names)).collect_vec();
-    profile.formulas = formulas(&counters);
+    profile.formulas = super::imported::formulas(&counters);
     let trace = Trace { code: &profile.code, end: records.end, counters, nodes: &names.nodes };
     for (number, (application, lanes)) in (0..).zip(records.applications.iter().zip(lanes)) {
         profile.jobs.push(jobs::job(JobId(number), application, lanes, &trace));
@@ -104,25 +104,4 @@ fn counter_name(kind: u64, names: &Names) -> String {
     let known = KNOWN_COUNTERS.iter().find(|known| known.0 == kind).map(|known| known.1);
     let named = || Some(names.types.get(&kind)?.split_whitespace().next()?.trim_matches(['(', ')']));
     known.or_else(named).map_or(kind.to_string(), String::from)
-}
-
-fn formulas(counters: &[String]) -> Vec<Formula> {
-    let formula = |name: &str, formula: &str, unit: &str| Formula {
-        name: name.into(),
-        formula: formula.into(),
-        unit: unit.into(),
-        estimate: false,
-        below: None,
-        above: None,
-        suggests: String::new(),
-    };
-    let mut formulas = vec![
-        formula("ipc", "{instructions} / {cycles}", "instructions per cycle"),
-        formula("cache_mpki", "1000 * {cache-misses} / {instructions}", "misses per 1,000 instructions"),
-        formula("branch_miss_rate", "{branch-misses} / {branches}", "fraction"),
-    ];
-    if counters.iter().any(|counter| counter == LAST_LEVEL_COUNTER) {
-        formulas.push(formula(LAST_LEVEL_MISSES, &format!("{{{LAST_LEVEL_COUNTER}}}"), "misses"));
-    }
-    formulas
 }

@@ -68,11 +68,15 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(code: &Code, site: StackId) -> Kind {
-        let name = match code.places(site).next() {
-            Some(Place::Routine(name)) => code.text(name).to_lowercase(),
-            Some(Place::Mark(_)) => return Kind::Gap,
-            _ => return Kind::Other,
-        };
+        match code.places(site).next() {
+            Some(Place::Routine(name)) => Kind::of_routine(code.text(name)),
+            Some(Place::Mark(_)) => Kind::Gap,
+            _ => Kind::Other,
+        }
+    }
+
+    pub fn of_routine(name: &str) -> Kind {
+        let name = name.to_lowercase();
         let name = name.trim_start_matches("mpi_");
         let is = |starts: &[&str]| {
             starts.iter().any(|start| {
@@ -231,6 +235,8 @@ pub struct Timeline {
     pub parts: Vec<Part>,
     /// Sends, receives and parts of collectives whose other ends are not in the trace.
     pub unmatched: u64,
+    /// It is from another tool, which has left out so many of those that it cannot be played again.
+    pub lacks_messages: bool,
     /// The names of the columns in a lane's counts.
     pub events: Vec<String>,
     /// By a call site's stack.
@@ -291,6 +297,11 @@ impl Lane {
 }
 
 impl Timeline {
+    /// Its calls show who waited for whom. Otherwise that is estimated from the tallies.
+    pub fn shows_waits(&self) -> bool {
+        self.traced && !self.lacks_messages
+    }
+
     /// The index of the lane that holds a call.
     #[inline]
     pub fn lane_of(&self, call: u32) -> usize {
