@@ -137,18 +137,23 @@ fn paraver_loads_back_and_perfetto_decodes() {
         "rankscope export p --format paraver -o out && rankscope export p --format perfetto -o out.perfetto",
     );
     let [ours, back] = ["p", "out.prv"].map(|profile| scratch.table(&format!("{profile} efficiency")));
-    for factor in
-        ["parallel_efficiency", "load_balance", "communication_efficiency", "serialization", "transfer"]
-    {
-        assert_near(
-            back.one("metric", factor).number("value"),
-            ours.one("metric", factor).number("value"),
-            0.01,
-        );
+    // The format has no state for the collector's own time, so all time outside MPI comes back as useful.
+    let ranks = scratch.table("p ranks");
+    let [first, second] = ["0", "1"].map(|rank| ranks.one("rank", rank));
+    let useful = [&first, &second].map(|rank| rank.number("measured_s") - rank.number("mpi_s"));
+    let (mean, most) = ((useful[0] + useful[1]) / 2.0, useful[0].max(useful[1]));
+    let runtime = first.number("measured_s").max(second.number("measured_s"));
+    let transfer = ours.one("metric", "transfer").number("value");
+    for (factor, expected) in [
+        ("parallel_efficiency", mean / runtime),
+        ("load_balance", mean / most),
+        ("communication_efficiency", most / runtime),
+        ("serialization", most / runtime / transfer),
+        ("transfer", transfer),
+    ] {
+        assert_near(back.one("metric", factor).number("value"), expected, 0.01);
     }
-    // The format has no state for the collector's own time.
-    let outside_mpi = scratch.table("p ranks").sum("measured_s") - scratch.table("p ranks").sum("mpi_s");
-    assert_near(back.one("metric", "useful_s").number("value"), outside_mpi, 1e-4);
+    assert_near(back.one("metric", "useful_s").number("value"), 2.0 * mean, 1e-4);
     assert_eq!(
         scratch.table("out.prv matrix").lines("source bytes messages"),
         scratch.table("p matrix").lines("source bytes messages")

@@ -79,8 +79,10 @@ impl<T: 'static> Roster<T> {
 
     pub fn join(&self, slot: &Slot<T>, thread: ThreadIndex, part: T) {
         let member = Arc::new(Member { part, thread, ended: AtomicBool::new(false) });
-        slot.0.set(Arc::as_ptr(&member));
+        let address = Arc::as_ptr(&member);
+        // A panic in `push` frees the member, so the slot must not point to it before that.
         self.arrivals.push(member);
+        slot.0.set(address);
     }
 
     /// Those that have ended since the last drain are among them.
