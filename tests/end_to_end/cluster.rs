@@ -67,9 +67,16 @@ fn two_tasks_condense_a_profile_to_the_same_tables_as_one() {
     on_cluster(&scratch, "", &script);
     scratch.run("diff -r p alone");
     assert_melt_across_hosts(&scratch, "p");
-    for said in ["shared", "apart"] {
-        assert_eq!(scratch.read(said).matches("condensed 1 file from").count(), 2, "{}", scratch.read(said));
-    }
+    let files_by_task = |said: &str| {
+        let said = scratch.read(said);
+        let count = |line: &str| line.strip_prefix("rankscope: condensed ")?.split(' ').next()?.parse().ok();
+        let mut counts: Vec<u32> = said.lines().filter_map(count).collect();
+        counts.sort();
+        counts
+    };
+    // A shared directory also holds the file of the launcher's host.
+    assert_eq!(files_by_task("shared"), [1, 2]);
+    assert_eq!(files_by_task("apart"), [1, 1]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use rankscope_format::chunk::Piece;
 use rankscope_format::directory;
+use rankscope_format::records::End;
 use rayon::prelude::*;
 
 use super::chunks::{Chunks, Found};
@@ -72,6 +73,12 @@ fn has_command(path: &Path) -> bool {
         || File::open(path).is_ok_and(|file| is_refused(file.try_lock()))
 }
 
+/// The program that follows an `exec` is a writer of its own, if it is measured.
+fn has_closed_the_file(writer: &Writer) -> bool {
+    let end = writer.standing.status.as_ref().and_then(|status| status.end);
+    processes::has_exited(writer) || matches!(end, Some(End::Exec | End::Unmeasured))
+}
+
 /// A process that still has the old file open would write to it unseen.
 fn check_that_it_is_finished(path: &Path) -> Result<()> {
     let contents = files::read(path, 0, &Request { events: Events::None, ..Request::default() })?;
@@ -81,7 +88,7 @@ fn check_that_it_is_finished(path: &Path) -> Result<()> {
     }
     let here = processes::here();
     let is_running = |writer: &Writer| {
-        writer.process.is_some() && !processes::has_exited(writer) && processes::is_running(writer, &here)
+        writer.process.is_some() && !has_closed_the_file(writer) && processes::is_running(writer, &here)
     };
     if has_command(path) || writers().any(|writer| is_running(writer)) {
         return Err(Error::input(path, "belongs to a run that has not ended; condense it once that has"));
