@@ -178,3 +178,12 @@ fn low_ipc_a_slow_host_and_a_poor_placement_are_found_in_changed_profiles() {
     scratch.write("far.csv", "rank,node\n0,0\n1,7\n");
     assert_eq!(["--placement far.csv", ""].map(|placement| kinds(&format!("--topology mesh:8 {placement} p")).contains(&"placement".into())), [true, false]);
 }
+
+#[test]
+fn faults_after_forks_are_not_taken_for_memory_that_is_given_back() {
+    let scratch = Scratch::new();
+    scratch.compile("structure/forks_often", "");
+    scratch.run("rankscope run -o p -- ./forks_often");
+    let finding = scratch.table("p findings").one("kind", "system_time");
+    assert!(finding.text("message").contains("Start fewer processes"), "{}", finding.text("message"));
+}

@@ -64,6 +64,15 @@ fn chosen_samples(rank: &Rank, is_chosen: impl Fn(&Sample) -> bool) -> Weights {
         .collect()
 }
 
+/// With fewer than these, starting processes is not what takes a rank's time in the kernel.
+const MANY_CHILDREN: u64 = 20;
+
+fn children_of(case: &Case, rank: &Rank) -> u64 {
+    let (Some(run), Some(host)) = (&rank.run, &rank.host) else { return 0 };
+    let processes = case.scope.profile.processes.iter();
+    processes.filter(|process| process.parent == run.pid && process.host == *host).count() as u64
+}
+
 pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let relief = case.relief(|entry| time_in_kernel(entry).saturating_sub(entry.faults_of_growth));
     // Ranks fault at different places in a step, so each rank's share counts even where it is not the busiest.
@@ -109,7 +118,15 @@ pub fn kernel_time<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let caller = case.culprit(rank, &in_libc).filter(|_| in_libc.total() > relief.most() as f64 / 4.0);
     let hottest = || Some(Blame::new(code).hottest(&[rank])?.1);
     let place = caller.map(|culprit| culprit.place).or_else(hottest).filter(|_| is_sampled);
+    let children = children_of(case, rank);
+    // After each fork, a process faults again on every page of its own that it writes to.
+    let may_be_from_forks =
+        children >= MANY_CHILDREN && faults.saturating_mul(PAGE) / children <= usage.max_rss_bytes;
     let (what, advice) = match (is_faulting, is_refaulting) {
+        (_, true) if may_be_from_forks => (
+            format!("{with_faults}, and starts {children} processes"),
+            "Start fewer processes, and give each more to do",
+        ),
         (_, true) => {
             (with_faults, "It gives the same memory back and takes it again, so keep it and use it again")
         }
