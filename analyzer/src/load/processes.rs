@@ -159,11 +159,6 @@ pub fn here() -> (String, Option<u64>) {
     (machine::host_name(), machine::own_pid_namespace())
 }
 
-pub fn has_exited(writer: &Writer) -> bool {
-    let end = writer.standing.status.as_ref().and_then(|status| status.end);
-    matches!(end, Some(End::Exit(_) | End::Abort(_)))
-}
-
 pub fn is_running(writer: &Writer, here: &(String, Option<u64>)) -> bool {
     match &writer.process {
         Some(process) if process.host == here.0 && writer.pid_namespace == here.1 => {

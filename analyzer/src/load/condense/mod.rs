@@ -76,7 +76,7 @@ fn has_command(path: &Path) -> bool {
 /// The program that follows an `exec` is a writer of its own, if it is measured.
 fn has_closed_the_file(writer: &Writer) -> bool {
     let end = writer.standing.status.as_ref().and_then(|status| status.end);
-    processes::has_exited(writer) || matches!(end, Some(End::Exec | End::Unmeasured))
+    matches!(end, Some(End::Exit(_) | End::Abort(_) | End::Exec | End::Unmeasured))
 }
 
 /// A process that still has the old file open would write to it unseen.
