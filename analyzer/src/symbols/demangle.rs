@@ -6,11 +6,15 @@ pub const FORTRAN_MAIN: &str = "MAIN__";
 /// Each level of a template takes about five of these.
 const DEEPEST: u32 = 640;
 
+/// Without its hash. Rust's older scheme is a part of C++'s, and differs only by that.
+fn rust(symbol: &str) -> Option<String> {
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
+    (symbol.starts_with("_R") || symbol.contains("17h")).then(|| format!("{name:#}"))
+}
+
 pub fn readable(symbol: &str) -> String {
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol).map(|name| format!("{name:#}"))
-        && (symbol.starts_with("_R") || symbol.contains("17h"))
-    {
-        return rust;
+    if let Some(name) = rust(symbol) {
+        return name;
     }
     let (base, suffix) = split_suffix(symbol);
     let name = cpp(base, DemangleOptions::new().no_params())
@@ -30,9 +34,9 @@ pub fn original(symbol: &str) -> &str {
     &symbol[..COPIES.iter().filter_map(|mark| symbol.find(mark)).min().unwrap_or(symbol.len())]
 }
 
-/// A name that overloads do not share.
+/// A name that overloads do not share. The instances of a generic function in Rust are one function.
 pub fn signature(symbol: &str) -> String {
-    cpp(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.into())
+    rust(symbol).or_else(|| cpp(symbol, DemangleOptions::new())).unwrap_or_else(|| symbol.into())
 }
 
 /// A Fortran submodule has a dot in its own name.
@@ -78,6 +82,15 @@ pub fn is_fortran_form_of(symbol: &str, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn overloads_have_their_own_signatures_and_generic_instances_share_one() {
+        assert_eq!(["_Z1fi", "_Z1fd"].map(signature), ["f(int)", "f(double)"]);
+        let instances = ["0123456789abcdef", "fedcba9876543210"];
+        for hash in instances {
+            assert_eq!(signature(&format!("_ZN12Vec$LT$T$GT$4push17h{hash}E")), "Vec<T>::push");
+        }
+    }
 
     #[test]
     fn names_read_as_in_the_source() {

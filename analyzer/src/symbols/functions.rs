@@ -17,10 +17,23 @@ use crate::model::PLT;
 
 struct Symbol<'a> {
     range: Range<u64>,
-    name: &'a str,
+    /// It may end in a version, as `memcpy@GLIBC_2.14` does.
+    versioned_name: &'a str,
     is_local: bool,
     /// The source file that the table lists a local symbol under.
     file: Option<&'a str>,
+}
+
+impl<'a> Symbol<'a> {
+    fn name(&self) -> &'a str {
+        self.versioned_name.split_once('@').map_or(self.versioned_name, |(name, _)| name)
+    }
+
+    /// Among aliases, `malloc` reads better than `__libc_malloc`, and `MPI_Send` than `PMPI_Send`.
+    fn obscurity(&self) -> impl Ord + 'a {
+        let name = self.name();
+        (self.range.is_empty(), self.is_local, name.starts_with('_'), name.len(), name)
+    }
 }
 
 pub struct Functions<'a> {
@@ -40,25 +53,32 @@ impl<'a> Functions<'a> {
             for (table, strings) in [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)] {
                 let mut file = None;
                 for symbol in table.iter() {
-                    let name = strings.get_at(symbol.st_name).and_then(|name| name.split('@').next());
-                    let name = name.filter(|name| !name.is_empty());
+                    let name = strings.get_at(symbol.st_name).filter(|name| !name.is_empty());
                     match (symbol.st_type(), name) {
                         (STT_FILE, _) => file = name,
-                        (STT_FUNC | STT_GNU_IFUNC, Some(name)) if symbol.st_shndx != 0 => {
+                        (STT_FUNC | STT_GNU_IFUNC, Some(versioned_name)) if symbol.st_shndx != 0 => {
                             let range = symbol.st_value..symbol.st_value.saturating_add(symbol.st_size);
                             let is_local = symbol.st_bind() == STB_LOCAL;
-                            symbols.push(Symbol { range, name, is_local, file: file.filter(|_| is_local) });
+                            symbols.push(Symbol {
+                                range,
+                                versioned_name,
+                                is_local,
+                                file: file.filter(|_| is_local),
+                            });
                         }
                         _ => {}
                     }
                 }
             }
         }
-        // Among aliases, `malloc` reads better than `__libc_malloc`, and `MPI_Send` than `PMPI_Send`.
-        symbols.sort_unstable_by_key(|Symbol { range, name, is_local, .. }| {
-            (range.start, range.is_empty(), *is_local, name.starts_with('_'), name.len(), *name)
+        symbols.sort_unstable_by_key(|symbol| symbol.range.start);
+        symbols.dedup_by(|alias, kept| {
+            let is_alias = alias.range.start == kept.range.start;
+            if is_alias && alias.obscurity() < kept.obscurity() {
+                std::mem::swap(alias, kept);
+            }
+            is_alias
         });
-        symbols.dedup_by_key(|symbol| symbol.range.start);
         Functions { binary, symbols, slots: OnceCell::new(), unwind_entries: OnceCell::new() }
     }
 
@@ -67,9 +87,9 @@ impl<'a> Functions<'a> {
         let Some(symbol) = self.symbol(address).and(self.symbol_before(address)) else {
             return Identity::default();
         };
-        let original = demangle::original(symbol.name);
-        let is_copy_of_global = original != symbol.name
-            && self.symbols.iter().any(|other| !other.is_local && other.name == original);
+        let original = demangle::original(symbol.name());
+        let is_copy_of_global = original != symbol.name()
+            && self.symbols.iter().any(|other| !other.is_local && other.name() == original);
         Identity {
             file: symbol.file.filter(|_| !is_copy_of_global).map(String::from),
             signature: Some(demangle::signature(original)),
@@ -100,10 +120,10 @@ impl<'a> Functions<'a> {
 
     /// Never a neighbour's: stripped code lies between the symbols that remain.
     pub fn symbol(&self, address: u64) -> Option<&'a str> {
-        let Symbol { range, name, .. } = self.symbol_before(address)?;
+        let symbol @ Symbol { range, .. } = self.symbol_before(address)?;
         // Assembly often gives its symbols no size.
         (range.contains(&address) || range.is_empty() && self.start(address) == Some(range.start))
-            .then_some(name)
+            .then(|| symbol.name())
     }
 
     /// A name for code with no symbol, the same for the whole function.

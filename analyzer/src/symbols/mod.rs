@@ -90,12 +90,20 @@ pub(crate) fn apply(symbols: &Symbols, code: &mut Code) {
     }
 }
 
+/// Nearly every stack passes through it, and unpacking its lines would take half of the time after a program's end.
+/// So its debug file gives only the names of its functions.
+fn is_c_library(module: &Module) -> bool {
+    let name = module_name(module);
+    ["libc.so", "ld-linux"].iter().any(|start| name.starts_with(start))
+}
+
 /// `copies` is the profile's directory. The error says why the binary cannot be used.
 fn look_up(module: &Module, addresses: &[u64], copies: &Path) -> Result<Symbols, String> {
     let binary = Binary::matching(module).or_else(|reason| Binary::copy_of(module, copies).ok_or(reason))?;
     let debug = binary.debug_file();
     let functions = Functions::of(&binary, debug.as_ref());
-    let mut all = dwarf::frames(debug.as_ref().unwrap_or(&binary), addresses);
+    let with_lines = debug.as_ref().filter(|_| !is_c_library(module));
+    let mut all = dwarf::frames(with_lines.unwrap_or(&binary), addresses);
     for (&address, frames) in addresses.iter().zip(&mut all) {
         name_outermost(frames, address, &functions, module);
     }
