@@ -38,6 +38,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("mapping", mapping::compare),
     ("scale", scale::compare),
     ("traces", traces::compare),
+    ("billion", traces::billion),
     ("tenfold", tenfold::compare),
     ("view", view::compare),
     ("verdicts", verdicts::compare),

@@ -45,9 +45,10 @@ pub fn compare() {
     show_ratio("phases of a million bursts", "s", large.0, "100,000", small.0);
 
     make(&scratch, 10_000_000);
-    let small = time_and_memory(&scratch, 3, "rankscope report made");
-    let first = time_and_memory(&scratch, 3, &format!("{} report made", first_release()));
-    show_ratio("report on 10 million calls", "s", small.0, "0.1.0", first.0);
+    let reports = ["rankscope report made".into(), format!("{} report made", first_release())];
+    let [ours, theirs] = medians(5, reports.each_ref(), |line| seconds(|| scratch.run(line)));
+    show_ratio("report on 10 million calls", "s", ours, "0.1.0", theirs);
+    let [small, first] = reports.map(|line| time_and_memory(&scratch, 1, &line));
     show_ratio("its memory", "MB", small.1, "0.1.0", first.1);
     let totals = time_and_memory(&scratch, 3, "rankscope export made mpi");
     show("its table of totals", format!("{:.3} s in {:.0} MB", totals.0, totals.1));
@@ -62,11 +63,16 @@ pub fn compare() {
     let time = seconds(|| scratch.run("rankscope export made --format otf2 -o out.otf2"));
     show("its export to otf2", format!("{:.0} MB a second", bytes(&scratch, "out") / 1e6 / time));
     let readers = ["rankscope export out.otf2 mpi", "otf2-print --silent out.otf2"];
-    let [ours, theirs] = medians(3, readers, |line| seconds(|| scratch.run(line)));
+    let [ours, theirs] = medians(7, readers, |line| seconds(|| scratch.run(line)));
     show_ratio("loading that", "s", ours, "otf2-print --silent", theirs);
+}
 
-    make(&scratch, 100_000_000);
-    let large = time_and_memory(&scratch, 1, "rankscope report made");
-    show_ratio("report on 100 million calls", "s", large.0, "10 million", small.0);
-    show_ratio("its memory", "MB", large.1, "10 million", small.1);
+pub fn billion() {
+    let scratch = Scratch::new();
+    let [small, large] = [100_000_000, 1_000_000_000].map(|calls| {
+        make(&scratch, calls);
+        time_and_memory(&scratch, 1, "rankscope report made")
+    });
+    show_ratio("report on a billion calls", "s", large.0, "100 million", small.0);
+    show_ratio("its memory", "MB", large.1, "100 million", small.1);
 }

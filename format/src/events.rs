@@ -238,7 +238,7 @@ impl Events {
     }
 
     /// The next event, or `None` if the streams are malformed.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, cursor: &mut Cursor) -> Option<(Event, [u64; 2])> {
         use Operation::{Done, Post, Received, Send};
         let start = cursor.details;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::{io, thread};
 
+use rayon::prelude::*;
 use rayon::{ThreadBuilder, ThreadPoolBuilder};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -78,4 +79,42 @@ pub fn map_apart<T: Sync, R: Send + Sync>(items: &[T], work: impl Fn(&T) -> R + 
         take_items();
     });
     results.into_iter().filter_map(OnceLock::into_inner).collect()
+}
+
+/// Writes so many numbered pieces in their order. One batch of them is filled on all cores while the caller writes the
+/// batch before. `fill` is given a piece that has been written already, so that it can use that memory again.
+pub fn fill_and_write<Piece: Default + Send, E>(
+    pieces: usize,
+    batch_size: usize,
+    fill: impl Fn(usize, &mut Piece) + Sync,
+    mut write: impl FnMut(usize, &Piece) -> Result<(), E>,
+) -> Result<(), E> {
+    let [mut ready, mut next] =
+        [(); 2].map(|()| (0..batch_size).map(|_| Piece::default()).collect::<Vec<_>>());
+    let mut unwritten = 0..0;
+    while unwritten.start < pieces {
+        let unfilled = unwritten.end..pieces.min(unwritten.end + batch_size);
+        rayon::in_place_scope(|scope| {
+            scope.spawn(|_| {
+                next.par_iter_mut().zip(unfilled.clone()).for_each(|(piece, number)| fill(number, piece))
+            });
+            unwritten.zip(&ready).try_for_each(|(number, piece)| write(number, piece))
+        })?;
+        std::mem::swap(&mut ready, &mut next);
+        unwritten = unfilled;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_piece_is_written_once_and_in_order_whatever_the_batches() {
+    for (pieces, batch_size) in [(0, 3), (1, 3), (6, 3), (7, 3), (5, 1)] {
+        let mut written = Vec::new();
+        let write = |number, piece: &usize| {
+            written.push((number, *piece));
+            Ok::<_, ()>(())
+        };
+        fill_and_write(pieces, batch_size, |number, piece| *piece = 10 * number, write).unwrap();
+        assert!(written.into_iter().eq((0..pieces).map(|number| (number, 10 * number))));
+    }
 }

@@ -104,7 +104,7 @@ pub fn open_any(paths: &[PathBuf], request: &Request) -> Result<Profile> {
         (Some(_), [path]) => {
             match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
                 "prv" | "gz" => paraver::load(path, &mut profile)?,
-                "otf2" => otf2::load(path, &mut profile)?,
+                "otf2" => otf2::load(path, request.events, &mut profile)?,
                 "matrix" => matrix::load_dense(path, &mut profile)?,
                 "csv" | "tsv" | "txt" => matrix::load_csv(path, &mut profile)?,
                 _ => {

@@ -92,6 +92,9 @@ pub fn waits<'a>(scope: &Scope<'a>) -> Vec<WaitRow<'a>> {
         false => waiting::causes::estimate(scope, number),
     });
     let mut rows = rows.concat();
-    rows.par_sort_by_key(|row| Reverse(row.time));
+    // A stable sort would need as much memory again, and a large job has millions of rows.
+    rows.par_sort_unstable_by_key(|row| {
+        (Reverse(row.time), row.rank.seat(), row.site, row.kind, row.cause_rank, row.count)
+    });
     rows
 }

@@ -206,13 +206,12 @@ pub fn job(mut processes: Vec<Process>, counters: Vec<String>, trace: &Trace, co
     let ranks = numbered
         .map(|(number, (process, stacks))| rank(number as u32, process, &stacks, &events, trace, code))
         .collect();
-    let mut timeline = Timeline {
-        traced: true,
-        events: counters,
-        kinds: code.stacks().map(|stack| Kind::of(code, stack)).collect(),
-        ..Timeline::default()
-    };
-    join(processes, &mut timeline);
+    let mut timeline = Timeline::default();
+    if trace.needs_timeline {
+        let kinds = code.stacks().map(|stack| Kind::of(code, stack)).collect();
+        timeline = Timeline { traced: true, events: counters, kinds, ..timeline };
+        join(processes, &mut timeline);
+    }
     let mpi = trace.definitions.world.is_some().then_some(MpiLibrary::UNNAMED);
     Job { mpi, ranks, timeline, is_by_launcher: false }
 }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::imported;
+use super::{Events, imported};
 use crate::base::{Error, Result, progress, text};
 use crate::model::timeline::NO_CALL;
 use crate::model::{MAX_RANKS, Origin, Profile};
@@ -34,6 +34,7 @@ use thread::Thread;
 /// The whole trace is held in memory, which takes about twice as much as its files.
 const MOST_BYTES: u64 = 8 << 30;
 const MOST_COUNTERS: usize = 256;
+const OPERATIONS_AT_ONCE: usize = 1024;
 
 struct Trace {
     /// That of the locations' files.
@@ -44,6 +45,10 @@ struct Trace {
     names: Names,
     /// It has regions other than MPI's, which its threads may enter.
     has_functions: bool,
+    /// It has `MPI_Init` among its regions.
+    has_init: bool,
+    /// Totals need none, and so no messages are matched for them.
+    needs_timeline: bool,
 }
 
 /// A rank. Its main thread comes first.
@@ -107,14 +112,23 @@ impl Trace {
         self.folder.join(format!("{location}.{extension}"))
     }
 
-    fn read_thread(&self, location: u64, thread: &mut Thread) -> Result<()> {
+    /// `after_event` is called after each.
+    fn read_thread(
+        &self,
+        location: u64,
+        thread: &mut Thread,
+        mut after_event: impl FnMut(&mut Thread) -> Option<()>,
+    ) -> Result<()> {
         let mut locals = Locals::default();
         let [own, events] = ["def", "evt"].map(|extension| self.file(location, extension));
         if own.exists() {
             records::read(&own, self.local_definitions, |kind, fields| locals.take(kind, fields))?;
         }
         if self.definitions.locations[&location].events > 0 || events.exists() {
-            records::read(&events, self.events, |kind, fields| thread.take(kind, fields, self, &locals))?;
+            records::read(&events, self.events, |kind, fields| {
+                thread.take(kind, fields, self, &locals)?;
+                after_event(thread)
+            })?;
         }
         thread.finish(self);
         progress::advance(1);
@@ -123,13 +137,21 @@ impl Trace {
 
     fn read_process(&self, rank: u32, size: u32, locations: &[u64]) -> Result<Process> {
         let kind = |id: &u64| self.definitions.locations[id].kind;
+        let own = locations.iter().copied().filter(|id| kind(id) == codes::CPU_THREAD).collect_vec();
+        let mut follower = Follower::new(&self.definitions, rank, size);
         let mut threads = Vec::new();
         let mut operations = Vec::new();
         let mut calls = 0;
-        for (number, &location) in (0..).zip(locations.iter().filter(|id| kind(id) == codes::CPU_THREAD)) {
+        for (number, &location) in (0..).zip(&own) {
             let mut thread = Thread::new(self);
             (thread.lane.rank, thread.lane.thread, thread.lane.is_main) = (rank, number, number == 0);
-            self.read_thread(location, &mut thread)?;
+            // Operations take more memory than all else. Those of a lone thread need no merging, and are not kept.
+            self.read_thread(location, &mut thread, |thread| {
+                if own.len() > 1 || thread.operations.len() < OPERATIONS_AT_ONCE || !thread.is_settled(self) {
+                    return Some(());
+                }
+                follower.follow(thread.operations.drain(..), thread.lane.calls.len())
+            })?;
             let (first, count) = (calls as u32, thread.lane.calls.len() as u32);
             let in_rank = move |one: Timed| Timed {
                 call: if one.call < count { first + one.call } else { NO_CALL },
@@ -139,17 +161,10 @@ impl Trace {
             calls += thread.lane.calls.len();
             threads.push(thread);
         }
-        let mut follower = Follower::new(&self.definitions, rank, size, calls);
-        for Timed { call, operation, .. } in operations.into_iter().kmerge_by(|one, other| one.at < other.at)
-        {
-            let problem = || {
-                Error::input(
-                    &self.file(locations[0], "evt"),
-                    "is damaged: its messages are too large to be true",
-                )
-            };
-            follower.take(call, operation).ok_or_else(problem)?;
-        }
+        let merged = operations.into_iter().kmerge_by(|one, other| one.at < other.at);
+        follower.follow(merged, calls).ok_or_else(|| {
+            Error::input(&self.file(locations[0], "evt"), "is damaged: its messages are too large to be true")
+        })?;
         Ok(Process {
             host: self.definitions.host(self.definitions.locations[&locations[0]].process).map(Arc::from),
             has_gpu: locations.iter().any(|id| kind(id) == codes::ACCELERATOR_STREAM),
@@ -189,7 +204,7 @@ fn has_sound_totals(processes: &[Process]) -> bool {
 }
 
 /// `path` is that of the anchor file.
-pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
+pub fn load(path: &Path, wanted: Events, profile: &mut Profile) -> Result<()> {
     let [events, local_definitions] = read_anchor(path)?;
     let shared = path.with_extension("def");
     let mut definitions = Definitions::default();
@@ -200,7 +215,10 @@ pub fn load(path: &Path, profile: &mut Profile) -> Result<()> {
     let seats = seat_locations(&definitions).map_err(|problem| Error::input(&shared, problem))?;
     let is_entered = |id: &u32| definitions.regions[id].paradigm != codes::paradigm::SAMPLING;
     let has_functions = names.regions.iter().any(|(id, region)| !region.role.is_mpi() && is_entered(id));
+    let has_init = names.regions.values().any(|region| region.role == names::Role::Init);
     let trace = Trace {
+        has_init,
+        needs_timeline: wanted != Events::None,
         folder: path.with_extension(""),
         events,
         local_definitions,

@@ -136,12 +136,12 @@ pub struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub fn new(definitions: &'a Definitions, rank: u32, size: u32, calls: usize) -> Follower<'a> {
+    pub fn new(definitions: &'a Definitions, rank: u32, size: u32) -> Follower<'a> {
         Follower {
             definitions,
             rank,
             size,
-            traffic: Traffic { bytes: vec![CallBytes::default(); calls], ..Traffic::default() },
+            traffic: Traffic::default(),
             memberships: FxHashMap::default(),
             requests: FxHashMap::default(),
             receives: Vec::new(),
@@ -204,8 +204,17 @@ impl<'a> Follower<'a> {
         Some(())
     }
 
+    /// `calls` is how many the rank has made so far. `None` if the bytes are too many to be true.
+    pub fn follow(&mut self, operations: impl Iterator<Item = Timed>, calls: usize) -> Option<()> {
+        self.traffic.bytes.resize(calls, CallBytes::default());
+        for Timed { call, operation, .. } in operations {
+            self.take(if (call as usize) < calls { call } else { NO_CALL }, operation)?;
+        }
+        Some(())
+    }
+
     #[inline]
-    pub fn take(&mut self, call: u32, operation: Operation) -> Option<()> {
+    fn take(&mut self, call: u32, operation: Operation) -> Option<()> {
         match operation {
             Operation::Send(envelope, request) => self.send(call, envelope, request)?,
             Operation::Receive(envelope, request) => self.receive(call, envelope, request)?,

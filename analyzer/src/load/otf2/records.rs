@@ -35,10 +35,12 @@ impl<'a> Fields<'a> {
     pub fn number(&mut self) -> Option<u64> {
         match self.byte()? {
             ALL_ONES => Some(u64::MAX),
-            count @ ..=8 => {
-                let bytes = self.bytes(count.into())?;
-                Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
-            }
+            count @ ..=8 => Some(match *self.bytes(count.into())? {
+                [] => 0,
+                [only] => only.into(),
+                [low, high] => u16::from_le_bytes([low, high]).into(),
+                ref bytes => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)),
+            }),
             _ => None,
         }
     }

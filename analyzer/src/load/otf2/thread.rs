@@ -113,6 +113,11 @@ impl Thread {
         self.in_call.is_some() || self.open.len() >= DEEPEST && !role.is_mpi()
     }
 
+    /// The calls that its operations refer to are all in its lane, and stay there.
+    pub fn is_settled(&self, trace: &Trace) -> bool {
+        self.in_call.is_none() && (self.init.is_some() || !trace.has_init)
+    }
+
     /// Calls before `MPI_Init` are dropped once that has ended.
     #[inline]
     fn is_measured(&self) -> bool {
@@ -225,6 +230,7 @@ impl Thread {
         match path.role {
             Role::Function => return,
             Role::Marked => return self.marked.push((interval, number)),
+            Role::Init if self.init.is_some() => {}
             Role::Init => self.start_measuring(interval),
             Role::Finalize => self.finalize = self.finalize.or(Some(interval)),
             Role::Mpi(_) if self.finalize.is_some() => {}

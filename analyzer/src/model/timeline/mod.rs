@@ -1,7 +1,9 @@
 //! What happened when, in one job. Times count from its start, on one clock for all hosts.
 //!
 //! - `steps`: what each call depends on. `sweep`: goes through the calls in an order that respects that.
+//! - `by_call`: groups anything by its call.
 
+pub(crate) mod by_call;
 pub(crate) mod steps;
 pub(crate) mod sweep;
 

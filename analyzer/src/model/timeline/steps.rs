@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::by_call::ByCall;
 use crate::model::timeline::{Kind, Message, NO_CALL, Timeline};
 
 /// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
@@ -38,12 +39,14 @@ pub enum Step {
     Leave(u32),
 }
 
-/// Those of all calls, in the order of the calls.
-pub struct Steps {
-    steps: Vec<Step>,
-    /// Where each call's begin, and the last one's end.
-    starts: Vec<u32>,
+impl Default for Step {
+    fn default() -> Step {
+        Step::Enter(0)
+    }
 }
+
+/// Those of one call are in the order in which they are taken.
+pub type Steps = ByCall<Step>;
 
 fn could_wait(timeline: &Timeline, message: &Message) -> bool {
     message.sent != NO_CALL
@@ -54,48 +57,27 @@ fn could_wait(timeline: &Timeline, message: &Message) -> bool {
         })
 }
 
-/// Each with its call. Those of one call come in the order in which they are taken.
-fn each_step(timeline: &Timeline, send_waits: &[bool], mut visit: impl FnMut(u32, Step)) {
-    for (index, part) in (0..).zip(&timeline.parts) {
-        visit(part.call, Step::Enter(index));
-    }
-    for (index, message) in (0..).zip(&timeline.messages) {
-        visit(message.received, Step::Receive(index));
-    }
-    for &(call, message) in &timeline.peeks {
-        visit(call, Step::Peek(message));
-    }
-    for (index, message) in (0..).zip(&timeline.messages).filter(|&(index, _)| send_waits[index as usize]) {
-        visit(message.sent, Step::Sent(index));
-    }
-    for (index, part) in (0..).zip(&timeline.parts) {
-        visit(part.done, Step::Leave(index));
-    }
-}
-
 impl Steps {
-    /// It is a counting sort.
     pub fn of(timeline: &Timeline) -> Steps {
         let send_waits: Vec<bool> =
             timeline.messages.par_iter().map(|one| could_wait(timeline, one)).collect();
-        let mut starts = vec![0u32; timeline.call_count() + 2];
-        each_step(timeline, &send_waits, |call, _| starts[call as usize + 2] += 1);
-        let mut count = 0;
-        for start in &mut starts {
-            count += *start;
-            *start = count;
-        }
-        let mut steps = vec![Step::Enter(0); count as usize];
-        each_step(timeline, &send_waits, |call, step| {
-            let place = &mut starts[call as usize + 1];
-            steps[*place as usize] = step;
-            *place += 1;
-        });
-        Steps { steps, starts }
-    }
-
-    #[inline]
-    pub fn of_call(&self, call: u32) -> &[Step] {
-        &self.steps[self.starts[call as usize] as usize..self.starts[call as usize + 1] as usize]
+        ByCall::new(timeline.call_count(), |steps| {
+            let messages = || (0..).zip(&timeline.messages);
+            for (index, part) in (0..).zip(&timeline.parts) {
+                steps.add(part.call, Step::Enter(index));
+            }
+            for (index, message) in messages() {
+                steps.add(message.received, Step::Receive(index));
+            }
+            for &(call, message) in &timeline.peeks {
+                steps.add(call, Step::Peek(message));
+            }
+            for (index, message) in messages().filter(|&(index, _)| send_waits[index as usize]) {
+                steps.add(message.sent, Step::Sent(index));
+            }
+            for (index, part) in (0..).zip(&timeline.parts) {
+                steps.add(part.done, Step::Leave(index));
+            }
+        })
     }
 }

@@ -112,7 +112,7 @@ impl Events<'_> {
             records.put(event::ATTRIBUTES, [Id(1), Id(CALLERS), Byte(value::CALLING_CONTEXT), Id(context)]);
         }
         records.put(event::ENTER, [Id(site.region)]);
-        for &Operation { step, index, .. } in operations {
+        for &Operation { step, index } in operations {
             let moment = if step <= Step::Join { call.begin() } else { call.end() };
             match step {
                 Step::Join | Step::Leave => self.add_collective(moment, step, index),
@@ -177,11 +177,11 @@ impl Events<'_> {
     }
 }
 
-pub fn of_lane(trace: &Otf2, lane: &Lane) -> Records {
+pub fn of_lane(trace: &Otf2, lane: &Lane, records: Records) -> Records {
     let mut events = Events {
         trace,
         lane,
-        records: Records::new(CHUNK_SIZE),
+        records,
         now: 0,
         spans: &lane.regions,
         open: Vec::new(),
@@ -192,12 +192,8 @@ pub fn of_lane(trace: &Otf2, lane: &Lane) -> Records {
         return events.records;
     }
     events.switch(lane.start, codes::MEASUREMENT_ON);
-    let mut operations = trace.traffic.operations_from(lane.first);
     for (id, &call) in (lane.first..).zip(&lane.calls) {
-        let own;
-        (own, operations) =
-            operations.split_at(operations.iter().take_while(|operation| operation.call == id).count());
-        events.add_call(call, own);
+        events.add_call(call, trace.traffic.operations.of_call(id));
     }
     events.mark_regions_until(u64::MAX);
     events.add_counts(lane.end);

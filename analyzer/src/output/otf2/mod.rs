@@ -10,11 +10,10 @@ mod traffic;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
-use rayon::prelude::*;
 
 use crate::analysis::{Scope, trace};
-use crate::base::Result;
 use crate::base::error::refuse;
+use crate::base::{Result, pool};
 use crate::load::otf2::codes::SMALLEST_CHUNK;
 use crate::model::timeline::{Kind, Lane, Timeline};
 use crate::model::{FunctionId, Job, Source, StackId};
@@ -22,7 +21,6 @@ use records::Records;
 use traffic::Traffic;
 
 const MOST_COUNTERS: usize = 255;
-const LANES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Region<'a> {
@@ -52,6 +50,12 @@ struct Location<'a> {
     rank: u32,
     lane: Option<&'a Lane>,
     events: u64,
+}
+
+#[derive(Default)]
+struct EventFile {
+    events: u64,
+    bytes: Vec<u8>,
 }
 
 pub struct Otf2<'a> {
@@ -150,17 +154,20 @@ impl<'a> Otf2<'a> {
         &mut self,
         mut write: impl FnMut(usize, &[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        for batch in &(0..self.locations.len()).chunks(LANES_AT_ONCE) {
-            let numbers = batch.collect_vec();
-            let events_of = |&number: &usize| match self.locations[number].lane {
-                Some(lane) => events::of_lane(self, lane),
-                None => Records::new(events::CHUNK_SIZE),
-            };
-            let files: Vec<Records> = numbers.par_iter().map(events_of).collect();
-            for (number, records) in numbers.into_iter().zip(files) {
-                self.locations[number].events = records.events;
-                write(number, &records.finish())?;
+        let fill = |number: usize, file: &mut EventFile| {
+            let mut records = Records::reusing(std::mem::take(&mut file.bytes), events::CHUNK_SIZE);
+            if let Some(lane) = self.locations[number].lane {
+                records = events::of_lane(self, lane, records);
             }
+            *file = EventFile { events: records.events, bytes: records.finish() };
+        };
+        let mut counts = Vec::new();
+        pool::fill_and_write(self.locations.len(), rayon::current_num_threads(), fill, |number, file| {
+            counts.push(file.events);
+            write(number, &file.bytes)
+        })?;
+        for (location, events) in self.locations.iter_mut().zip(counts) {
+            location.events = events;
         }
         Ok(())
     }

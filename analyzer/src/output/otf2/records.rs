@@ -24,7 +24,7 @@ fn push_number(bytes: &mut Vec<u8>, number: u64) {
     bytes.truncate(end);
 }
 
-#[inline]
+#[inline(always)]
 pub fn push_fields<'a>(bytes: &mut Vec<u8>, fields: impl IntoIterator<Item = Field<'a>>) {
     for field in fields {
         match field {
@@ -49,8 +49,13 @@ pub struct Records {
 
 impl Records {
     pub fn new(chunk_size: u64) -> Records {
+        Records::reusing(Vec::new(), chunk_size)
+    }
+
+    pub fn reusing(mut bytes: Vec<u8>, chunk_size: u64) -> Records {
+        bytes.clear();
         let mut records = Records {
-            bytes: Vec::new(),
+            bytes,
             chunk_size: chunk_size as usize,
             chunk_start: 0,
             events: 0,
@@ -114,7 +119,7 @@ impl Records {
     }
 
     /// The event itself, or its attributes before that. A few fields always have a length of one byte.
-    #[inline]
+    #[inline(always)]
     pub fn put<const N: usize>(&mut self, kind: u8, fields: [Field; N]) -> &mut Records {
         self.bytes.push(kind);
         if event::is_one_number(kind) {

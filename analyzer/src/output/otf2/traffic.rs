@@ -5,14 +5,15 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::model::timeline::by_call::ByCall;
 use crate::model::timeline::{NO_CALL, Timeline};
 
 /// In the order in which a call's operations are written. The first three lie at its begin, and the rest at its end.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Step {
+    #[default]
     Post,
     Send,
     Join,
@@ -21,17 +22,15 @@ pub enum Step {
     Leave,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default)]
 pub struct Operation {
-    pub call: u32,
     pub step: Step,
     /// Into the timeline's messages or parts.
     pub index: u32,
 }
 
 pub struct Traffic {
-    /// In order.
-    operations: Vec<Operation>,
+    pub operations: ByCall<Operation>,
     /// By message. The first of these communicators is `MPI_COMM_WORLD` itself.
     pub copies: Vec<u32>,
     pub worlds: u32,
@@ -63,27 +62,30 @@ fn copies(timeline: &Timeline) -> Vec<u32> {
     copies
 }
 
-fn operations(timeline: &Timeline) -> Vec<Operation> {
-    let mut operations = Vec::with_capacity(4 * timeline.messages.len() + 2 * timeline.parts.len());
-    for (index, message) in (0..).zip(&timeline.messages) {
-        let mut add = |call, step| operations.push(Operation { call, step, index });
-        add(message.send, Step::Send);
-        add(message.received, Step::Receive);
-        if message.sent != message.send && message.sent != NO_CALL {
-            add(message.sent, Step::Sent);
+fn operations(timeline: &Timeline) -> ByCall<Operation> {
+    ByCall::new(timeline.call_count(), |operations| {
+        let mut add = |call, step, index| operations.add(call, Operation { step, index });
+        let messages = || (0..).zip(&timeline.messages);
+        let parts = || (0..).zip(&timeline.parts);
+        for (index, message) in messages().filter(|(_, one)| one.post != one.received) {
+            add(message.post, Step::Post, index);
         }
-        if message.post != message.received {
-            add(message.post, Step::Post);
+        for (index, message) in messages() {
+            add(message.send, Step::Send, index);
         }
-    }
-    for (index, part) in (0..).zip(&timeline.parts) {
-        operations.push(Operation { call: part.call, step: Step::Join, index });
-        operations.push(Operation { call: part.done, step: Step::Leave, index });
-    }
-    operations.par_sort_unstable_by_key(|one| {
-        u128::from(one.call) << 64 | (one.step as u128) << 32 | u128::from(one.index)
-    });
-    operations
+        for (index, part) in parts() {
+            add(part.call, Step::Join, index);
+        }
+        for (index, message) in messages().filter(|(_, one)| one.sent != one.send && one.sent != NO_CALL) {
+            add(message.sent, Step::Sent, index);
+        }
+        for (index, message) in messages() {
+            add(message.received, Step::Receive, index);
+        }
+        for (index, part) in parts() {
+            add(part.done, Step::Leave, index);
+        }
+    })
 }
 
 impl Traffic {
@@ -95,10 +97,5 @@ impl Traffic {
             communicators.entry(collective.communicator).or_insert_with(|| ranks.sorted().collect());
         }
         Traffic { operations, worlds: copies.iter().max().map_or(1, |last| last + 1), copies, communicators }
-    }
-
-    /// Those of this call and of all later ones.
-    pub fn operations_from(&self, call: u32) -> &[Operation] {
-        &self.operations[self.operations.partition_point(|operation| operation.call < call)..]
     }
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Paraver;
+use crate::base::pool;
 use crate::load::paraver::codes::*;
 use crate::model::StackId;
 use crate::model::timeline::{Kind, Lane, NO_CALL, Part};
@@ -240,15 +241,6 @@ impl<'a> Records<'a> {
 pub fn write(trace: &Paraver, out: &mut dyn Write) -> io::Result<()> {
     let records = Records::new(trace);
     let slabs = records.boundaries().into_iter().tuple_windows().map(|(from, to)| from..to).collect_vec();
-    let mut ready: Vec<Vec<u8>> = Vec::new();
-    // One batch is written while the next is made.
-    for batch in slabs.chunks(SLABS_AT_ONCE).chain([&[][..]]) {
-        let mut next = Vec::new();
-        rayon::in_place_scope(|scope| {
-            scope.spawn(|_| next = batch.par_iter().map(|times| records.text(times.clone())).collect());
-            ready.iter().try_for_each(|text| out.write_all(text))
-        })?;
-        ready = next;
-    }
-    Ok(())
+    let fill = |slab: usize, text: &mut Vec<u8>| *text = records.text(slabs[slab].clone());
+    pool::fill_and_write(slabs.len(), SLABS_AT_ONCE, fill, |_, text| out.write_all(text))
 }

@@ -1,14 +1,18 @@
 //! Perfetto's trace format: a process for each rank, with tracks for its calls, regions and samples.
+//!
+//! - `calls`: the packets of MPI calls, which are nearly all of the file.
+
+mod calls;
 
 use std::io::{self, Write};
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 use prost::Message;
-use rayon::prelude::*;
 
 use crate::analysis::Scope;
 use crate::model::timeline::{Lane, Timeline};
+use calls::Calls;
 
 /// Files of this message can be joined end to end, so each packet is written as one.
 #[derive(Message)]
@@ -80,10 +84,6 @@ struct Event {
     track: u64,
 }
 
-/// The fields of an event with the messages that start and end in it.
-const FLOWS: u32 = 47;
-const ENDING_FLOWS: u32 = 48;
-
 const BEGIN: u32 = 1;
 const END: u32 = 2;
 const INSTANT: u32 = 3;
@@ -92,7 +92,6 @@ struct Writer<'a> {
     out: &'a mut dyn Write,
     names: IndexSet<&'a str>,
     tracks: u64,
-    buffer: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
@@ -114,29 +113,6 @@ impl<'a> Writer<'a> {
             sequence_flags: NEEDS_STATE,
             ..Packet::default()
         })
-    }
-
-    /// The same packet as from `event`, with flows. Calls are too many to make a message for each.
-    fn call_edge(&mut self, at: u64, event: Event, flows: (u32, &[(u32, u32)])) -> io::Result<()> {
-        use prost::encoding::{self, WireType};
-        let (field, flows) = flows;
-        let flow_length = encoding::fixed64::encoded_len(field, &0);
-        let event_length = event.encoded_len() + flows.len() * flow_length;
-        let head =
-            Packet { timestamp: Some(at), sequence: 1, sequence_flags: NEEDS_STATE, ..Packet::default() };
-        let packet_length = head.encoded_len() + 1 + prost::length_delimiter_len(event_length) + event_length;
-        let out = &mut self.buffer;
-        out.clear();
-        encoding::encode_key(1, WireType::LengthDelimited, out);
-        encoding::encode_varint(packet_length as u64, out);
-        head.encode_raw(out);
-        encoding::encode_key(11, WireType::LengthDelimited, out);
-        encoding::encode_varint(event_length as u64, out);
-        event.encode_raw(out);
-        for &(_, message) in flows {
-            encoding::fixed64::encode(field, &message.into(), out);
-        }
-        self.out.write_all(out)
     }
 
     /// Names it in a packet of its own, if it is new.
@@ -163,15 +139,9 @@ impl<'a> Writer<'a> {
 pub fn perfetto<'a>(scope: &Scope<'a>, timeline: &'a Timeline, out: &'a mut dyn Write) -> io::Result<()> {
     let code = scope.code();
     let job = scope.ranks[0].job;
-    let mut writer = Writer { out, names: IndexSet::new(), tracks: 0, buffer: Vec::new() };
+    let mut writer = Writer { out, names: IndexSet::new(), tracks: 0 };
     writer.packet(Packet { sequence_flags: STATE_CLEARED, ..Packet::default() })?;
-    let ends = |call: fn(&crate::model::timeline::Message) -> u32| {
-        let mut ends = timeline.messages.iter().map(call).zip(1u32..).collect_vec();
-        ends.par_sort_unstable();
-        ends
-    };
-    let all_ends = [ends(|message| message.send), ends(|message| message.received)];
-    let mut name_ids = vec![0; timeline.kinds.len()];
+    let mut calls = Calls::new(timeline);
     for (rank, lanes) in &scope.lanes(job).chunk_by(|lane| lane.rank) {
         let parent = writer.track(Track {
             process: Some(Process { pid: rank + 1, name: format!("rank {rank}") }),
@@ -185,28 +155,13 @@ pub fn perfetto<'a>(scope: &Scope<'a>, timeline: &'a Timeline, out: &'a mut dyn 
             };
             if !lane.calls.is_empty() {
                 let track = writer.track(track("MPI"))?;
-                let mut ends =
-                    all_ends.each_ref().map(|ends| &ends[ends.partition_point(|end| end.0 < lane.first)..]);
-                for (id, call) in (lane.first..).zip(&lane.calls) {
-                    let [sends, receives] = ends.each_mut().map(|ends| {
-                        let own = ends.iter().take_while(|end| end.0 == id).count();
-                        ends.split_off(..own).unwrap_or_default()
-                    });
-                    let name = &mut name_ids[call.site().index()];
+                for call in &lane.calls {
+                    let name = &mut calls.name_ids[call.site().index()];
                     if *name == 0 {
                         *name = writer.name_id(code.innermost(call.site()))?;
                     }
-                    writer.call_edge(
-                        call.begin(),
-                        Event { kind: BEGIN, name: *name, track },
-                        (FLOWS, sends),
-                    )?;
-                    writer.call_edge(
-                        call.end(),
-                        Event { kind: END, name: 0, track },
-                        (ENDING_FLOWS, receives),
-                    )?;
                 }
+                calls.write(lane, track, writer.out)?;
             }
             if !lane.regions.is_empty() {
                 let track = writer.track(track("regions"))?;
