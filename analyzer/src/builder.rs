@@ -290,6 +290,13 @@ impl Builder {
         self.collectives.push((calls, bytes));
     }
 
+    /// Rank 0 returns at once, and each other rank as soon as both have called it.
+    pub fn broadcast(&mut self, path: &str) {
+        let sent = self.now(0);
+        let calls = (0..self.job.ranks.len()).map(|rank| self.call(rank, path, sent, 0, 0)).collect();
+        self.collectives.push((calls, 0));
+    }
+
     /// As `--trace` would have it. Otherwise the profile keeps only the bursts between the calls.
     pub fn traced(mut self) -> Builder {
         self.job.timeline.traced = true;

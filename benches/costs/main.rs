@@ -7,13 +7,17 @@ mod emulated;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/generator.rs"]
 mod generator;
+mod growth;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/end_to_end/harness.rs"]
 mod harness;
 mod heap;
+mod history;
 mod lammps;
 #[path = "../../tests/end_to_end/late.rs"]
 mod late;
+#[path = "../../tests/end_to_end/made_history.rs"]
+mod made_history;
 #[path = "../../tests/end_to_end/made_trace.rs"]
 mod made_trace;
 mod mapping;
@@ -37,9 +41,11 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("lammps", lammps::compare),
     ("mapping", mapping::compare),
     ("scale", scale::compare),
+    ("growth", growth::compare),
     ("traces", traces::compare),
     ("billion", traces::billion),
     ("tenfold", tenfold::compare),
+    ("history", history::compare),
     ("view", view::compare),
     ("verdicts", verdicts::compare),
     ("python", python::compare),

@@ -20,6 +20,11 @@ pub fn result(scratch: &Scratch, line: &str) -> f64 {
     out.lines().find_map(|line| line.strip_prefix("result ")?.parse().ok()).expect("a result")
 }
 
+/// One on each line.
+pub fn numbers(text: &str) -> Vec<f64> {
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let start = Instant::now();
     work();

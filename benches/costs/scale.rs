@@ -1,10 +1,9 @@
-//! `report` on 65,536 ranks, beside a tenth as many; and what a long run adds to memory and disk.
+//! `report` on 65,536 ranks, beside a tenth as many; and what the collector adds to memory.
 
 use crate::calls::MPIRUN;
 use crate::generator::generate;
 use crate::harness::Scratch;
-use crate::late::run_as_if_an_hour_old;
-use crate::measure::{show, show_ratio, time_and_memory};
+use crate::measure::{numbers, show, show_ratio, time_and_memory};
 
 /// Writes `p` and `q` with 6,554 and 65,536 ranks.
 pub fn large_profiles(scratch: &Scratch) {
@@ -12,29 +11,6 @@ pub fn large_profiles(scratch: &Scratch) {
     for (name, ranks) in [("p", 6554), ("q", 65536)] {
         generate(&scratch.path("model"), ranks, &scratch.path(name));
     }
-}
-
-fn numbers(text: &str) -> Vec<f64> {
-    text.lines().map(|line| line.parse().unwrap()).collect()
-}
-
-/// The job is cut off by the clock, and the second half of it shows how the profile grows.
-fn growth(scratch: &Scratch) {
-    const HALF: f64 = 44.0;
-    scratch.run("sed -E 's/^run.*/timer timeout 90\\nrun 10000000/' $MELT > in.long");
-    let job = format!("{MPIRUN} -np 2 lmp -log none -screen none -in in.long");
-    let watched = format!("{job} & for i in 1 2; do sleep {HALF}; cat p/*.rks | wc -c; done > sizes; wait");
-    let show_growth = |what| {
-        let sizes = numbers(&scratch.read("sizes"));
-        show(what, format!("{:.2} MB a rank an hour", (sizes[1] - sizes[0]) / 2.0 * 3600.0 / HALF / 1e6));
-    };
-    scratch.run(&format!("rm -r p; rankscope run -o p -- sh -c '{watched}'"));
-    show_growth("growth of LAMMPS's profile in its first minutes");
-    let size = numbers(&scratch.run("rankscope condense p; cat p/*.rks | wc -c").out)[0];
-    show("condensed", format!("{:.0} kB a rank", size / 2.0 / 1e3));
-    scratch.run("rm -r p");
-    run_as_if_an_hour_old(scratch, &watched);
-    show_growth("growth after an hour");
 }
 
 pub fn compare() {
@@ -49,7 +25,6 @@ pub fn compare() {
     let condensed = time_and_memory(&scratch, 3, "rankscope report q");
     show_ratio("the same once condensed", "s", condensed.0, "before", large.0);
 
-    growth(&scratch);
     let job = format!("{MPIRUN} -np 2 time -a -o memory -f %M lmp -log none -screen none -in $MELT");
     scratch.run(&format!("{job}; rankscope run -- {job}"));
     let memory = numbers(&scratch.read("memory"));

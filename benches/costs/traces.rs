@@ -68,7 +68,8 @@ pub fn compare() {
 }
 
 pub fn billion() {
-    let scratch = Scratch::new();
+    let mut scratch = Scratch::new();
+    scratch.most_seconds = 1800;
     let [small, large] = [100_000_000, 1_000_000_000].map(|calls| {
         make(&scratch, calls);
         time_and_memory(&scratch, 1, "rankscope report made")

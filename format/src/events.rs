@@ -127,6 +127,65 @@ pub enum Event {
         from: u32,
         to: u32,
     },
+    Task(TaskEvent<u32>),
+    /// Counts over so many nanoseconds before its moment, which is that of a sample in a burst.
+    Reading {
+        over: u64,
+        instructions: u64,
+        cycles: u64,
+    },
+}
+
+/// What a thread does about OpenMP tasks. `Site` stands for a task's construct.
+///
+/// A key ties a task's run to its making. Several tasks may have one key, and then run in the order of their making.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum TaskEvent<Site> {
+    Make {
+        site: Site,
+        key: u32,
+        is_loop: bool,
+        holds_maker: bool,
+    },
+    /// A dependence of the task that was made last, or of the wait for dependences that has begun since.
+    Depend {
+        address: u64,
+        writes: bool,
+    },
+    /// The thread turns to a task. The key 0 stands for its own part of the parallel region.
+    Enter(u32),
+    Finish,
+    BeginGroup,
+    Wait(TaskWait),
+    Resume,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum TaskWait {
+    Children,
+    Group,
+    Dependences,
+    /// All tasks are done once it ends.
+    Barrier,
+    /// The runtime may run other tasks, or idle, while it makes one.
+    InRuntime,
+}
+
+impl<Site> TaskEvent<Site> {
+    pub fn map_site<Other>(self, change: impl FnOnce(Site) -> Other) -> TaskEvent<Other> {
+        use TaskEvent::*;
+        match self {
+            Make { site, key, is_loop, holds_maker } => {
+                Make { site: change(site), key, is_loop, holds_maker }
+            }
+            Depend { address, writes } => Depend { address, writes },
+            Enter(key) => Enter(key),
+            Finish => Finish,
+            BeginGroup => BeginGroup,
+            Wait(wait) => Wait(wait),
+            Resume => Resume,
+        }
+    }
 }
 
 impl Event {
@@ -135,6 +194,7 @@ impl Event {
             Event::Call { .. } | Event::Burst { .. } => 2,
             Event::Open | Event::Close | Event::Begin(_) | Event::End(_) => 1,
             Event::Sample { .. } | Event::Blocked { .. } | Event::Landmark { .. } => 1,
+            Event::Task(_) | Event::Reading { .. } => 1,
             Event::Thread(_) | Event::Hidden | Event::Operation(_) | Event::Count(_) => 0,
         }
     }

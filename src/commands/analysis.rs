@@ -108,6 +108,10 @@ impl Analysis {
         Ok(Scope::new(profile, options)?)
     }
 
+    pub fn describes_network(&self) -> bool {
+        self.topology.is_some() || self.placement.is_some() || self.ranks_per_node.is_some()
+    }
+
     /// Those options that describe the network, to type again. Each ends in a space.
     pub fn network_options(&self) -> String {
         let options = [

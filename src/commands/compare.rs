@@ -3,6 +3,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use rankscope_analyzer::advice::compare::Comparison;
+use rankscope_analyzer::advice::scaling;
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::load::Events;
 use rankscope_analyzer::output::Grid;
@@ -26,6 +27,9 @@ pub struct Compare {
     /// The file to write [default: standard output]
     #[arg(short, long, value_name = "FILE", requires = "format")]
     output: Option<PathBuf>,
+    /// Fit a model to runs of five sizes or more, and say what will take the time on this many ranks
+    #[arg(long, value_name = "RANKS", conflicts_with_all = ["table", "fail_above"])]
+    predict: Option<std::num::NonZeroU32>,
     /// The problem grows with the ranks
     #[arg(long)]
     weak: bool,
@@ -78,6 +82,9 @@ impl Compare {
             profiles.iter().map(|profile| self.analysis.scope(profile)).collect::<Result<Vec<_>>>()?;
         scopes.iter().for_each(analysis::warn_of_damage);
         let comparison = with_progress("analysing", || Comparison::new(&scopes, self.weak))?;
+        if let Some(ranks) = self.predict {
+            return self.predict(&comparison, ranks.get()).map(|()| ExitCode::SUCCESS);
+        }
         match self.format {
             Some(Format::Csv) => TableFormat::Csv.write(self.table(&comparison), self.output.as_deref())?,
             Some(Format::Json) => TableFormat::Json.write(self.table(&comparison), self.output.as_deref())?,
@@ -119,6 +126,22 @@ impl Compare {
         }
     }
 
+    fn predict(&self, comparison: &Comparison, ranks: u32) -> Result<()> {
+        let forecast = scaling::forecast(comparison, ranks)?;
+        let verdict = text::wrap(&views::compare::verdict(&forecast), output::width()).join("\n");
+        let table = views::compare::forecast(forecast);
+        match self.format {
+            Some(Format::Csv) => TableFormat::Csv.write(table, self.output.as_deref()),
+            Some(Format::Json) => TableFormat::Json.write(table, self.output.as_deref()),
+            Some(Format::Html) => bail!("--predict writes text, CSV or JSON"),
+            None => output::print(&format!("{verdict}\n\n{}", Grid::of(table, self.most_rows()))),
+        }
+    }
+
+    fn most_rows(&self) -> usize {
+        if self.top == 0 { usize::MAX } else { self.top }
+    }
+
     fn wants(&self, which: Which) -> bool {
         self.table.is_none_or(|only| only == which)
     }
@@ -133,7 +156,7 @@ impl Compare {
     }
 
     fn text(&self, comparison: &Comparison) -> String {
-        let most = if self.top == 0 { usize::MAX } else { self.top };
+        let most = self.most_rows();
         let grid = |changes: Changes| {
             Grid::of(views::compare::changes(changes.subject, changes.rows), most).to_string()
         };

@@ -8,7 +8,7 @@ use rankscope_analyzer::Scope;
 use rankscope_analyzer::analysis::calls::Paths;
 use rankscope_analyzer::analysis::trace;
 use rankscope_analyzer::base::text;
-use rankscope_analyzer::load::Events;
+use rankscope_analyzer::load::{self, Events};
 use rankscope_analyzer::output::{self, mpitrace};
 use rankscope_analyzer::views::{self, MakeTable, VIEWS, View};
 
@@ -67,7 +67,7 @@ enum Format {
     Flamegraph,
     /// Stacks for pprof
     Pprof,
-    /// The call graph, for Graphviz
+    /// The call graph, or after the table name tasks, the graph of those, for Graphviz
     Dot,
     /// A trace, for ui.perfetto.dev
     Perfetto,
@@ -89,6 +89,12 @@ impl Export {
     pub fn execute(self) -> Result<()> {
         let tabular = matches!(self.format, Format::Csv | Format::Json);
         let needs_table = tabular && !self.all;
+        if let (Format::Dot, [path @ .., last]) = (self.format, &self.words[..])
+            && last == Path::new("tasks")
+            && (!path.is_empty() || !load::is_profile(last))
+        {
+            return self.task_graph(path);
+        }
         let (path, named) =
             analysis::split_profile(&self.words, |word| needs_table && names().contains(&word), 1);
         let table = match &named[..] {
@@ -145,6 +151,14 @@ impl Export {
             (Format::SendBytes, _) => self.send_bytes(&scope),
             (Format::MpiProfile, _) => self.mpi_profiles(&scope),
         }
+    }
+
+    fn task_graph(&self, path: &[PathBuf]) -> Result<()> {
+        let profile = self.analysis.open(path, Events::ForReport)?;
+        let scope = self.analysis.scope(&profile)?;
+        analysis::warn_of_damage(&scope);
+        let graph = output::task_graph(&scope)?;
+        write_target(named_file(self.output.as_deref()), |out| out.write_all(graph.as_bytes()))
     }
 
     /// `None` if the view has no table in the form that is asked for.

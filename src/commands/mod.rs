@@ -6,6 +6,7 @@ mod condense;
 mod doctor;
 mod export;
 mod flags;
+mod history;
 mod manuals;
 mod map;
 mod output;
@@ -28,6 +29,7 @@ pub enum Command {
     Map(map::Map),
     Replay(replay::Replay),
     Compare(compare::Compare),
+    History(history::History),
     Condense(condense::Condense),
     Doctor(doctor::Doctor),
     Flags(flags::Flags),
@@ -45,6 +47,7 @@ impl Command {
             Command::Map(map) => map.execute()?,
             Command::Replay(replay) => replay.execute()?,
             Command::Compare(compare) => return compare.execute(),
+            Command::History(history) => history.execute()?,
             Command::Condense(condense) => condense.execute()?,
             Command::Manuals(manuals) => manuals.execute()?,
             Command::Doctor(doctor) => doctor.execute()?,

@@ -13,6 +13,8 @@ pub const MELT: &str = "/usr/share/lammps/examples/melt/in.melt";
 
 pub struct Scratch {
     directory: tempfile::TempDir,
+    /// For each command.
+    pub most_seconds: u32,
     /// Ranks that wait for a core spin for whole time slices, so tests take turns.
     _turn: MutexGuard<'static, ()>,
 }
@@ -119,6 +121,7 @@ impl Scratch {
         Scratch {
             _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
             directory: tempfile::tempdir().unwrap(),
+            most_seconds: 180,
         }
     }
 
@@ -143,7 +146,7 @@ impl Scratch {
             std::env::var("PATH").unwrap()
         );
         command
-            .args(["--kill-after=5", "180", "bash", "-o", "pipefail", "-c", line])
+            .args(["--kill-after=5", &self.most_seconds.to_string(), "bash", "-o", "pipefail", "-c", line])
             .current_dir(self.directory.path())
             .envs([
                 ("PATH", path.as_str()),

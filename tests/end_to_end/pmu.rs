@@ -100,3 +100,26 @@ fn stacks_are_whole_on_aarch64_and_counters_lock_none_of_the_programs_memory() {
     assert_near(time("on_signal") / whole, 0.25, 0.1);
     assert_eq!(scratch.read("measured"), scratch.read("alone"));
 }
+
+#[test]
+#[ignore = "make test-pmu runs it"]
+fn folding_shows_where_the_ipc_falls_within_a_burst() {
+    let scratch = Scratch::new();
+    scratch.run(
+        "mkdir vm; aarch64-linux-gnu-gcc -shared -fPIC -DUNKNOWN -o vm/libmpi.so $P/standins/stub_mpi.c",
+    );
+    emulated::compile(&scratch, "$P/what_if/two_rates.c", "-Lvm -lmpi '-Wl,-rpath,$ORIGIN' -o vm/program");
+    emulated::run(
+        &scratch,
+        "rankscope run --trace --rate 250 -e instructions:u,cycles:uk -o out/p -- ./program",
+    );
+    let slices = scratch.table("p folding").with("phase", "1").0;
+    let ipc = |from: f64, to: f64| {
+        let within = slices.iter().filter(|row| (from..to).contains(&row.number("position")));
+        let ipcs: Vec<f64> = within.filter_map(|row| row.text("ipc").parse().ok()).collect();
+        ipcs.iter().sum::<f64>() / ipcs.len() as f64
+    };
+    // This PMU gives each instruction two cycles.
+    assert_near(ipc(0.05, 0.45), 0.5, 0.05);
+    assert_near(ipc(0.55, 0.95), 0.05, 0.05);
+}

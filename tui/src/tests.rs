@@ -163,7 +163,7 @@ fn each_view_has_the_same_cells_in_the_report_in_csv_and_on_its_screen() {
         let text = words(
             &report(&scopes[0], &[view], Style::top(usize::MAX)).replace("Gain ", "").replace("s: ", "s "),
         );
-        for row in rows.iter().filter(|_| !["health", "series"].contains(&view.id)) {
+        for row in rows.iter().filter(|_| !["health", "series", "folding"].contains(&view.id)) {
             assert!(text.contains(&row.replace("s: ", "s ")), "{}: {row} in {text}", view.id);
         }
         let (Screen::Page(tab, _), false) = (view.screen, rows.is_empty()) else { continue };

@@ -16,7 +16,7 @@
 use std::rc::Rc;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::openmp;
 use crate::base::text;
@@ -108,6 +108,18 @@ pub struct Totals {
 impl Totals {
     pub fn of(&self, function: FunctionId) -> f64 {
         self.functions.get(&function).copied().unwrap_or(0.0)
+    }
+
+    /// Each function with its time, but for those that have the very time of one that they call.
+    pub fn distinct(&self) -> impl Iterator<Item = (FunctionId, f64)> {
+        let is_same = |(&(caller, callee), &time): (&(FunctionId, FunctionId), &f64)| {
+            (time >= self.of(caller).max(self.of(callee))).then_some(caller)
+        };
+        let wrappers: FxHashSet<FunctionId> = self.calls.iter().filter_map(is_same).collect();
+        self.functions
+            .iter()
+            .filter(move |(function, _)| !wrappers.contains(function))
+            .map(|(&function, &time)| (function, time))
     }
 }
 

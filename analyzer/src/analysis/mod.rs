@@ -3,7 +3,7 @@
 //! - What every second went to: [`ledger`], [`waiting`], [`blocked`].
 //! - Where the time goes: [`calls`], [`mpi`], [`io`], [`openmp`], [`regions`], [`threads`], [`counters`], [`usage`].
 //! - What else it takes: [`memory`], [`heap`], [`energy`]. When: [`series`]. Where MPI is used: [`communicators`].
-//! - How the run is built: [`phases`], [`groups`], [`traffic`], [`ensemble`], [`efficiency`], [`trace`].
+//! - How the run is built: [`phases`], [`groups`], [`traffic`], [`ensemble`], [`efficiency`], [`trace`], [`tasks`].
 //! - How it stands: [`overview`], [`whereabouts`], [`crash`].
 //! - What they share: [`blame`] picks the user's own function from a stack, [`culprit`] names the cause of a loss,
 //!   and [`spread`] sums over ranks.
@@ -33,6 +33,7 @@ pub mod regions;
 mod scope;
 pub mod series;
 pub mod spread;
+pub mod tasks;
 #[cfg(test)]
 mod tests;
 pub mod threads;

@@ -71,6 +71,14 @@ fn place(code: &Code, site: StackId) -> Option<Source> {
         .or_else(|| code.frames(site).next())
 }
 
+/// Where the construct at one of a rank's sites is written.
+pub fn written_at(code: &Code, rank: &Rank, site: StackId) -> Option<Source> {
+    let place = place(code, site)?;
+    let mut tallies = rank.constructs.iter().filter(|(own, _)| *own == site);
+    let written_in = tallies.find_map(|(_, tally)| code.stand_in(tally.function.as_ref()?));
+    Some(Source { function: written_in.unwrap_or(place.function), ..place })
+}
+
 /// By falling time.
 pub fn constructs<'a>(code: &Code, rank: &'a Rank) -> Vec<Construct<'a>> {
     let mut by_place: IndexMap<_, Vec<&ConstructTally>> = IndexMap::new();

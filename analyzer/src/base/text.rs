@@ -96,6 +96,12 @@ pub fn parse_bytes(text: &str) -> Result<f64, String> {
     parse_quantity(text, &units).ok_or_else(|| "expected a size, such as 500MB".into())
 }
 
+/// Hertz, from `1.2GHz` or `800 MHz`.
+pub fn parse_frequency(text: &str) -> Result<f64, String> {
+    let hertz = parse_quantity(text, &[("GHz", 1e9), ("MHz", 1e6)]).filter(|&hertz| hertz >= 1e6);
+    hertz.ok_or_else(|| "expected a frequency with its unit, such as 1.2GHz".into())
+}
+
 /// Bytes a second, from `10GB/s`, or from bits as in `100Gb/s` or `100Gbit/s`.
 pub fn parse_bandwidth(text: &str) -> Result<f64, String> {
     let amount = text.trim().trim_end_matches("/s").trim_end_matches("ps");

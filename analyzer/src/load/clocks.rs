@@ -130,6 +130,8 @@ fn retime(lane: &mut Lane, new: impl Fn(u64) -> u64) {
         .chain(&mut lane.blocked)
         .map(|sample| &mut sample.at)
         .chain(lane.landmarks.iter_mut().map(|landmark| &mut landmark.begin))
+        .chain(lane.readings.iter_mut().map(|reading| &mut reading.at))
+        .chain(lane.task_events.iter_mut().map(|(at, _)| at))
         .chain(&mut lane.counted)
         .chain(&mut lane.resumed)
         .chain([&mut lane.start, &mut lane.end]);
@@ -197,11 +199,12 @@ impl Model for Causal {
         ready.max(call.begin())
     }
 
-    fn end(&self, begin: u64, call: Call) -> u64 {
-        begin.max(call.end())
+    fn end(&mut self, id: u32, call: Call, _: u64, waited_until: u64) -> u64 {
+        self.0[id as usize] = waited_until.max(call.end());
+        self.0[id as usize]
     }
 
-    fn is_rendezvous(&self, _: &Message) -> bool {
+    fn has_rendezvous(&self) -> bool {
         false
     }
 
@@ -211,10 +214,6 @@ impl Model for Causal {
 
     fn collective(&self, _: &Collective, _: &Part) -> Option<u64> {
         None
-    }
-
-    fn ended(&mut self, call: u32, end: u64) {
-        self.0[call as usize] = end;
     }
 }
 

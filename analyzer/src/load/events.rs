@@ -10,7 +10,7 @@ use super::ends::{Ends, PENDING};
 use super::lanes::Thread;
 use super::recording::{Edge, Marks, Recording};
 use crate::model::StackId;
-use crate::model::timeline::{Call, LATEST, Landmark, Lane, NO_CALL, Span, TimedSample};
+use crate::model::timeline::{Call, LATEST, Landmark, Lane, NO_CALL, Reading, Span, TimedSample};
 
 /// So many calls in a row were on one thread.
 #[derive(Clone, Copy)]
@@ -266,6 +266,10 @@ impl<'a> Decoder<'a> {
             }
             Event::Landmark { from, to } => {
                 thread.lane.landmarks.push(Landmark { begin, sites: (stack(from), stack(to)) })
+            }
+            Event::Task(event) => thread.lane.task_events.push((begin, event.map_site(stack))),
+            Event::Reading { over, instructions, cycles } => {
+                thread.lane.readings.push(Reading { at: begin, over, instructions, cycles })
             }
             Event::Sample { stack: id, weight } => thread.lane.samples.push(timed(begin, stack(id), weight)),
             Event::Blocked { stack: id, weight } => thread.lane.blocked.push(timed(begin, stack(id), weight)),

@@ -52,6 +52,7 @@ impl Sketch {
         lane.counted.drain(..used);
         lane.counts.drain(..used * width);
         lane.regions.clear();
+        lane.readings.clear();
     }
 
     fn add_burst(&mut self, lane: &Lane, before: Call, after: Call) {

@@ -12,7 +12,7 @@ use crate::base::text;
 const MOST_FUNCTIONS: usize = 200;
 
 /// In a label, Graphviz reads `\` and `&` as escapes.
-fn label(text: &str) -> String {
+pub(super) fn label(text: &str) -> String {
     text::shorten(text, 60).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }
 

@@ -2,7 +2,7 @@
 //!
 //! - [`report`], [`brief`], [`summary`]: text for people, whose tables are each a [`Grid`]. [`bar`] draws the ledger.
 //! - `rows`: CSV and JSON. [`html`]: a page to send to others. `markup` keeps text as text there and in SVG.
-//! - `folded`, `flamegraph`, `pprof`, `dot`: stacks. `perfetto`, `paraver`, `otf2`: traces.
+//! - `folded`, `flamegraph`, `pprof`, `dot`: stacks. `task_graph`: tasks. `perfetto`, `paraver`, `otf2`: traces.
 //! - [`mpitrace`]: IBM's files. [`placement`]: launchers' files.
 
 pub mod bar;
@@ -22,6 +22,7 @@ mod pprof;
 pub mod report;
 mod rows;
 mod summary;
+mod task_graph;
 
 pub use dot::dot;
 pub use flamegraph::flamegraph;
@@ -33,3 +34,4 @@ pub use perfetto::perfetto;
 pub use pprof::pprof;
 pub use rows::{csv, json};
 pub use summary::summary;
+pub use task_graph::task_graph;

@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use super::Table;
-use super::cell::{Share, Value, bytes, time};
+use super::cell::{Line, Share, Term, Value, bytes, estimate_if, time};
 use super::table::Length;
 use crate::advice::compare::{Change, Comparison, SCALING};
+use crate::advice::scaling::{Forecast, Part};
 use crate::base::text;
 
 pub const NO_DATA: &str = "These runs have no such data.";
@@ -92,4 +93,56 @@ pub fn basis(comparison: &Comparison) -> String {
         (false, true) => "for as many ranks as the first, so what grows does not scale",
     };
     format!("From {} to {}. Times are {meaning}.", text::plain(&first.name), text::plain(&last.name))
+}
+
+pub fn forecast<'a>(forecast: Forecast) -> Table<'a> {
+    let ranks = forecast.ranks;
+    let whole = forecast.run.estimate.predicted;
+    let seconds = |figure: f64| time((figure * 1e9) as u64);
+    Table::of(std::iter::once(forecast.run).chain(forecast.parts))
+        .column("name", |part| part.name.clone())
+        .column("kind", |part| Term(part.kind.into()))
+        .column("ranks", move |_| u64::from(ranks))
+        .column("predicted_s", move |part| estimate_if(true, seconds(part.estimate.predicted)))
+        .column("low_s", move |part| seconds(part.estimate.low))
+        .column("high_s", move |part| seconds(part.estimate.high))
+        .column("share", move |part| (whole > 0.0).then(|| Share(part.estimate.predicted / whole)))
+        .column("largest_run_s", move |part| seconds(part.last))
+        .column("constant_s", |part| Some(part.model?.constant))
+        .column("coefficient_s", |part| Some(part.model?.coefficient))
+        .column("exponent", |part| Some(part.model?.shape.exponent()))
+        .column("log_exponent", |part| Some(u64::from(part.model?.shape.logarithms)))
+        .column("fit_error", |part| Share(part.error))
+        .column("model", |part| {
+            Line(part.model.map_or("the sum of the others".into(), |model| model.to_string()))
+        })
+        .show("predicted_s", "predicted")
+        .show("low_s", "from")
+        .show("high_s", "to")
+        .show("largest_run_s", "largest run")
+        .show("fit_error", "misses by")
+        .show("model", "seconds on p ranks")
+        .show("name", "of the mean rank")
+        .build()
+}
+
+/// What to read before that table.
+pub fn verdict(forecast: &Forecast) -> String {
+    let span = |part: &Part| {
+        let [predicted, low, high] = [part.estimate.predicted, part.estimate.low, part.estimate.high]
+            .map(|seconds| text::mean_time(seconds * 1e9));
+        format!("{predicted} ({low} to {high})")
+    };
+    let run = &forecast.run;
+    let largest = forecast
+        .parts
+        .first()
+        .map(|part| format!(" Its largest part will be {}, with {}.", text::plain(&part.name), span(part)));
+    format!(
+        "On {} the run is predicted to take {}.{} The model misses a run that it was not fitted to by {} on average, and knows nothing of what only larger runs meet.",
+        text::count(forecast.ranks, "rank"),
+        span(run),
+        largest.unwrap_or_default(),
+        text::percent(run.error)
+    )
 }

@@ -2,7 +2,7 @@
 //! The report's sections, the tables of `export` and the browser's pages all come from [`VIEWS`].
 //!
 //! - [`table`], [`cell`]: what a view is made of. `spreads`: columns that several share.
-//! - [`compare`], [`replay`], [`mapping`], [`timeline`]: tables that need more than a scope, and so are in no list.
+//! - [`compare`], [`history`], [`replay`], [`mapping`], [`timeline`]: tables that need more than a scope, and so are in no list.
 
 mod blocked;
 pub mod cell;
@@ -12,7 +12,9 @@ pub mod counters;
 mod efficiency;
 mod files;
 pub mod findings;
+pub mod folding;
 pub mod functions;
+pub mod history;
 pub mod listings;
 mod loops;
 pub mod mapping;
@@ -28,6 +30,7 @@ pub mod replay;
 pub mod series;
 mod spreads;
 pub mod table;
+mod tasks;
 mod threads;
 pub mod time;
 pub mod timeline;
@@ -53,6 +56,7 @@ pub static VIEWS: &[&View] = &[
     &ranks::HOSTS,
     &ranks::GROUPS,
     &phases::PHASES,
+    &folding::FOLDING,
     &loops::LOOPS,
     &loops::ITERATIONS,
     &functions::FUNCTIONS,
@@ -79,6 +83,7 @@ pub static VIEWS: &[&View] = &[
     &waits::CRITICAL_PATH,
     &blocked::BLOCKED,
     &openmp::OPENMP,
+    &tasks::TASKS,
     &files::FILES,
     &memory::MEMORY,
     &memory::HEAP,

@@ -14,6 +14,9 @@ use crate::command::Command;
 use crate::style;
 use crate::table::{self, List};
 
+/// The waits of a large job are millions of rows, which would take seconds and gigabytes to lay out.
+const MOST_ROWS: usize = 100_000;
+
 struct Page<'a> {
     title: &'static str,
     id: &'static str,
@@ -21,6 +24,8 @@ struct Page<'a> {
     list: Option<List<'a>>,
     /// Shown above the table, or in its place.
     note: String,
+    /// The list has only the first of the table's rows.
+    is_cut: bool,
 }
 
 impl<'a> Page<'a> {
@@ -31,11 +36,25 @@ impl<'a> Page<'a> {
         note: String,
         when_empty: &str,
     ) -> Page<'a> {
-        match table.map(List::new) {
-            Ok(list) if list.len() > 0 => Page { title, id, list: Some(list), note },
-            Ok(_) => Page { title, id, list: None, note: when_empty.into() },
-            Err(lack) => Page { title, id, list: None, note: text::as_sentence(&lack.to_string()) },
+        let without_list = |note| Page { title, id, list: None, note, is_cut: false };
+        let mut table = match table {
+            Ok(table) => table,
+            Err(lack) => return without_list(text::as_sentence(&lack.to_string())),
+        };
+        let first: Vec<_> = table.rows.by_ref().filter(|row| !row.is_detail).take(MOST_ROWS).collect();
+        let left_out = table.rows.count_rest();
+        let list = List::new(Table::from_rows(table.layout, first));
+        if list.len() == 0 {
+            return without_list(when_empty.into());
         }
+        let note = match left_out {
+            0 => note,
+            _ => format!(
+                "{note} The last {} are not shown; choose fewer ranks to see them.",
+                text::count(left_out, "row")
+            ),
+        };
+        Page { title, id, list: Some(list), note, is_cut: left_out > 0 }
     }
 }
 
@@ -169,6 +188,9 @@ impl Screen for Pages<'_> {
             return Some(("source", source.table()?));
         }
         let page = &self.pages[self.current];
+        if let Some((scope, view)) = self.scope.as_ref().zip(views::named(page.id)).filter(|_| page.is_cut) {
+            return Some((page.id, view.table?(scope).ok()?));
+        }
         Some((page.id, page.list.as_ref()?.table()?))
     }
 }

@@ -1,7 +1,7 @@
 //! The phases: their figures, their bursts as a scatter plot, and a strip over time for each rank.
 
 use rankscope_analyzer::Scope;
-use rankscope_analyzer::analysis::phases;
+use rankscope_analyzer::analysis::phases::{self, folding};
 use rankscope_analyzer::base::text;
 use rankscope_analyzer::views::phases::PHASES;
 use rankscope_analyzer::views::{self, Table};
@@ -16,6 +16,8 @@ use crate::style;
 use crate::table::{self, List};
 
 const MOST_POINTS: usize = 10_000;
+/// The folded burst is drawn only if it leaves the plot so many lines.
+const LEAST_PLOT: u16 = 5;
 const MARGIN: u16 = 10;
 
 /// A burst's place across the plot, the logarithm of its duration, and its phase.
@@ -29,6 +31,8 @@ pub struct Phases<'a> {
     /// Across the plot is IPC, and not time.
     by_ipc: bool,
     span: (u64, u64),
+    /// By phase, the lines of its folded burst.
+    folded: Vec<Vec<String>>,
 }
 
 impl<'a> Phases<'a> {
@@ -52,6 +56,10 @@ impl<'a> Phases<'a> {
             };
             Some((across, (piece.duration().max(1) as f64).ln(), piece.phase as usize))
         };
+        let picture = |found, phase| {
+            let folded = folding::of_phase(scope.code(), found, phase);
+            folded.map(|folded| views::folding::picture(scope.code(), &folded)).unwrap_or_default()
+        };
         // A prime step keeps out of step with the phases.
         let step =
             [1, 101, 1009].into_iter().find(|step| pieces().count() / step <= MOST_POINTS).unwrap_or(1009);
@@ -62,6 +70,10 @@ impl<'a> Phases<'a> {
                 .unwrap_or_default(),
             list: List::new(views::phases::table(&scope, found.as_slice())),
             points: pieces().step_by(step).filter_map(point).collect(),
+            folded: found
+                .iter()
+                .flat_map(|found| (0..found.phases.len()).map(|phase| picture(found, phase)))
+                .collect(),
             by_ipc,
             span,
             found,
@@ -166,6 +178,13 @@ impl Screen for Phases<'_> {
         ];
         let [list, _, plot, strip] = Layout::vertical(heights).areas(rest);
         self.list.draw(frame, list, true);
+        let folded = self.folded.get(self.list.cursor.row).map_or(&[][..], Vec::as_slice);
+        let room = if plot.height >= LEAST_PLOT + folded.len() as u16 { folded.len() as u16 } else { 0 };
+        let [inside, plot] = top(plot, room);
+        frame.render_widget(
+            Paragraph::new(folded.iter().map(|line| Line::from(format!(" {line}"))).collect::<Vec<_>>()),
+            inside,
+        );
         self.draw_plot(frame, plot);
         let cells = u64::from(area.width.saturating_sub(MARGIN + 1));
         let step = self.span.1.saturating_sub(self.span.0) / cells.max(1);

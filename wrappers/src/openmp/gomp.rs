@@ -1,10 +1,11 @@
 //! The entry points of GCC's runtime. It is given trampolines in place of the functions that the
 //! compiler has outlined, so that each thread's part in a region or task is seen.
 
-use rankscope_collector::probes::openmp::{CONSTRUCTS, Construct, Doing, State};
+use rankscope_collector::probes::openmp::{CONSTRUCTS, Construct, Doing, OpenMp, State};
+use rankscope_format::events::{TaskEvent, TaskWait};
 
-use super::measured_thread;
 use super::runtimes::{HAS_OMPT, Target};
+use super::{measured_thread, task_arguments, trace, tracing_thread};
 use crate::frame::{Frame, TRAMPOLINE_SIZE};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +46,7 @@ entry_points! {
     new_task_entry Outlined: GOMP_task 10, GOMP_taskloop 11, GOMP_taskloop_ull 11;
     wait_entry Barrier: GOMP_barrier 0, GOMP_barrier_cancel 0, GOMP_loop_end 0, GOMP_loop_end_cancel 0,
         GOMP_sections_end 0, GOMP_sections_end_cancel 0, GOMP_single_copy_start 0, GOMP_single_copy_end 1,
-        GOMP_taskwait 0, GOMP_taskgroup_end 0;
+        GOMP_taskwait 0, GOMP_taskgroup_start 0, GOMP_taskgroup_end 0;
     wait_entry Lock: GOMP_critical_start 0, GOMP_critical_name_start 1, GOMP_atomic_start 0, GOMP_ordered_start 0,
         omp_set_lock 1, omp_set_lock_ 1, omp_set_nest_lock 1, omp_set_nest_lock_ 1;
     wait_entry ForTask: GOMP_taskwait_depend 1, __kmpc_omp_wait_deps 6;
@@ -118,19 +119,22 @@ extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
 
 extern "C" fn new_task(index: u32, frame: Frame) -> usize {
     let (target, task) = outlined(index, frame, true);
+    let is_loop = index != Index::GOMP_task as u32;
+    let mut is_traced = false;
     if let Some(task) = task {
         substitute(frame, tasks, task);
+        is_traced = tracing_thread()
+            .map(|thread| task_arguments::trace_making(thread, task, is_loop, frame))
+            .is_some();
     }
-    let is_task = index == Index::GOMP_task as u32 && target != run_alone as *const () as usize;
-    if is_task && may_wait_for_others(frame) { dependent_task as *const () as usize } else { target }
-}
-
-/// A task that is run at once, by its `if` clause or by the runtime's choice, first waits for those it depends on.
-fn may_wait_for_others(frame: Frame) -> bool {
-    const FLAGS: usize = 6;
-    const HAS_DEPENDENCES: usize = 1 << 3;
-    // SAFETY: `GOMP_task` has had that argument from its first release.
-    unsafe { *frame.argument(FLAGS) & HAS_DEPENDENCES != 0 }
+    let may_wait = if is_loop { is_traced } else { task_arguments::may_wait_for_others(frame) };
+    let waiting: unsafe extern "C" fn() = match index {
+        _ if !may_wait || target == run_alone as *const () as usize => return target,
+        _ if index == Index::GOMP_taskloop as u32 => waiting_loop,
+        _ if is_loop => waiting_long_loop,
+        _ => dependent_task,
+    };
+    waiting as usize
 }
 
 #[unsafe(naked)]
@@ -138,9 +142,48 @@ unsafe extern "C" fn dependent_task() {
     jump_with_index!(long_wait_entry, Index::GOMP_task as u32);
 }
 
+#[unsafe(naked)]
+unsafe extern "C" fn waiting_loop() {
+    jump_with_index!(long_wait_entry, Index::GOMP_taskloop as u32);
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn waiting_long_loop() {
+    jump_with_index!(long_wait_entry, Index::GOMP_taskloop_ull as u32);
+}
+
+/// Says what an entry point of GCC's own runtime means for tasks. Returns whether that was a wait.
+fn trace_wait(thread: &OpenMp, index: u32, frame: Frame) -> bool {
+    let is = |point: Index| index == point as u32;
+    let wait = match POINTS[index as usize].1 {
+        _ if is(Index::GOMP_taskgroup_start) => {
+            thread.trace_task(TaskEvent::BeginGroup);
+            return false;
+        }
+        _ if is(Index::GOMP_taskwait) => TaskWait::Children,
+        _ if is(Index::GOMP_taskgroup_end) => TaskWait::Group,
+        Meaning::ForTask => TaskWait::Dependences,
+        Meaning::Barrier => TaskWait::Barrier,
+        Meaning::Outlined => TaskWait::InRuntime,
+        Meaning::Lock | Meaning::ForIteration => return false,
+    };
+    thread.trace_task(TaskEvent::Wait(wait));
+    if is(Index::GOMP_taskwait_depend) {
+        // SAFETY: its one argument is the list.
+        unsafe { task_arguments::trace_dependences(thread, *frame.argument(0) as *const usize) };
+    }
+    true
+}
+
+/// Set beside a packed `Doing` where the trace has been told of the wait or the task.
+const IS_TRACED: u64 = 1 << 62;
+
 /// Goes back to a packed `Doing`, unless that is 0.
 #[inline(never)]
-fn resume(packed: u64) {
+fn resume(packed: u64, is_after_task: bool) {
+    if packed & IS_TRACED != 0 {
+        trace(if is_after_task { TaskEvent::Finish } else { TaskEvent::Resume });
+    }
     measured_thread().zip(Doing::unpack(packed)).map(|(thread, doing)| thread.switch_to(doing));
 }
 
@@ -153,14 +196,19 @@ fn begin_wait(index: u32, frame: Frame) -> (usize, u64) {
         if matches!(meaning, Meaning::Lock | Meaning::ForIteration) { State::AtLock } else { State::Idle };
     let thread = measured_thread()
         .filter(|_| target & HAS_OMPT == 0 || !matches!(meaning, Meaning::Barrier | Meaning::Lock));
-    (target & !HAS_OMPT, thread.map_or(0, |thread| thread.switch_to(thread.doing().with(state)).pack()))
+    let before = thread.map_or(0, |thread| thread.switch_to(thread.doing().with(state)).pack());
+    let is_traced =
+        target & HAS_OMPT == 0 && tracing_thread().is_some_and(|thread| trace_wait(thread, index, frame));
+    // OMPT reports the start of a wait for dependences, but not its end.
+    let is_traced = is_traced || meaning == Meaning::ForTask;
+    (target & !HAS_OMPT, before | if is_traced { IS_TRACED } else { 0 })
 }
 
 extern "C-unwind" fn wait<const MOST_ARGUMENTS: u8>(index: u32, frame: Frame) -> usize {
     let (target @ 1.., before) = begin_wait(index, frame) else { return 0 };
     // SAFETY: the target is the same entry point. Arguments beyond those passed are read from the caller's frame, and ignored.
     let result = unsafe { frame.forward(target, MOST_ARGUMENTS) };
-    resume(before);
+    resume(before, false);
     result
 }
 
@@ -184,18 +232,22 @@ extern "C-unwind" fn run_region(slot: u32, frame: Frame) {
         thread.join_team(region, ask(&MEMBER), || ask(&TEAM_SIZE));
     }
     run(region, frame);
+    trace(TaskEvent::Wait(TaskWait::Barrier));
     thread.map(|thread| thread.switch_to(Doing::region(region).with(State::Idle)));
 }
 
 extern "C-unwind" fn run_task(slot: u32, frame: Frame) {
     #[inline(never)]
-    fn begin(task: Construct) -> u64 {
+    fn begin(task: Construct, frame: Frame) -> u64 {
+        // SAFETY: a task's one argument is its block.
+        let enter = || TaskEvent::Enter(unsafe { task_arguments::key(task, *frame.argument(0)) });
+        let traced = tracing_thread().map(|thread| thread.trace_task(enter())).map_or(0, |()| IS_TRACED);
         measured_thread().map_or(0, |thread| {
             thread.count_task(task);
-            thread.switch_to(thread.doing().task(task)).pack()
+            thread.switch_to(thread.doing().task(task)).pack() | traced
         })
     }
-    let before = begin(Construct(slot as u16));
+    let before = begin(Construct(slot as u16), frame);
     run(Construct(slot as u16), frame);
-    resume(before);
+    resume(before, true);
 }

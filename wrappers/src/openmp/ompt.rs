@@ -8,10 +8,13 @@ use std::ffi::{CStr, c_char, c_int};
 
 use rankscope_collector::probes::openmp::{Construct, Doing, State};
 use rankscope_collector::state::mode;
+use rankscope_format::events::{TaskEvent, TaskWait};
 
-use super::measured_thread;
+use super::{measured_thread, task_key, trace, tracing_thread};
 
 const BEGIN: c_int = 1;
+const TASKWAIT: c_int = 5;
+const TASKGROUP: c_int = 6;
 /// Marks the data of an implicit task that this tool follows.
 const FOLLOWED: u64 = 1 << 63;
 /// A task's data holds, from this bit on, the kind of task that it is making: a `taskloop` makes many, and shares that out.
@@ -55,10 +58,12 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
         (26, mutex_acquire as _),
         (27, lock_taken as _),
     ];
+    let for_traces =
+        [(18, dependences as *const ()), (23, sync_region as _)].into_iter().filter(|_| mode::is_tracing());
     // SAFETY: each callback takes the first arguments of its event.
     unsafe {
         lookup(SET_CALLBACK.as_ptr()).map_or(0, |set| {
-            for (event, callback) in callbacks {
+            for (event, callback) in callbacks.into_iter().chain(for_traces) {
                 set(event, callback);
             }
             1
@@ -69,6 +74,8 @@ unsafe extern "C" fn initialize(lookup: Lookup) -> c_int {
 extern "C" fn finalize() {}
 
 zeroed_thread_local!(fn expected() -> [Cell<u16>; 2], "rankscope_expected_constructs");
+
+zeroed_thread_local!(fn has_team() -> Cell<bool>, "rankscope_has_team");
 
 /// Says which region or task this thread is about to make, if that is known.
 pub fn expect(is_task: bool, construct: Option<Construct>) {
@@ -113,10 +120,12 @@ extern "C" fn implicit_task(
 ) {
     let Some((thread, task)) = measured_thread().zip(task) else { return };
     if endpoint != BEGIN {
+        trace(TaskEvent::Wait(TaskWait::Barrier));
         (*task & FOLLOWED != 0).then(|| thread.switch_to(Doing::NOTHING));
         return;
     }
     *task = 0;
+    has_team().set(team > 1);
     if let Some(construct) = region.and_then(|region| region.checked_sub(1)) {
         *task = FOLLOWED;
         thread.join_team(Construct(construct as u16), member, || team);
@@ -130,8 +139,43 @@ fn enter(state: State) {
 }
 
 /// The end of a region's closing barrier comes with no region, and no work follows it.
-extern "C" fn sync_region_wait(_: c_int, endpoint: c_int, region: Option<&u64>) {
+extern "C" fn sync_region_wait(kind: c_int, endpoint: c_int, region: Option<&u64>) {
+    trace(match kind {
+        _ if endpoint != BEGIN => TaskEvent::Resume,
+        TASKWAIT => TaskEvent::Wait(TaskWait::Children),
+        TASKGROUP => TaskEvent::Wait(TaskWait::Group),
+        _ => TaskEvent::Wait(TaskWait::Barrier),
+    });
     enter(if endpoint == BEGIN || region.is_none() { State::Idle } else { State::Busy });
+}
+
+extern "C" fn sync_region(kind: c_int, endpoint: c_int) {
+    if kind == TASKGROUP && endpoint == BEGIN {
+        trace(TaskEvent::BeginGroup);
+    }
+}
+
+#[repr(C)]
+struct Dependence {
+    address: u64,
+    kind: c_int,
+}
+
+unsafe extern "C" fn dependences(_: usize, list: *const Dependence, count: c_int) {
+    const READS: c_int = 1;
+    /// Those between the turns of a loop.
+    const SOURCE_AND_SINK: [c_int; 2] = [5, 6];
+    let Some(thread) = tracing_thread() else { return };
+    // SAFETY: the runtime's list has so many.
+    let all = (0..count).map(|index| unsafe { &*list.offset(index as isize) });
+    for &Dependence { address, kind } in all.filter(|one| !SOURCE_AND_SINK.contains(&one.kind)) {
+        thread.trace_task(TaskEvent::Depend { address, writes: kind != READS });
+    }
+}
+
+/// A task's word of data stays in one place while the task lives.
+fn key_of(task: &u64) -> u32 {
+    task_key(std::iter::once(std::ptr::from_ref(task) as u64))
 }
 
 /// LLVM's runtime reports a test of a lock like a wait for it, and nothing more if the test fails. So a
@@ -150,16 +194,33 @@ extern "C" fn lock_taken() {
 
 extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c_int, return_address: usize) {
     const EXPLICIT: c_int = 4;
+    const WAITS_FOR_DEPENDENCES: c_int = 16;
+    const UNDEFERRED: c_int = 1 << 27;
+    if flags & WAITS_FOR_DEPENDENCES != 0 {
+        trace(TaskEvent::Wait(TaskWait::Dependences));
+    }
     if let Some((thread, construct)) = measured_thread()
         .filter(|_| flags & EXPLICIT != 0)
         .zip(construct(expected()[1].get(), return_address))
     {
         thread.count_task(construct);
+        // With one thread, the runtime says of every task that it is not deferred.
+        let holds_maker = flags & UNDEFERRED != 0 && has_team().get();
+        trace(TaskEvent::Make { site: construct, key: key_of(task), is_loop: false, holds_maker });
         *task = thread.doing().task(construct).pack() | u64::from(construct.0 + 1) << EXPECTED;
     }
 }
 
-extern "C" fn task_schedule(prior: Option<&mut u64>, _: c_int, next: Option<&u64>) {
+extern "C" fn task_schedule(prior: Option<&mut u64>, status: c_int, next: Option<&u64>) {
+    /// It is complete, cancelled or detached.
+    const ENDINGS: [c_int; 3] = [1, 3, 4];
+    let is_followed = |task: &u64| Doing::unpack(*task).is_some_and(Doing::is_task);
+    match next {
+        _ if tracing_thread().is_none() => {}
+        _ if ENDINGS.contains(&status) => trace(TaskEvent::Finish),
+        Some(next) => trace(TaskEvent::Enter(if is_followed(next) { key_of(next) } else { 0 })),
+        None => {}
+    }
     let next = next.copied().unwrap_or(0);
     if let Some((thread, doing)) = measured_thread().zip(Doing::unpack(next)) {
         let before = thread.switch_to(doing).pack()

@@ -134,13 +134,17 @@ impl Divider<'_> {
         let mut queue: BinaryHeap<_> =
             waiting.iter().positions(|ranks| !ranks.is_empty()).map(|domain| (0, domain)).collect();
         let mut split = Vec::new();
-        while let Some((_, domain)) = queue.pop() {
+        // The queue keeps a domain's earlier entries, which are most of it by the end.
+        let mut left = queue.len();
+        while left > 0
+            && let Some((_, domain)) = queue.pop()
+        {
             let ranks = std::mem::take(&mut waiting[domain]);
-            let Some(halves) =
-                (!ranks.is_empty()).then(|| self.domains[domain].halves(self.machine)).flatten()
-            else {
+            if ranks.is_empty() {
                 continue;
-            };
+            }
+            left -= 1;
+            let Some(halves) = self.domains[domain].halves(self.machine) else { continue };
             let low = self.domains.len();
             self.domains[domain].places.truncate(1);
             for half in halves {

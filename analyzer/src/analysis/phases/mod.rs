@@ -2,11 +2,12 @@
 //!
 //! - `cluster`: sorts bursts into phases, with `density`. `slices`: the same for a program with no MPI.
 //! - `alignment`: whether ranks go through the phases alike. [`iterations`]: the finest loop.
-//! - [`loops`]: the loops around that, and which is the time step.
+//! - [`loops`]: the loops around that, and which is the time step. [`folding`]: what goes on within a phase.
 
 mod alignment;
 mod cluster;
 mod density;
+pub mod folding;
 pub mod iterations;
 pub mod loops;
 mod slices;

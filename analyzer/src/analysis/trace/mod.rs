@@ -1,13 +1,13 @@
 //! What only a trace can tell.
 //!
 //! - [`waits`], [`critical_path`], [`replay`]: the analyses. [`activity`]: a lane at any resolution.
-//! - `delays`, `chains`: each single wait, and its first cause. `balance`: the steps that a replay evens out.
+//! - `delays`, `chains`: each single wait, and its first cause. `ideal`: the run with no time on the network.
 
 pub mod activity;
-mod balance;
 mod chains;
 pub mod critical_path;
 mod delays;
+mod ideal;
 pub mod replay;
 pub mod waits;
 
@@ -36,7 +36,7 @@ pub(crate) fn analysed(scope: &Scope, job: JobId) -> Arc<Analysed> {
     scope.cached_for_job(job, || {
         let timeline = &scope.profile.job(job).timeline;
         let mut analysed = Analysed::default();
-        let mut ideal = replay::Player::new(replay::Machine::IDEAL);
+        let mut ideal = ideal::IdealRun::default();
         let mut finder = delays::Finder::default();
         let mut chains = chains::Chains::default();
         let is_whole = timeline.windows.is_none();

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::Scope;
 use crate::analysis::trace::waits::WaitKind;
 use crate::model::timeline::Kind;
-use crate::model::{CallTally, Code, JobId, Rank, StackId, TextId};
+use crate::model::{CallTally, Code, JobId, Place, Rank, StackId, TextId};
 
 /// No working network takes longer over a message, or over a byte, so time beyond this is waiting on any rank.
 const SLOWEST_MESSAGE: f64 = 50_000.0;
@@ -48,9 +48,16 @@ pub enum Role {
 
 impl Role {
     pub fn of(code: &Code, site: StackId) -> Role {
-        let name = code.innermost(site).trim_start_matches("MPI_");
+        match code.places(site).next() {
+            Some(Place::Routine(name)) => Role::of_routine(code.text(name)),
+            _ => Role::Immediate,
+        }
+    }
+
+    pub fn of_routine(routine: &str) -> Role {
+        let name = routine.trim_start_matches("MPI_");
         let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
-        match Kind::of(code, site) {
+        match Kind::of_routine(routine) {
             _ if starts(&["Init", "Finalize", "Session_init", "Session_finalize", "Abort"]) => Role::Lifetime,
             _ if starts(&["File_"]) => Role::File,
             _ if starts(&["Test", "Iprobe", "Improbe", "Parrived", "Win_test", "Request_get_status"]) => {

@@ -1,6 +1,7 @@
 //! Gives each stretch of computation the counts that were read in it. A reading counts from the one before.
 
 use super::records::{DROPPED, Thread};
+use crate::model::timeline::Reading;
 
 /// A counter's sum, and the time that it covers.
 #[derive(Clone, Copy, Default)]
@@ -43,4 +44,20 @@ pub fn between(thread: &Thread, begin: u64, end: u64, width: usize) -> Option<Ve
         since = reading.at;
     }
     Some(counted)
+}
+
+/// Those that have both counters, whose columns are given.
+pub fn readings(thread: &Thread, [instructions, cycles]: [usize; 2]) -> Vec<Reading> {
+    let mut readings = Vec::new();
+    for (index, reading) in thread.readings.iter().enumerate().skip(1) {
+        let next = thread.readings.get(index + 1).map_or(thread.counts.len(), |next| next.first_count);
+        let count = |column| {
+            thread.counts[reading.first_count..next].iter().find(|count| usize::from(count.0) == column)
+        };
+        if let Some((&(_, instructions), &(_, cycles))) = count(instructions).zip(count(cycles)) {
+            let over = reading.at.saturating_sub(thread.readings[index - 1].at);
+            readings.push(Reading { at: reading.at, over, instructions, cycles });
+        }
+    }
+    readings
 }

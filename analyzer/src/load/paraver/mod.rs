@@ -60,6 +60,8 @@ fn build_lanes(records: &mut Records, names: &Names, code: &mut Code) -> Vec<Lan
     let sites = records.sites.iter().map(|site| functions::call_site(site, names, code)).collect_vec();
     let sampled =
         records.sampled.iter().map(|callers| functions::sampled_stack(callers, names, code)).collect_vec();
+    let column = |name: &str| records.counters.iter().position(|&kind| counter_name(kind, names) == name);
+    let for_ipc = column("instructions").zip(column("cycles"));
     let mut states = FxHashMap::default();
     let mut all = Vec::new();
     for application in &mut records.applications {
@@ -78,6 +80,10 @@ fn build_lanes(records: &mut Records, names: &Names, code: &mut Code) -> Vec<Lan
                 thread: number,
                 is_main: number == 0,
                 first,
+                readings: for_ipc
+                    .filter(|_| !samples.is_empty())
+                    .map(|columns| counters::readings(thread, columns.into()))
+                    .unwrap_or_default(),
                 samples,
                 regions: spans,
                 ..built.lane

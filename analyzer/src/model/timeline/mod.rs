@@ -10,7 +10,7 @@ pub(crate) mod sweep;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use rankscope_format::events::SHORTEST_BURST;
+use rankscope_format::events::{SHORTEST_BURST, TaskEvent};
 
 use super::{Code, Place, StackId};
 
@@ -134,6 +134,15 @@ pub struct TimedSample {
     pub weight: u64,
 }
 
+/// What a thread counted over the time before a moment.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub at: u64,
+    pub over: u64,
+    pub instructions: u64,
+    pub cycles: u64,
+}
+
 pub struct Span {
     pub begin: u64,
     pub end: u64,
@@ -165,6 +174,10 @@ pub struct Lane {
     /// Each ends at its moment.
     pub blocked: Vec<TimedSample>,
     pub regions: Vec<Span>,
+    /// Those within bursts.
+    pub readings: Vec<Reading>,
+    /// Each with its moment.
+    pub task_events: Vec<(u64, TaskEvent<StackId>)>,
     /// When measuring began again after each pause.
     pub resumed: Vec<u64>,
     /// How many polls failed, and the time in them.
@@ -220,6 +233,17 @@ pub struct Collective {
     pub kind: Kind,
     pub communicator: u32,
     pub parts: Range<u32>,
+}
+
+impl Collective {
+    /// Whether a part waits for any other.
+    pub fn holds(&self, part: &Part) -> bool {
+        match self.kind {
+            Kind::ToRoot => part.is_root,
+            Kind::FromRoot => !part.is_root,
+            _ => true,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -281,6 +305,11 @@ impl Lane {
     pub fn useful(&self) -> u64 {
         let in_calls: u64 = self.calls.iter().map(|call| call.duration()).sum();
         (self.end - self.start).saturating_sub(in_calls + self.left_out.time)
+    }
+
+    /// With no calls, it is the lane's start.
+    pub fn end_of_calls(&self) -> u64 {
+        self.calls.last().map_or(self.start, |call| call.end())
     }
 
     pub fn has_calls(&self) -> bool {

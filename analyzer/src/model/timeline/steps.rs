@@ -6,6 +6,7 @@ use super::by_call::ByCall;
 use crate::model::timeline::{Kind, Message, NO_CALL, Timeline};
 
 /// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
+#[inline]
 pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
     const EAGER: u64 = 32 << 10;
     match timeline.kind(timeline.call(message.send)) {
@@ -18,6 +19,7 @@ pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
 ///
 /// A small message may be posted for in good time, yet need its receiver to be in MPI before its request completes.
 /// A request that is still not done when the receiver comes to complete its own has waited for that.
+#[inline]
 pub fn awaited_by_send(timeline: &Timeline, message: &Message) -> u32 {
     let completion = timeline.call(message.sent);
     let during = completion.begin()..completion.end();
@@ -45,23 +47,36 @@ impl Default for Step {
     }
 }
 
-/// Those of one call are in the order in which they are taken.
-pub type Steps = ByCall<Step>;
+pub struct Steps {
+    by_call: ByCall<Step>,
+    /// By message.
+    sendings: Vec<Sending>,
+}
 
-fn could_wait(timeline: &Timeline, message: &Message) -> bool {
-    message.sent != NO_CALL
-        && (is_rendezvous(timeline, message) || {
+#[derive(Clone, Copy)]
+struct Sending {
+    is_rendezvous: bool,
+    could_wait: bool,
+}
+
+impl Sending {
+    fn of(timeline: &Timeline, message: &Message) -> Sending {
+        let is_rendezvous = is_rendezvous(timeline, message);
+        let has_waited = || {
             let completion = timeline.call(message.sent);
-            let awaited = timeline.call(awaited_by_send(timeline, message)).begin();
-            (completion.begin()..completion.end()).contains(&awaited)
-        })
+            let is_during =
+                |call| (completion.begin()..completion.end()).contains(&timeline.call(call).begin());
+            is_during(message.post) || message.sent != message.send && is_during(message.received)
+        };
+        Sending { is_rendezvous, could_wait: message.sent != NO_CALL && (is_rendezvous || has_waited()) }
+    }
 }
 
 impl Steps {
     pub fn of(timeline: &Timeline) -> Steps {
-        let send_waits: Vec<bool> =
-            timeline.messages.par_iter().map(|one| could_wait(timeline, one)).collect();
-        ByCall::new(timeline.call_count(), |steps| {
+        let sendings: Vec<Sending> =
+            timeline.messages.par_iter().map(|one| Sending::of(timeline, one)).collect();
+        let by_call = ByCall::new(timeline.call_count(), |steps| {
             let messages = || (0..).zip(&timeline.messages);
             for (index, part) in (0..).zip(&timeline.parts) {
                 steps.add(part.call, Step::Enter(index));
@@ -72,12 +87,24 @@ impl Steps {
             for &(call, message) in &timeline.peeks {
                 steps.add(call, Step::Peek(message));
             }
-            for (index, message) in messages().filter(|&(index, _)| send_waits[index as usize]) {
+            for (index, message) in messages().filter(|&(index, _)| sendings[index as usize].could_wait) {
                 steps.add(message.sent, Step::Sent(index));
             }
             for (index, part) in (0..).zip(&timeline.parts) {
                 steps.add(part.done, Step::Leave(index));
             }
-        })
+        });
+        Steps { by_call, sendings }
+    }
+
+    /// In the order in which they are taken.
+    #[inline]
+    pub fn of_call(&self, call: u32) -> &[Step] {
+        self.by_call.of_call(call)
+    }
+
+    #[inline]
+    pub fn is_rendezvous(&self, message: u32) -> bool {
+        self.sendings[message as usize].is_rendezvous
     }
 }

@@ -18,21 +18,49 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::steps::{Step, Steps};
-use crate::model::timeline::{Call, Collective, Kind, Message, Part, Timeline};
+use super::steps::{Step, Steps, awaited_by_send};
+use crate::model::timeline::{Call, Collective, Kind, Part, Timeline};
 
 const UNKNOWN: u64 = u64::MAX;
 
 pub trait Model {
     /// When a lane begins a call, having ended the one before at `ready`. That one was recorded as ending at `recorded`.
     fn begin(&self, lane: usize, ready: u64, recorded: u64, call: Call) -> u64;
-    /// When the call would end if it had nothing to wait for.
-    fn end(&self, begin: u64, call: Call) -> u64;
-    fn is_rendezvous(&self, message: &Message) -> bool;
+    /// When a call ends, once all that it waits for has come.
+    fn end(&mut self, id: u32, call: Call, begin: u64, waited_until: u64) -> u64;
+    /// Whether any message waits for its receive to be posted.
+    fn has_rendezvous(&self) -> bool;
+    /// Whether a small send that did wait for its receiver does so again.
+    fn holds_small_sends(&self) -> bool {
+        false
+    }
     fn transfer(&self, bytes: u64) -> u64;
+    /// Of the message with this index.
+    fn arrival(&self, _message: u32, start: u64, bytes: u64) -> u64 {
+        start.saturating_add(self.transfer(bytes))
+    }
     /// The time that a part takes after all whom it waits for have entered; `None` if it waits for nobody.
     fn collective(&self, collective: &Collective, part: &Part) -> Option<u64>;
-    fn ended(&mut self, _call: u32, _end: u64) {}
+    /// A call that must begin before this one ends, although the trace has no operation that says so.
+    fn also_waits_for(&self, _call: u32) -> Option<u32> {
+        None
+    }
+    /// Where messages slow each other down, these decide when they arrive and when collectives end.
+    fn links(&mut self) -> Option<&mut dyn Links> {
+        None
+    }
+}
+
+/// A network whose messages all move on together. It does so only once every lane sleeps, since any that is awake could
+/// still send. Whatever a lane does after it is woken comes later than what woke it.
+pub trait Links {
+    fn call_began(&mut self, call: u32, at: u64);
+    fn entered(&mut self, part: u32, at: u64);
+    /// These two give `None` until it is known, and the lane is woken then.
+    fn arrival(&mut self, message: u32, sleeper: usize) -> Option<u64>;
+    fn end_of_part(&mut self, part: u32, sleeper: usize) -> Option<u64>;
+    /// Goes on until some lane is woken, or nothing is under way.
+    fn advance(&mut self, awake: &mut Vec<usize>);
 }
 
 #[derive(Default)]
@@ -52,6 +80,8 @@ struct Progress {
 struct Gathering {
     entered: u32,
     latest: u64,
+    /// When its root entered.
+    root: Option<u64>,
     sleepers: Vec<usize>,
 }
 
@@ -103,6 +133,12 @@ pub fn sweep(timeline: &Timeline, steps: &Steps, model: &mut impl Model, resumed
         while let Some(lane) = sweep.awake.pop() {
             sweep.run(lane, false);
         }
+        if let Some(links) = sweep.model.links() {
+            links.advance(&mut sweep.awake);
+            if !sweep.awake.is_empty() {
+                continue;
+            }
+        }
         // The real MPI buffered what the model does not. The call that really ended first goes on.
         let stuck = timeline
             .lanes
@@ -146,7 +182,10 @@ impl<M: Model> Sweep<'_, M> {
                 let recorded =
                     progress.call.checked_sub(1).map_or(lane.start, |before| lane.calls[before].end());
                 self.begins[id as usize] = self.model.begin(index, progress.time, recorded, call);
-                progress.time = self.model.end(self.begins[id as usize], call);
+                progress.time = self.begins[id as usize];
+                if let Some(links) = self.model.links() {
+                    links.call_began(id, progress.time);
+                }
                 while let Some(&Reverse((_, sleeper))) =
                     progress.sleepers.peek().filter(|sleeper| sleeper.0.0 <= id)
                 {
@@ -154,7 +193,8 @@ impl<M: Model> Sweep<'_, M> {
                     self.awake.push(sleeper);
                 }
             }
-            while let Some(&step) = self.steps.of_call(id).get(self.lanes[index].step) {
+            let steps = self.steps;
+            for &step in &steps.of_call(id)[self.lanes[index].step..] {
                 match self.take(step, index) {
                     Some(time) => self.lanes[index].time = self.lanes[index].time.max(time),
                     None if std::mem::take(&mut force) => {}
@@ -162,8 +202,15 @@ impl<M: Model> Sweep<'_, M> {
                 }
                 self.lanes[index].step += 1;
             }
+            if let Some(other) = self.model.also_waits_for(id) {
+                match self.begin_of(other, index) {
+                    Some(time) => self.lanes[index].time = self.lanes[index].time.max(time),
+                    None if std::mem::take(&mut force) => {}
+                    None => return,
+                }
+            }
             let progress = &mut self.lanes[index];
-            self.model.ended(id, progress.time);
+            progress.time = self.model.end(id, call, self.begins[id as usize], progress.time);
             progress.call += 1;
             progress.step = 0;
             if progress.call <= lane.fresh().end {
@@ -172,15 +219,27 @@ impl<M: Model> Sweep<'_, M> {
         }
     }
 
+    #[inline(always)]
+    fn is_rendezvous(&self, message: u32) -> bool {
+        self.model.has_rendezvous() && self.steps.is_rendezvous(message)
+    }
+
+    #[inline(always)]
     fn begin_of(&mut self, call: u32, sleeper: usize) -> Option<u64> {
         let begin = Some(self.begins[call as usize]).filter(|&begin| begin != UNKNOWN);
         if begin.is_none() {
-            self.lanes[self.timeline.lane_of(call)].sleepers.push(Reverse((call, sleeper)));
+            self.sleep_until(call, sleeper);
         }
         begin
     }
 
+    #[inline(never)]
+    fn sleep_until(&mut self, call: u32, sleeper: usize) {
+        self.lanes[self.timeline.lane_of(call)].sleepers.push(Reverse((call, sleeper)));
+    }
+
     /// The earliest that a step lets its call end. `None` puts the lane to sleep.
+    #[inline(always)]
     fn take(&mut self, step: Step, lane: usize) -> Option<u64> {
         let timeline = self.timeline;
         match step {
@@ -188,46 +247,62 @@ impl<M: Model> Sweep<'_, M> {
                 self.begin_of(timeline.messages[message as usize].send, lane)?
                     .saturating_add(self.model.transfer(0)),
             ),
-            Step::Receive(message) | Step::Sent(message) => {
-                let message = &timeline.messages[message as usize];
-                let posted = match (self.model.is_rendezvous(message), step) {
-                    (true, _) => self.begin_of(message.post, lane)?,
-                    (false, Step::Sent(_)) => return Some(0),
-                    (false, _) => 0,
-                };
-                Some(
-                    self.begin_of(message.send, lane)?
-                        .max(posted)
-                        .saturating_add(self.model.transfer(message.bytes)),
-                )
+            Step::Sent(index) if !self.is_rendezvous(index) => {
+                let awaited = || awaited_by_send(timeline, &timeline.messages[index as usize]);
+                if self.model.holds_small_sends() { self.begin_of(awaited(), lane) } else { Some(0) }
+            }
+            Step::Receive(index) | Step::Sent(index) => {
+                if let Some(links) = self.model.links() {
+                    return links.arrival(index, lane);
+                }
+                let message = &timeline.messages[index as usize];
+                let posted = if self.is_rendezvous(index) { self.begin_of(message.post, lane)? } else { 0 };
+                let start = self.begin_of(message.send, lane)?.max(posted);
+                Some(self.model.arrival(index, start, message.bytes))
             }
             Step::Enter(part) => {
-                let part = &timeline.parts[part as usize];
-                let gathering = &mut self.gatherings[part.collective as usize];
-                gathering.entered += 1;
-                gathering.latest = gathering.latest.max(self.begins[part.call as usize]);
-                if gathering.entered as usize == timeline.collectives[part.collective as usize].parts.len() {
-                    self.awake.extend(std::mem::take(&mut gathering.sleepers));
-                }
+                self.enter(part);
                 Some(0)
             }
-            Step::Leave(part) => {
-                let part = &timeline.parts[part as usize];
-                let collective = &timeline.collectives[part.collective as usize];
-                let gathering = &mut self.gatherings[part.collective as usize];
-                let Some(cost) = self
-                    .model
-                    .collective(collective, part)
-                    .filter(|_| collective.kind != Kind::ToRoot || part.is_root)
-                else {
-                    return Some(0);
-                };
-                if (gathering.entered as usize) < collective.parts.len() {
-                    gathering.sleepers.push(lane);
-                    return None;
-                }
-                Some(gathering.latest.saturating_add(cost))
-            }
+            Step::Leave(part) => self.leave(part, lane),
         }
+    }
+
+    fn enter(&mut self, index: u32) {
+        let part = &self.timeline.parts[index as usize];
+        let collective = &self.timeline.collectives[part.collective as usize];
+        let begin = self.begins[part.call as usize];
+        if let Some(links) = self.model.links() {
+            return links.entered(index, begin);
+        }
+        let gathering = &mut self.gatherings[part.collective as usize];
+        gathering.entered += 1;
+        gathering.latest = gathering.latest.max(begin);
+        gathering.root = gathering.root.or(part.is_root.then_some(begin));
+        if gathering.entered as usize == collective.parts.len()
+            || part.is_root && collective.kind == Kind::FromRoot
+        {
+            self.awake.extend(std::mem::take(&mut gathering.sleepers));
+        }
+    }
+
+    fn leave(&mut self, index: u32, lane: usize) -> Option<u64> {
+        if let Some(links) = self.model.links() {
+            return links.end_of_part(index, lane);
+        }
+        let part = &self.timeline.parts[index as usize];
+        let collective = &self.timeline.collectives[part.collective as usize];
+        let Some(cost) = self.model.collective(collective, part).filter(|_| collective.holds(part)) else {
+            return Some(0);
+        };
+        let gathering = &mut self.gatherings[part.collective as usize];
+        let awaited = match collective.kind {
+            Kind::FromRoot => gathering.root,
+            _ => (gathering.entered as usize == collective.parts.len()).then_some(gathering.latest),
+        };
+        if awaited.is_none() {
+            gathering.sleepers.push(lane);
+        }
+        Some(awaited?.saturating_add(cost))
     }
 }

@@ -40,6 +40,18 @@ impl Layout {
         self.groups[index + 1].clone()
     }
 
+    /// The first perf group that counts both, and their places in it.
+    pub fn instructions_and_cycles(&self) -> Option<(usize, [usize; 2])> {
+        self.states.get()?.iter().enumerate().find_map(|(group, events)| {
+            let place = |name| {
+                events
+                    .iter()
+                    .position(|event| event.refused.is_none() && event.name.split(':').next() == Some(name))
+            };
+            Some((group, [VALUES + place("instructions")?, VALUES + place("cycles")?]))
+        })
+    }
+
     pub fn events(&self) -> Vec<Vec<EventState>> {
         let accounted =
             self.accounted.iter().map(|event| EventState { name: event.name().into(), refused: None });

@@ -48,6 +48,27 @@ pub struct Counters {
     split: Split,
 }
 
+/// What a thread has counted over the time before a moment.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub at: Ticks,
+    pub over: Ticks,
+    pub instructions: u64,
+    pub cycles: u64,
+}
+
+/// The calling thread's, since it last read its counters at the edge of an MPI call. A signal handler may call it.
+pub fn since_boundary() -> Option<Reading> {
+    let counters = slot().get().filter(|counters| counters.has_events())?;
+    let (group, places) = counters.layout.instructions_and_cycles()?;
+    let totals = counters.groups[group].read()?;
+    let start = counters.layout.perf_group(group).start;
+    let (since, before) = counters.split.last_counts(places.map(|place| start + place))?;
+    let at = Ticks::now();
+    let [instructions, cycles] = [0, 1].map(|index| totals[places[index]].saturating_sub(before[index]));
+    Some(Reading { at, over: at.since(since), instructions, cycles })
+}
+
 /// Flat readings for the whole process.
 #[derive(Clone, Default)]
 pub struct Totals {

@@ -78,6 +78,12 @@ impl Split {
         self.due.set(now + spacing);
     }
 
+    /// When the last reading was taken, and its counts at these places.
+    pub fn last_counts(&self, places: [usize; 2]) -> Option<(Ticks, [u64; 2])> {
+        let last = self.last.try_borrow().ok()?;
+        Some((last.moment, [*last.counts.get(places[0])?, *last.counts.get(places[1])?]))
+    }
+
     /// Gives each event's count over the burst that ends now, if the last two readings enclose little else.
     pub fn counts_over(&self, layout: &Layout, begin: Ticks, end: Ticks, mut each: impl FnMut(u64)) {
         let Ok(last) = self.last.try_borrow() else { return };

@@ -112,6 +112,10 @@ impl Doing {
         Doing { state, ..self }
     }
 
+    pub fn is_task(self) -> bool {
+        self.task != Construct::NONE
+    }
+
     pub fn in_region(self) -> Option<Construct> {
         Some(self.region).filter(|&region| region != Construct::NONE)
     }

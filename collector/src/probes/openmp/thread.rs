@@ -4,11 +4,14 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::fence;
 
+use rankscope_format::events::{TaskEvent, TaskWait};
+
 use super::construct::{Construct, Doing, State};
 use super::tally::{Amounts, Key, Sums};
 use crate::probes::calls::Calls;
+use crate::probes::timeline;
 use crate::stacks::sites::Site;
-use crate::stacks::unwind::MOST_FRAMES;
+use crate::stacks::unwind::{self, MOST_FRAMES};
 use crate::stacks::word::Word;
 use crate::state::faults::contain;
 use crate::state::mode;
@@ -35,6 +38,8 @@ pub struct OpenMp {
     team: Sum,
     unwound_at: Cell<Ticks>,
     lock_wanted_at: Cell<Ticks>,
+    /// It has made or run a task since its last barrier. Until then a trace leaves out its waits.
+    has_tasks: Cell<bool>,
 }
 
 impl OpenMp {
@@ -50,6 +55,7 @@ impl OpenMp {
             team: Sum::default(),
             unwound_at: Cell::default(),
             lock_wanted_at: Cell::default(),
+            has_tasks: Cell::default(),
         }
     }
 
@@ -163,6 +169,28 @@ impl OpenMp {
 
     pub fn count_task(&self, task: Construct) {
         contain(|| self.tally(self.key(task, true), Amounts { calls: 1, ..Amounts::default() }));
+    }
+
+    /// Only for a thread that `traces_tasks`.
+    #[inline(never)]
+    pub fn trace_task(&self, event: TaskEvent<Construct>) {
+        let has_tasks = self.has_tasks.get()
+            || matches!(event, TaskEvent::Make { .. } | TaskEvent::Enter(_) | TaskEvent::BeginGroup);
+        self.has_tasks.set(has_tasks && event != TaskEvent::Wait(TaskWait::Barrier) || self.is_in_task());
+        if has_tasks || self.is_in_task() {
+            contain(|| {
+                self.calls.timeline().trace_task(event.map_site(|task| unwind::call_site(task.address())))
+            });
+        }
+    }
+
+    fn is_in_task(&self) -> bool {
+        self.doing().is_task()
+    }
+
+    #[inline]
+    pub fn traces_tasks(&self) -> bool {
+        timeline::is_in_trace()
     }
 
     /// Returns false for a nested region, which counts as part of the outer one.

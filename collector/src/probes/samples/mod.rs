@@ -81,6 +81,14 @@ fn drain_thread(
             }
         });
     }
+    if let Some(ring) = sampler.readings.get() {
+        let places = ring.waiting();
+        for place in places.clone() {
+            // SAFETY: it is waiting, and has not been released.
+            timeline::add_reading(checkpoint, thread, unsafe { ring.get(place) });
+        }
+        ring.release(places.end);
+    }
     for (mark, tally) in [(Mark::Dropped, &sampler.dropped), (Mark::System, &sampler.in_kernel)] {
         if let weight @ 1.. = tally.drain() {
             samples.add(thread, checkpoint.stacks.id(&[Word::mark(mark)]), 0, weight);

@@ -11,11 +11,13 @@ use super::name::Name;
 use super::ring::StackRing;
 use super::stride;
 use super::trigger::{Basis, Trigger};
+use crate::probes::counters::{self, Reading};
 use crate::probes::probe::{Interruption, Source};
-use crate::probes::{account, calls};
+use crate::probes::{account, calls, timeline};
 use crate::stacks::word::Word;
 use crate::state::problems::{self, Problem};
 use crate::state::{mode, requests};
+use crate::store::ring::Ring;
 use crate::store::sum::Tally;
 use crate::sys::arch::{self, Instruction};
 use crate::sys::checked::Memory;
@@ -31,6 +33,9 @@ pub fn forget_left_over() {
 
 /// However old the process is, a thread leaves out none of these, since it may be short.
 const FIRST_SAMPLES: u32 = 1000;
+
+/// Any more between two checkpoints are left out.
+const READINGS: usize = 2048;
 
 /// The tags of samples in the ring.
 const WORKING: u8 = 0;
@@ -71,6 +76,8 @@ pub struct Sampler {
     taken: Cell<u32>,
     /// Only a thread that runs long enough for a sample gets one.
     pub ring: OnceBox<StackRing>,
+    /// In a trace, for folding.
+    pub readings: OnceBox<Ring<Reading, READINGS>>,
     stack: RefCell<Vec<Word>>,
     /// The weights of samples with no room in the ring, and of time in the kernel.
     pub dropped: Tally,
@@ -91,6 +98,7 @@ impl Sampler {
             ticks_to_leave_out: Cell::new(0),
             taken: Cell::new(0),
             ring: OnceBox::new(),
+            readings: OnceBox::new(),
             stack: RefCell::default(),
             dropped: Tally::default(),
             in_kernel: Tally::default(),
@@ -136,6 +144,16 @@ impl Sampler {
         false
     }
 
+    fn take_reading(&self) {
+        let Some(reading) = counters::since_boundary() else { return };
+        let ring = self.readings.get_or_try_init(|| Ring::new().map(Box::new).ok_or(())).ok();
+        if let Some(ring) = ring.filter(|ring| ring.room() > 0) {
+            // SAFETY: there is room, and only this thread's handler pushes.
+            unsafe { ring.push(reading) };
+            ring.publish();
+        }
+    }
+
     pub fn sample(&self, interruption: &Interruption) {
         match interruption.source {
             Source::Event(descriptor) => self.trigger.answer(descriptor),
@@ -144,6 +162,11 @@ impl Sampler {
         }
         if self.trigger.basis == Basis::Nothing || self.leaves_out_tick() {
             return;
+        }
+        // Unwinding may take a twentieth of a short burst, and folding goes by this moment.
+        let at = Ticks::now();
+        if timeline::is_in_trace() && !is_in_mpi() {
+            self.take_reading();
         }
         let weight = self.weigh();
         let mut stack = self.stack.borrow_mut();
@@ -160,7 +183,7 @@ impl Sampler {
         }
         let tag = if instruction == Instruction::SpinHint { SPINNING } else { WORKING };
         let ring = self.ring.get_or_try_init(|| StackRing::new().map(Box::new).ok_or(())).ok();
-        if !ring.is_some_and(|ring| ring.push(&stack, weight, Ticks::now(), tag)) {
+        if !ring.is_some_and(|ring| ring.push(&stack, weight, at, tag)) {
             self.dropped.add(weight);
             problems::note(Problem::SampleDropped);
             requests::checkpoint_soon();

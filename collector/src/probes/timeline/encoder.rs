@@ -1,14 +1,16 @@
 //! Turns raw events and samples into those of a profile.
 
-use rankscope_format::events::{Event, Events, SHORTEST_BURST};
+use rankscope_format::events::{Event, Events, SHORTEST_BURST, TaskEvent};
 use rankscope_format::records;
 
 use super::raw::{Raw, Span};
+use crate::probes::counters::Reading;
 use crate::probes::probe::Checkpoint;
 use crate::stacks::sites::Caller;
+use crate::stacks::word::Word;
 use crate::state::mode;
 use crate::state::process::ThreadIndex;
-use crate::sys::clock::Nanoseconds;
+use crate::sys::clock::{Nanoseconds, Ticks};
 
 /// With no trace, a burst keeps at most this many of its samples.
 const SAMPLES_IN_BURST: usize = 8;
@@ -160,6 +162,7 @@ impl Encoder {
             Raw::Window { opens, at } => {
                 self.push_rare(if opens { Event::Open } else { Event::Close }, checkpoint.since_origin(at));
             }
+            Raw::Task(event, at) => self.add_task_event(event, at, checkpoint),
             Raw::Region { id, begins, at } => {
                 // The regions were drained first, which gave each its id.
                 if let Some(id) = id.get() {
@@ -175,6 +178,19 @@ impl Encoder {
     #[inline(never)]
     fn push_rare(&mut self, event: Event, at: Nanoseconds) {
         self.events.push(event, [at.0, 0]);
+    }
+
+    #[inline(never)]
+    fn add_task_event(&mut self, event: TaskEvent<Word>, at: Ticks, checkpoint: &mut Checkpoint) {
+        let event = event.map_site(|site| checkpoint.stacks.id(&[site]));
+        self.push_rare(Event::Task(event), checkpoint.since_origin(at));
+    }
+
+    pub fn add_reading(&mut self, thread: ThreadIndex, reading: Reading, checkpoint: &Checkpoint) {
+        let Reading { at, over, instructions, cycles } = reading;
+        self.switch_to(thread);
+        let event = Event::Reading { over: checkpoint.scale.nanoseconds(over).0, instructions, cycles };
+        self.push_rare(event, checkpoint.since_origin(at));
     }
 
     #[inline(never)]

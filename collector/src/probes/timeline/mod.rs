@@ -93,6 +93,18 @@ pub(crate) fn add_sample(turn: &Turn, kind: SampleKind, sample: Sample) {
     }
 }
 
+/// So do the readings of counters that samples take in a trace.
+pub(crate) fn add_reading(checkpoint: &Checkpoint, thread: ThreadIndex, reading: super::counters::Reading) {
+    if gate::is_marked() && mode::is_tracing() {
+        RECORDING.get(checkpoint.turn).encoder.add_reading(thread, reading, checkpoint);
+    }
+}
+
+/// Whether a trace is being taken, and has not been narrowed to leave this moment out.
+pub(crate) fn is_in_trace() -> bool {
+    mode::is_tracing() && gate::is_marked() && !mode::is_paused()
+}
+
 pub(crate) struct TimelineProbe;
 
 impl Probe for TimelineProbe {

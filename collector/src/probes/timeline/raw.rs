@@ -1,8 +1,9 @@
 //! An event as a thread notes it, before the recorder encodes it.
 
-use rankscope_format::events::Operation;
+use rankscope_format::events::{Operation, TaskEvent};
 
 use crate::stacks::sites::Caller;
+use crate::stacks::word::Word;
 use crate::store::sum::RecordedId;
 use crate::sys::clock::Ticks;
 
@@ -45,6 +46,7 @@ pub enum Raw {
         begins: bool,
         at: Ticks,
     },
+    Task(TaskEvent<Word>, Ticks),
 }
 
 impl Raw {
@@ -55,7 +57,7 @@ impl Raw {
             Raw::Burst(_, span) | Raw::Landmark(_, span) | Raw::Call(_, span) | Raw::Poll(_, span) => {
                 Some(span.end)
             }
-            Raw::Hidden(at) | Raw::Window { at, .. } | Raw::Region { at, .. } => Some(at),
+            Raw::Hidden(at) | Raw::Task(_, at) | Raw::Window { at, .. } | Raw::Region { at, .. } => Some(at),
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::cell::Cell;
 
 use once_cell::race::OnceBox;
-use rankscope_format::events::{Operation, SHORTEST_BURST};
+use rankscope_format::events::{Operation, SHORTEST_BURST, TaskEvent};
 
 use super::bursts::Selection;
 use super::gate;
 use super::raw::{BACKLOG, Raw, Ring, Span};
 use crate::probes::counters::Counters;
 use crate::stacks::sites::Caller;
+use crate::stacks::word::Word;
 use crate::state::faults::contain;
 use crate::state::problems::{self, Problem};
 use crate::state::{mode, requests};
@@ -171,6 +172,10 @@ impl Timeline {
             (false, _) if self.is_within_a_group() => self.commit(Raw::Hidden(Ticks::now())),
             (false, _) => {}
         }
+    }
+
+    pub(crate) fn trace_task(&self, event: TaskEvent<Word>) {
+        self.commit(Raw::Task(event, Ticks::now()));
     }
 
     #[inline]

@@ -1,0 +1,58 @@
+/* Tasks in the shape that the argument names. A unit of work is 10 ms. */
+#include <omp.h>
+#include <string.h>
+
+static void work(int units) {
+    for (double until = omp_get_wtime() + 0.01 * units; omp_get_wtime() < until;) continue;
+}
+
+/* 14 tasks, 15 units in all, and 4 in a chain. */
+static void tree(int depth) {
+    if (depth > 0) {
+#pragma omp task
+        tree(depth - 1);
+#pragma omp task
+        tree(depth - 1);
+#pragma omp taskwait
+    }
+    work(1);
+}
+
+static void loop(void) {
+#pragma omp taskloop num_tasks(8)
+    for (int turn = 0; turn < 8; turn++) work(1);
+    work(1);
+}
+
+/* The group waits for a grandchild. */
+static void group(void) {
+#pragma omp taskgroup
+    {
+#pragma omp task
+        {
+#pragma omp task
+            work(4);
+            work(1);
+        }
+    }
+#pragma omp task
+    work(2);
+}
+
+static void undeferred(void) {
+    for (int turn = 0; turn < 4; turn++) {
+#pragma omp task if (0)
+        work(1);
+    }
+}
+
+int main(int argc, char **argv) {
+#pragma omp parallel
+#pragma omp single
+    {
+        if (!strcmp(argv[argc - 1], "tree")) tree(3);
+        if (!strcmp(argv[argc - 1], "loop")) loop();
+        if (!strcmp(argv[argc - 1], "group")) group();
+        if (!strcmp(argv[argc - 1], "undeferred")) undeferred();
+    }
+}
