@@ -129,6 +129,9 @@ impl Compare {
     fn predict(&self, comparison: &Comparison, ranks: u32) -> Result<()> {
         let forecast = scaling::forecast(comparison, ranks)?;
         let verdict = text::wrap(&views::compare::verdict(&forecast), output::width()).join("\n");
+        if self.format.is_some() && !forecast.is_sound() {
+            crate::say(views::compare::verdict(&forecast));
+        }
         let table = views::compare::forecast(forecast);
         match self.format {
             Some(Format::Csv) => TableFormat::Csv.write(table, self.output.as_deref()),

@@ -261,3 +261,14 @@ fn random_keys_clicks_and_sizes_never_panic() {
         }
     }
 }
+
+#[test]
+fn the_title_of_the_last_page_is_shown_on_a_narrow_screen() {
+    let profile = full_profile();
+    let scopes = [Scope::new(&profile, Options::default()).unwrap()];
+    let app = app_after(
+        &scopes,
+        &[Command::Show(Tab::More as usize), Command::Reveal("processes", Default::default())],
+    );
+    assert!(drawn(&app, 60, 24).to_string().contains("[Processes]"));
+}

@@ -6,7 +6,7 @@ use super::Table;
 use super::cell::{Line, Share, Term, Value, bytes, estimate_if, time};
 use super::table::Length;
 use crate::advice::compare::{Change, Comparison, SCALING};
-use crate::advice::scaling::{Forecast, Part};
+use crate::advice::scaling::{Forecast, Kind, Part};
 use crate::base::text;
 
 pub const NO_DATA: &str = "These runs have no such data.";
@@ -134,15 +134,28 @@ pub fn verdict(forecast: &Forecast) -> String {
         format!("{predicted} ({low} to {high})")
     };
     let run = &forecast.run;
-    let largest = forecast
-        .parts
-        .first()
-        .map(|part| format!(" Its largest part will be {}, with {}.", text::plain(&part.name), span(part)));
+    let ranks = text::count(forecast.ranks, "rank");
+    let fit = format!(
+        "The model misses a run that it was not fitted to by {} on average",
+        text::percent(run.error)
+    );
+    if !forecast.is_sound() {
+        return format!(
+            "These runs follow no model well enough to predict one on {ranks}, so do not rely on the figures. {fit}. \
+             Add more sizes, repeat each, and give every rank a core of its own."
+        );
+    }
+    let largest = forecast.parts.first().map(|part| {
+        let name = if part.kind == Kind::Rest {
+            "what has no model of its own".into()
+        } else {
+            text::plain(&part.name)
+        };
+        format!(" Its largest part will be {name}, with {}.", span(part))
+    });
     format!(
-        "On {} the run is predicted to take {}.{} The model misses a run that it was not fitted to by {} on average, and knows nothing of what only larger runs meet.",
-        text::count(forecast.ranks, "rank"),
+        "On {ranks} the run is predicted to take {}.{} {fit}, and knows nothing of what only larger runs meet.",
         span(run),
         largest.unwrap_or_default(),
-        text::percent(run.error)
     )
 }

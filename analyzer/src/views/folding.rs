@@ -20,7 +20,7 @@ const LEAST_SHARE: f64 = 0.03;
 pub static FOLDING: View = View {
     id: "folding",
     title: "Within the phases",
-    when_empty: "No phase or region has the 40 samples in 3 turns that this needs. Run longer, or with --trace or a higher --rate.",
+    when_empty: "No phase or region has the 40 samples in 3 bursts or calls that this needs. Run longer, or with --trace or a higher --rate.",
     table: Some(|scope| Ok(table(scope))),
     section: Some(section),
     is_main: true,
@@ -83,12 +83,12 @@ fn label(name: &str) -> String {
 
 /// A caption, a line for each large function, and one for the IPC.
 pub fn picture(code: &Code, folded: &Folded) -> Vec<String> {
-    let subject = match &folded.subject {
-        Subject::Phase(index) => format!("Phase {}", index + 1),
-        Subject::Region(path) => text::shorten(path, NAME_ROOM),
+    let (subject, turn) = match &folded.subject {
+        Subject::Phase(index) => (format!("Phase {}", index + 1), "burst"),
+        Subject::Region(path) => (text::shorten(path, NAME_ROOM), "call"),
     };
     let (mean, samples, turns) =
-        (text::time(folded.mean), text::count(folded.samples, "sample"), text::count(folded.turns, "turn"));
+        (text::time(folded.mean), text::count(folded.samples, "sample"), text::count(folded.turns, turn));
     let mut lines = vec![format!("{subject}, from its start to {mean}, by {samples} in {turns}:")];
     let line = |height: &dyn Fn(&Slice) -> Option<f64>, name: &str| {
         let slices = (0..COLUMNS).map(|column| &folded.slices[column * folded.slices.len() / COLUMNS]);

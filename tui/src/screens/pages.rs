@@ -1,5 +1,7 @@
 //! Screens that are a few tables, one at a time.
 
+use std::cell::Cell;
+
 use rankscope_analyzer::Scope;
 use rankscope_analyzer::advice::compare::Comparison;
 use rankscope_analyzer::base::{Result, text};
@@ -61,6 +63,8 @@ impl<'a> Page<'a> {
 pub struct Pages<'a> {
     pages: Vec<Page<'a>>,
     current: usize,
+    /// The first page whose title was drawn. A narrow screen leaves out those before it.
+    first_shown: Cell<usize>,
     /// `None` where runs are compared.
     scope: Option<Scope<'a>>,
     /// The source of a row, which lies over the tables.
@@ -95,6 +99,7 @@ pub fn of_tab<'a>(scope: &Scope<'a>, tab: Tab) -> Pages<'a> {
     Pages {
         pages: VIEWS.iter().filter_map(page).collect(),
         current: 0,
+        first_shown: Cell::new(0),
         scope: Some(scope.clone()),
         source: None,
     }
@@ -118,6 +123,7 @@ pub fn differences<'a>(scopes: &[Scope<'a>]) -> Pages<'a> {
     Pages {
         current: pages.iter().position(|page| page.list.is_some()).unwrap_or(0),
         pages,
+        first_shown: Cell::new(0),
         scope: None,
         source: None,
     }
@@ -153,8 +159,9 @@ impl Screen for Pages<'_> {
             Command::Right | Command::View => self.current = (self.current + 1) % count,
             Command::Left => self.current = (self.current + count - 1) % count,
             Command::Click(column, 2) => {
-                self.current =
-                    style::choice_at(self.pages.iter().map(|page| page.title), column).unwrap_or(self.current)
+                let first = self.first_shown.get();
+                let clicked = style::choice_at(self.pages[first..].iter().map(|page| page.title), column);
+                self.current = clicked.map_or(self.current, |clicked| first + clicked);
             }
             Command::Back => return Some(Action::Leave),
             _ => {
@@ -174,7 +181,13 @@ impl Screen for Pages<'_> {
         }
         let page = &self.pages[self.current];
         let [choices, rest] = top(area, 2);
-        frame.render_widget(style::choices(self.pages.iter().map(|page| page.title), self.current), choices);
+        let titles =
+            |pages: &[Page], first| style::choices(pages.iter().map(|page| page.title), self.current - first);
+        let shows_current =
+            |&first: &usize| titles(&self.pages[first..=self.current], first).width() <= area.width.into();
+        let first = (0..self.current).find(shows_current).unwrap_or(self.current);
+        self.first_shown.set(first);
+        frame.render_widget(titles(&self.pages[first..], first), choices);
         let lines = text::wrap(&page.note, usize::from(area.width).saturating_sub(2)).len();
         let [note, list] = top(rest, if page.note.is_empty() { 0 } else { lines as u16 + 1 });
         table::say(frame, note, &page.note);

@@ -49,6 +49,15 @@ pub struct Forecast {
     pub parts: Vec<Part>,
 }
 
+impl Forecast {
+    /// Otherwise the runs are too noisy or too irregular to say what will take the time.
+    pub fn is_sound(&self) -> bool {
+        const MOST_ERROR: f64 = 0.15;
+        const WIDEST_INTERVAL: f64 = 10.0;
+        self.run.error <= MOST_ERROR && self.run.estimate.high <= WIDEST_INTERVAL * self.run.estimate.low
+    }
+}
+
 impl Part {
     fn new(name: String, kind: Kind, model: Option<Model>, estimate: Estimate, points: &[Point]) -> Part {
         let error = model::error(&estimate.unseen, points);

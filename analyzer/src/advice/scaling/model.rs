@@ -20,7 +20,7 @@ const STANDARD_ERRORS: f64 = 3.0;
 const PLAUSIBLE: f64 = 3.0;
 /// Errors below this are those of rounding.
 const EXACT: f64 = 1e-6;
-/// A time is no surer than this share of the longest, since it may rest on a few samples or on none.
+/// A time is no surer than this share of the longest, since it may rest on a few samples.
 const FINEST: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -75,7 +75,11 @@ struct Regression {
 impl Regression {
     fn new(shape: Shape, points: &[Point]) -> Regression {
         let longest = points.iter().map(|point| point.seconds).fold(1e-9, f64::max);
-        let weight = |point: &Point| point.seconds.max(FINEST * longest).powi(-2);
+        let weight = |point: &Point| {
+            // With these, the time says nothing of its own noise. A routine may not be called at all on one rank.
+            let is_plain = shape == Shape::CONSTANT || point.seconds == 0.0;
+            (if is_plain { longest } else { point.seconds.max(FINEST * longest) }).powi(-2)
+        };
         let sum = |figure: &dyn Fn(&Point) -> f64| {
             points.iter().map(|point| weight(point) * figure(point)).sum::<f64>()
         };
@@ -167,7 +171,7 @@ impl Candidate {
             model: regression.model,
             error: error(&unseen, points).max(EXACT),
             estimate: Estimate {
-                predicted: predicted.max(0.0),
+                predicted,
                 low: (predicted - margin).max(0.0),
                 high: (predicted + margin).max(0.0),
                 unseen,
@@ -176,10 +180,11 @@ impl Candidate {
     }
 }
 
-/// `points` are of five sizes at least. A time that would fall below 0 is taken to be 0.
+/// `points` are of five sizes at least. A shape that would fall below no time at all is out.
 pub fn predict(points: &[Point], ranks: f64) -> (Model, Estimate) {
     let constant = Candidate::new(Shape::CONSTANT, points, ranks);
-    let terms = Shape::all_terms().map(|shape| Candidate::new(shape, points, ranks)).collect_vec();
+    let terms = Shape::all_terms().map(|shape| Candidate::new(shape, points, ranks));
+    let terms = terms.filter(|term| term.estimate.predicted >= 0.0).collect_vec();
     let best = terms.iter().min_by(|one, other| one.error.total_cmp(&other.error));
     let Some(best) = best.filter(|best| CLEARLY_BETTER * best.error < constant.error) else {
         return (constant.model, constant.estimate);
@@ -212,6 +217,7 @@ mod tests {
         }
         assert_eq!(on_1024(|_| 5.0).0.to_string(), "5.00");
         assert_eq!(on_1024(|_| 0.0).1.high, 0.0);
+        assert!(on_1024(|ranks| if ranks == 16.0 { 0.0 } else { 6.0 }).1.predicted >= 4.9);
         assert_eq!(on_1024(|ranks| 2.0 + 3.0 * ranks * ranks.log2()).0.to_string(), "2.00 + 3.00 p log p");
     }
 
