@@ -146,6 +146,8 @@ pub enum TaskEvent<Site> {
         key: u32,
         is_loop: bool,
         holds_maker: bool,
+        /// All tasks below it hold their makers.
+        is_final: bool,
     },
     /// A dependence of the task that was made last, or of the wait for dependences that has begun since.
     Depend {
@@ -158,6 +160,8 @@ pub enum TaskEvent<Site> {
     BeginGroup,
     Wait(TaskWait),
     Resume,
+    /// The key of the last child of the task that the thread is in, which was made with the key 0.
+    Name(u32),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -175,8 +179,8 @@ impl<Site> TaskEvent<Site> {
     pub fn map_site<Other>(self, change: impl FnOnce(Site) -> Other) -> TaskEvent<Other> {
         use TaskEvent::*;
         match self {
-            Make { site, key, is_loop, holds_maker } => {
-                Make { site: change(site), key, is_loop, holds_maker }
+            Make { site, key, is_loop, holds_maker, is_final } => {
+                Make { site: change(site), key, is_loop, holds_maker, is_final }
             }
             Depend { address, writes } => Depend { address, writes },
             Enter(key) => Enter(key),
@@ -184,6 +188,7 @@ impl<Site> TaskEvent<Site> {
             BeginGroup => BeginGroup,
             Wait(wait) => Wait(wait),
             Resume => Resume,
+            Name(key) => Name(key),
         }
     }
 }

@@ -28,8 +28,8 @@ pub struct Compare {
     #[arg(short, long, value_name = "FILE", requires = "format")]
     output: Option<PathBuf>,
     /// Fit a model to runs of five sizes or more, and say what will take the time on this many ranks
-    #[arg(long, value_name = "RANKS", conflicts_with_all = ["table", "fail_above"])]
-    predict: Option<std::num::NonZeroU32>,
+    #[arg(long, value_name = "RANKS", value_parser = clap::value_parser!(u32).range(1..), conflicts_with_all = ["table", "fail_above"])]
+    predict: Option<u32>,
     /// The problem grows with the ranks
     #[arg(long)]
     weak: bool,
@@ -83,7 +83,7 @@ impl Compare {
         scopes.iter().for_each(analysis::warn_of_damage);
         let comparison = with_progress("analysing", || Comparison::new(&scopes, self.weak))?;
         if let Some(ranks) = self.predict {
-            return self.predict(&comparison, ranks.get()).map(|()| ExitCode::SUCCESS);
+            return self.predict(&comparison, ranks).map(|()| ExitCode::SUCCESS);
         }
         match self.format {
             Some(Format::Csv) => TableFormat::Csv.write(self.table(&comparison), self.output.as_deref())?,

@@ -1,4 +1,3 @@
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -61,9 +60,9 @@ pub struct Replay {
     #[arg(long, value_name = "SHARE", value_parser = text::parse_share, requires = "frequencies")]
     static_share: Option<f64>,
     /// Run each rank's OpenMP tasks on this many cores. A list gives a table
-    #[arg(long, value_name = "N", value_delimiter = ',')]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), value_delimiter = ',')]
     #[arg(conflicts_with_all = ["latency", "bandwidth", "ideal", "cpu_speed", "overlap", "balanced", "frequencies", "topology"])]
-    cores: Vec<NonZeroU32>,
+    cores: Vec<u32>,
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<TableFormat>,
     #[command(flatten)]
@@ -113,6 +112,8 @@ impl Replay {
         let predict =
             |&machine: &Machine| with_progress("replaying", || replayer.predict(machine, transport));
         let predictions: Vec<Prediction> = machines.iter().map(predict).try_collect()?;
+        let omissions = predictions.iter().flat_map(|prediction| replayer.omissions(prediction, transport));
+        omissions.unique().for_each(crate::say);
         if let Some(format) = self.format {
             return format.write(views::replay::predictions(&predictions), None);
         }
@@ -160,8 +161,9 @@ impl Replay {
         let Some(network) = network else {
             return Ok(if self.overlap { Transport::Overlapped } else { Transport::Alone });
         };
-        if self.thin.is_some() && !matches!(network.topology, Topology::FatTree(_)) {
-            bail!("--thin is for a fat tree, such as --topology fat-tree:16x8");
+        if self.thin.is_some() && !matches!(&network.topology, Topology::FatTree(levels) if levels.len() > 1)
+        {
+            bail!("--thin is for a fat tree with several switches, such as --topology fat-tree:16x8");
         }
         Ok(Transport::Shared(Wiring { network, thinning: self.thin.unwrap_or(1.0) }))
     }
@@ -233,10 +235,10 @@ impl Replay {
     }
 
     fn on_cores(&self, scope: &Scope) -> Result<()> {
-        let cores = self.cores.iter().map(|cores| cores.get()).collect_vec();
-        let predictions = with_progress("replaying", || tasks::on_cores(scope, &cores))?;
+        let predictions = with_progress("replaying", || tasks::on_cores(scope, &self.cores))?;
         let fit = predictions[0].fit;
         fit.doubt().into_iter().for_each(crate::say);
+        tasks::caveat(scope).into_iter().for_each(crate::say);
         let table = views::replay::on_cores(predictions);
         match self.format {
             Some(format) => format.write(table, None),

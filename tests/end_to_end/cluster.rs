@@ -160,17 +160,18 @@ fn a_disk_that_fills_or_is_full_costs_one_message_and_the_program_goes_on() {
 #[ignore = "make test-cluster runs it"]
 fn a_run_on_a_slowed_link_is_predicted_from_one_on_a_quick_link() {
     let scratch = Scratch::new();
-    OPEN_MPI.build(&scratch, "$P/what_if/patterns.c", "");
-    let job = format!("{} --host alpha,beta --bind-to none ./program shift 1000000 25", remote(&OPEN_MPI, 2));
+    let job = format!("{} --host alpha,beta --bind-to none {MELT}", remote(&OPEN_MPI, 2));
     let script = format!(
-        "rankscope run --trace -o p -- {job} > quick
-         for host in alpha beta; do ./remote $host tc qdisc add dev eth0 root tbf rate 100mbit burst 32kb latency 200ms || exit 0; done
-         {job}"
+        "rankscope run --trace -o p -- {job}
+         for host in alpha beta; do ./remote $host tc qdisc add dev eth0 root tbf rate 50mbit burst 4kb latency 200ms || exit 0; done
+         rankscope run -o slowed -- {job}"
     );
-    let Ok(real) = on_cluster(&scratch, "", &script).out.trim().parse::<f64>() else {
+    on_cluster(&scratch, "", &script);
+    if !scratch.path("slowed").exists() {
         return skip("this kernel cannot slow a link");
-    };
+    }
+    let real = scratch.table("slowed ranks").one("rank", "0").number("measured_s");
     let predicted =
-        crate::what_if::replay(&scratch, "p --bandwidth 100Mb/s --topology fat-tree:2").number("predicted_s");
+        crate::what_if::replay(&scratch, "p --bandwidth 50Mb/s --topology fat-tree:2").number("predicted_s");
     assert_near(predicted, real, 0.15 * real);
 }

@@ -33,3 +33,19 @@ fn a_slowdown_is_found_at_its_run_and_a_second_call_reads_only_what_is_new() {
     );
     scratch.refused(&format!("mkdir empty; {history} empty"), "no finished profile");
 }
+
+#[test]
+fn scripts_are_programs_of_their_own_and_a_launchers_options_are_not() {
+    let scratch = Scratch::new();
+    scratch.compile("what_if/slower", "");
+    scratch.run(
+        "export SOLVE_MS=0; echo './slower; ./slower' > twice; echo 'SOLVE_MS=1 exec ./slower' > once
+         rankscope run -o a -- sh twice; rankscope run -o b -- sh once
+         rankscope run -o c -- ./slower; rankscope run -o d -- nice -n 1 $PWD/slower",
+    );
+    let trends = scratch.run("XDG_CACHE_HOME=$PWD/cache rankscope history --table trends --format csv").out;
+    assert_eq!(
+        Table::parse(&trends).lines("program ranks runs"),
+        ["sh once 1 1", "sh twice 1 1", "slower 1 2"]
+    );
+}

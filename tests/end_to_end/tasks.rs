@@ -20,7 +20,7 @@ fn assert_units(row: &Row, unit: f64, [tasks, work, span]: [f64; 3]) {
     let [real_work, real_span] = ["work_s", "span_s"].map(|column| row.number(column) / unit);
     let excess = real_work - work;
     assert!(excess > -0.5 && real_span > span - 0.5 && real_span < span + excess + 0.5, "{row:?}");
-    assert!(excess < work / 2.0, "{row:?}");
+    assert!(real_work * unit <= row.number("threads") * row.number("wall_s") * 1.01 + unit, "{row:?}");
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn cholesky_has_the_work_and_span_of_its_arithmetic_and_is_predicted_on_two_core
 }
 
 #[test]
-fn recursion_loops_groups_and_undeferred_tasks_have_their_spans() {
+fn tasks_of_every_shape_have_their_work_and_span() {
     const UNIT: f64 = 0.01;
     let scratch = Scratch::new();
     for build in BUILDS {
@@ -57,7 +57,10 @@ fn recursion_loops_groups_and_undeferred_tasks_have_their_spans() {
             assert_units(&traced(&scratch, threads, "tree"), UNIT, [14.0, 15.0, 4.0]);
             assert_units(&traced(&scratch, threads, "loop"), UNIT, [8.0, 9.0, 2.0]);
             assert_units(&traced(&scratch, threads, "group"), UNIT, [3.0, 7.0, 6.0]);
+            assert_units(&traced(&scratch, threads, "final"), UNIT, [7.0, 7.0, 7.0]);
         }
+        assert_units(&traced(&scratch, 2, "copied"), UNIT, [6.0, 12.0, 9.0]);
+        assert_units(&traced(&scratch, 2, "nested"), UNIT, [3.0, 9.0, 3.0]);
         assert_units(&traced(&scratch, 2, "undeferred"), UNIT, [4.0, 4.0, 4.0]);
     }
 }

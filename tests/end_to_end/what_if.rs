@@ -89,10 +89,11 @@ fn with_nothing_changed_the_model_gives_the_run_that_was_measured() {
 fn the_rank_with_less_to_do_gets_the_lower_frequency() {
     let scratch = Scratch::new();
     // Rank 0 computes for 100 ms and rank 1 for 40, which it could take 2.5 times as long over.
-    let mut trace = String::from("#Paraver (01/01/2020 at 00:00):100000001_ns:1(2):1:2(1:1,1:1)\n");
+    let mut trace =
+        String::from("#Paraver (01/01/2020 at 00:00):100000001_ns:1(2):1:2(1:1,1:1),1\nc:1:1:2:1:2\n");
     for (thread, computed) in [("1:1:1:1", 100_000_000), ("2:1:2:1", 40_000_000)] {
         trace += &format!("1:{thread}:0:{computed}:1\n1:{thread}:{computed}:100000001:5\n");
-        trace += &format!("2:{thread}:{computed}:50000002:8\n2:{thread}:100000001:50000002:0\n");
+        trace += &format!("2:{thread}:{computed}:50000002:8:50100004:1\n2:{thread}:100000001:50000002:0\n");
     }
     scratch.write("t.prv", trace);
     scratch.write("t.pcf", "EVENT_TYPE\n0 50000002 MPI\nVALUES\n8 MPI_Barrier\n");

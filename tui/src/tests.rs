@@ -5,6 +5,7 @@ use rankscope_analyzer::output::report::{Style, report};
 use rankscope_analyzer::output::{self, Grid};
 use rankscope_analyzer::views::{Screen, Tab, Table, VIEWS};
 use rankscope_analyzer::{Options, Profile, Scope};
+use rankscope_format::events::TaskEvent;
 use rankscope_format::records::{
     ConstructTally, EventState, FileTally, GroupCount, Reason, RegionTotals, Transfers,
 };
@@ -77,7 +78,11 @@ fn full_profile() -> Profile {
         };
         run.rank(rank).constructs.push((site, region));
     }
-    run.finish()
+    let mut profile = run.finish();
+    let make = TaskEvent::Make { site, key: 1, is_loop: false, holds_maker: false, is_final: false };
+    profile.jobs[0].timeline.lanes[0].task_events =
+        vec![(0, make), (0, TaskEvent::Enter(1)), (SECOND, TaskEvent::Finish)];
+    profile
 }
 
 fn app_after<'a>(scopes: &'a [Scope<'a>], commands: &[Command]) -> App<'a> {

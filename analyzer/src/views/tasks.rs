@@ -84,5 +84,11 @@ fn section<'a>(scope: &Scope<'a>, _: usize) -> Vec<Block<'a>> {
     let whose = if scope.ranks.len() > 1 { format!(", on rank {},", rank.number) } else { String::new() };
     let caption =
         format!("The longest chain{whose} takes {} on any number of cores:", text::time(tasks.span));
-    vec![Block::Table(table(scope)), Block::prose(caption), Block::Table(longest_chain(scope, rank, &tasks))]
+    let mut blocks = vec![
+        Block::Table(table(scope)),
+        Block::prose(caption),
+        Block::Table(longest_chain(scope, rank, &tasks)),
+    ];
+    blocks.extend(tasks::caveat(scope).map(|caveat| Block::prose(text::as_sentence(caveat))));
+    blocks
 }

@@ -46,6 +46,33 @@ static void undeferred(void) {
     }
 }
 
+/* GCC copies an array with a function of its own. Three long tasks are in a chain, and three short ones are free. */
+static void copied(void) {
+    static int cells[6];
+    int units[2] = {1, 3};
+    for (int turn = 0; turn < 6; turn++) {
+#pragma omp task firstprivate(units) depend(inout : cells[turn < 3 ? 0 : turn])
+        work(units[turn < 3]);
+    }
+}
+
+/* As tasks that call a threaded library do. */
+static void nested(void) {
+    for (int turn = 0; turn < 3; turn++) {
+#pragma omp task
+        {
+#pragma omp parallel
+            work(1);
+            work(2);
+        }
+    }
+}
+
+static void final(void) {
+#pragma omp task final(1)
+    tree(2);
+}
+
 int main(int argc, char **argv) {
 #pragma omp parallel
 #pragma omp single
@@ -53,6 +80,9 @@ int main(int argc, char **argv) {
         if (!strcmp(argv[argc - 1], "tree")) tree(3);
         if (!strcmp(argv[argc - 1], "loop")) loop();
         if (!strcmp(argv[argc - 1], "group")) group();
+        if (!strcmp(argv[argc - 1], "final")) final();
+        if (!strcmp(argv[argc - 1], "copied")) copied();
+        if (!strcmp(argv[argc - 1], "nested")) nested();
         if (!strcmp(argv[argc - 1], "undeferred")) undeferred();
     }
 }

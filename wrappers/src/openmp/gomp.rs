@@ -65,6 +65,8 @@ entry!(wait_entry, wait::<6>);
 entry!(long_wait_entry, wait::<14>);
 entry!(region_entry, run_region);
 entry!(task_entry, run_task);
+entry!(copier_entry, copy_task, then jump);
+trampolines!(copiers, CONSTRUCTS, copier_entry);
 trampolines!(regions, CONSTRUCTS, region_entry);
 trampolines!(tasks, CONSTRUCTS, task_entry);
 
@@ -96,9 +98,10 @@ fn outlined(index: u32, frame: Frame, is_task: bool) -> (usize, Option<Construct
     (target, construct)
 }
 
-fn substitute(frame: Frame, trampolines: unsafe extern "C" fn(), construct: Construct) {
+/// Puts a trampoline in place of the function in an argument.
+fn substitute(frame: Frame, argument: usize, trampolines: unsafe extern "C" fn(), construct: Construct) {
     // SAFETY: a function may overwrite its own arguments.
-    unsafe { *frame.argument(0) = trampolines as usize + usize::from(construct.0) * TRAMPOLINE_SIZE };
+    unsafe { *frame.argument(argument) = trampolines as usize + usize::from(construct.0) * TRAMPOLINE_SIZE };
 }
 
 extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
@@ -106,7 +109,7 @@ extern "C-unwind" fn parallel(index: u32, frame: Frame) -> usize {
     let opened =
         measured_thread().zip(region).filter(|&(thread, region)| thread.open_region(region, frame.address()));
     if let Some((_, region)) = opened {
-        substitute(frame, regions, region);
+        substitute(frame, 0, regions, region);
     }
     // SAFETY: the target is the same entry point.
     let result = unsafe { frame.forward(target, POINTS[index as usize].2) };
@@ -122,10 +125,13 @@ extern "C" fn new_task(index: u32, frame: Frame) -> usize {
     let is_loop = index != Index::GOMP_task as u32;
     let mut is_traced = false;
     if let Some(task) = task {
-        substitute(frame, tasks, task);
-        is_traced = tracing_thread()
-            .map(|thread| task_arguments::trace_making(thread, task, is_loop, frame))
-            .is_some();
+        substitute(frame, 0, tasks, task);
+        if let Some(thread) = tracing_thread() {
+            is_traced = true;
+            if let Some(copier) = task_arguments::trace_making(thread, task, is_loop, frame) {
+                substitute(frame, task_arguments::COPIER, copiers, copier);
+            }
+        }
     }
     let may_wait = if is_loop { is_traced } else { task_arguments::may_wait_for_others(frame) };
     let waiting: unsafe extern "C" fn() = match index {
@@ -135,6 +141,13 @@ extern "C" fn new_task(index: u32, frame: Frame) -> usize {
         _ => dependent_task,
     };
     waiting as usize
+}
+
+/// Returns the program's copier, to go on to.
+extern "C" fn copy_task(slot: u32, frame: Frame) -> usize {
+    // SAFETY: a copier's first argument is the copy.
+    trace(TaskEvent::Name(task_arguments::key_of_copy(unsafe { *frame.argument(0) })));
+    Construct(slot as u16).address() - 1
 }
 
 #[unsafe(naked)]

@@ -120,14 +120,16 @@ extern "C" fn implicit_task(
 ) {
     let Some((thread, task)) = measured_thread().zip(task) else { return };
     if endpoint != BEGIN {
-        trace(TaskEvent::Wait(TaskWait::Barrier));
-        (*task & FOLLOWED != 0).then(|| thread.switch_to(Doing::NOTHING));
+        if *task & FOLLOWED != 0 {
+            trace(TaskEvent::Wait(TaskWait::Barrier));
+            thread.switch_to(Doing::NOTHING);
+        }
         return;
     }
     *task = 0;
-    has_team().set(team > 1);
     if let Some(construct) = region.and_then(|region| region.checked_sub(1)) {
         *task = FOLLOWED;
+        has_team().set(team > 1);
         thread.join_team(Construct(construct as u16), member, || team);
     }
 }
@@ -196,6 +198,7 @@ extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c
     const EXPLICIT: c_int = 4;
     const WAITS_FOR_DEPENDENCES: c_int = 16;
     const UNDEFERRED: c_int = 1 << 27;
+    const FINAL: c_int = 1 << 29;
     if flags & WAITS_FOR_DEPENDENCES != 0 {
         trace(TaskEvent::Wait(TaskWait::Dependences));
     }
@@ -206,7 +209,13 @@ extern "C" fn task_create(_: usize, _: usize, task: &mut u64, flags: c_int, _: c
         thread.count_task(construct);
         // With one thread, the runtime says of every task that it is not deferred.
         let holds_maker = flags & UNDEFERRED != 0 && has_team().get();
-        trace(TaskEvent::Make { site: construct, key: key_of(task), is_loop: false, holds_maker });
+        trace(TaskEvent::Make {
+            site: construct,
+            key: key_of(task),
+            is_loop: false,
+            holds_maker,
+            is_final: flags & FINAL != 0,
+        });
         *task = thread.doing().task(construct).pack() | u64::from(construct.0 + 1) << EXPECTED;
     }
 }

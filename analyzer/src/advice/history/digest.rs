@@ -21,8 +21,8 @@ const FUNCTIONS_KEPT: usize = 24;
 pub struct Digest {
     /// Nanoseconds since the Unix epoch.
     pub began: u64,
-    /// The first rank's command, with no directory before it.
     pub program: String,
+    /// Those of its largest job.
     pub ranks: u64,
     pub cores: u64,
     pub elapsed: u64,
@@ -35,16 +35,20 @@ pub struct Digest {
     pub functions: Vec<(String, u64)>,
 }
 
+/// A launcher's own options, such as its hosts, make no other program. A script does, since it may set anything.
 fn program(scope: &Scope, rank: &Rank) -> String {
     let process = scope.profile.processes.iter().find(|process| {
         process.seat == Some(rank.seat()) && rank.run.as_ref().is_some_and(|run| run.pid == process.pid)
     });
-    let Some((path, arguments)) = process.and_then(|process| process.command.split_first()) else {
-        return overview::command(scope.profile);
-    };
-    text::command(
-        &std::iter::once(text::file_name(path)).chain(arguments.iter().map(String::as_str)).collect_vec(),
-    )
+    let typed = scope.profile.launch.iter().flat_map(|launch| &launch.command);
+    let is_typed = |path: &str| typed.clone().any(|word| text::file_name(word) == text::file_name(path));
+    match process.and_then(|process| process.command.split_first()).filter(|(path, _)| is_typed(path)) {
+        Some((path, arguments)) => {
+            let words = std::iter::once(text::file_name(path)).chain(arguments.iter().map(String::as_str));
+            text::command(&words.collect_vec())
+        }
+        None => overview::command(scope.profile),
+    }
 }
 
 fn functions(scope: &Scope) -> Vec<(String, u64)> {
@@ -71,7 +75,12 @@ pub fn digest(scope: &Scope) -> Option<Digest> {
     let is_one_job = scope.only_job().is_ok_and(|(_, job)| job.is_parallel() || job.ranks.len() == 1);
     let elapsed =
         scope.profile.outcome.as_ref().filter(|_| !is_one_job).map_or(longest, |outcome| outcome.elapsed);
-    let ranks = scope.ranks.len() as u64;
+    let ranks = scope
+        .jobs()
+        .filter(|(_, job)| job.is_parallel())
+        .map(|(_, job)| job.ranks.len() as u64)
+        .max()
+        .unwrap_or(1);
     let core_time: f64 = scope
         .each_rank()
         .filter_map(|rank| Some(rank.run.as_ref()?.elapsed as f64 * f64::from(rank.busy_threads())))

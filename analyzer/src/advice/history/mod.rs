@@ -86,8 +86,10 @@ fn slowdown<'a>(runs: &[&'a Run]) -> Option<Slowdown<'a>> {
     let contrast = |cut: usize| {
         weight(cut) * ((sums[count - 1] - sums[cut - 1]) / (count - cut) as f64 - sums[cut - 1] / cut as f64)
     };
-    let cut = (FEWEST_ON_A_SIDE..=count.checked_sub(FEWEST_ON_A_SIDE)?)
-        .max_by(|&one, &other| contrast(one).total_cmp(&contrast(other)))?;
+    let cut = (1..count).max_by(|&one, &other| contrast(one).total_cmp(&contrast(other)))?;
+    if cut.min(count - cut) < FEWEST_ON_A_SIDE {
+        return None;
+    }
     let (earlier, later) = runs.split_at(cut);
     let (before, after) = (median_time(earlier), median_time(later));
     let step = median(
@@ -184,10 +186,11 @@ mod tests {
     }
 
     #[test]
-    fn noise_a_single_slow_run_and_a_gain_are_no_slowdown() {
+    fn noise_one_or_two_slow_runs_and_a_gain_are_no_slowdown() {
         for (seed, count) in (0..200).zip([1, 2, 6, 10, 50].into_iter().cycle()) {
             assert_eq!(slow_run(seed, count, |_| 0.0), None);
             assert_eq!(slow_run(seed, count, |index| if index + 1 == count { 200.0 } else { 0.0 }), None);
+            assert_eq!(slow_run(seed, count, |index| if index + 2 >= count { 200.0 } else { 0.0 }), None);
             assert_eq!(slow_run(seed, count, |index| if index < count / 2 { 30.0 } else { 0.0 }), None);
         }
     }

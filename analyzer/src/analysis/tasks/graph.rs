@@ -23,6 +23,8 @@ pub struct Task {
     /// A strand has none.
     pub site: Option<StackId>,
     pub has_run: bool,
+    pub is_of_loop: bool,
+    is_final: bool,
     /// The strand that it comes from.
     pub strand: usize,
     /// When a strand began, and when the last of its tasks ended.
@@ -34,6 +36,8 @@ pub struct Task {
     pub last: usize,
     wait: Option<TaskWait>,
     children: Vec<usize>,
+    /// Its last child, while that has no key.
+    unnamed: Option<usize>,
     /// The nodes that end the groups which it is in, innermost last. The first may be its maker's.
     groups: Vec<usize>,
     own_groups: usize,
@@ -130,7 +134,8 @@ impl Graph {
         let earlier =
             access.writer.iter().chain(readers).copied().filter(|&task| Some(task) != child).collect_vec();
         match child {
-            Some(_) if writes => *access = Access { writer: child, readers: Vec::new() },
+            // After a wait, all later children follow the maker, and need no other edge.
+            _ if writes => *access = Access { writer: child, readers: Vec::new() },
             _ => access.readers.extend(child),
         }
         let node = child.map_or(self.tasks[maker].present, |child| self.tasks[child].first);
@@ -190,6 +195,8 @@ impl Builder {
                 (graph.tasks[whole].first, graph.tasks[turn].first),
                 (graph.tasks[turn].last, graph.tasks[whole].last),
             ]);
+            graph.tasks[turn].is_of_loop = true;
+            graph.tasks[turn].is_final = graph.tasks[whole].is_final;
             turn
         };
         let queue = self.waiting.get_mut(&key);
@@ -222,13 +229,17 @@ impl Builder {
     ) -> Option<()> {
         self.account(thread, now);
         match event {
-            TaskEvent::Make { site, key, is_loop, holds_maker } => {
+            TaskEvent::Make { site, key, is_loop, holds_maker, is_final } => {
                 thread.last_made = None;
                 let maker = self.maker(thread, now)?;
-                let child = self.graph.make(maker, site, holds_maker, now);
+                let is_included = self.graph.tasks[maker].is_final;
+                let child = self.graph.make(maker, site, holds_maker || is_included, now);
+                self.graph.tasks[child].is_final = is_final || is_included;
                 thread.last_made = Some(child);
                 if is_loop {
                     self.loops.insert(key, child);
+                } else if key == 0 {
+                    self.graph.tasks[maker].unnamed = Some(child);
                 } else {
                     self.waiting.entry(key).or_default().push_back(child);
                 }
@@ -239,6 +250,10 @@ impl Builder {
             TaskEvent::Enter(key) => {
                 self.workers.insert(number);
                 self.enter(thread, key, now);
+            }
+            TaskEvent::Name(key) => {
+                let child = self.graph.tasks[thread.task()?].unnamed.take()?;
+                self.waiting.entry(key).or_default().push_back(child);
             }
             TaskEvent::Finish => drop(thread.stack.pop()),
             TaskEvent::BeginGroup => {
@@ -266,7 +281,13 @@ pub fn of_lanes(lanes: &[&Lane]) -> Graph {
     let events = lanes.iter().enumerate().map(of_lane).kmerge_by(|one, other| one.0 < other.0);
     let mut threads = lanes.iter().map(|_| Thread::default()).collect_vec();
     let mut builder = Builder::default();
+    let mut resumptions = lanes.iter().flat_map(|lane| &lane.resumed).peekable();
     for (at, number, event) in events {
+        // What the threads did while tracing was off is not known.
+        while resumptions.next_if(|&&resumed| resumed <= at).is_some() {
+            threads.fill_with(Thread::default);
+            builder.waiting.clear();
+        }
         builder.take(number, &mut threads[number], at, event);
     }
     builder.graph.close();

@@ -132,7 +132,7 @@ struct OfJob(Vec<Option<Arc<Tasks>>>);
 fn of_job(scope: &Scope, number: JobId) -> Arc<OfJob> {
     scope.cached_for_job(number, || {
         let job = scope.profile.job(number);
-        let lanes = job.timeline.lanes.iter().filter(|lane| !lane.task_events.is_empty());
+        let lanes = job.timeline.lanes.iter().filter(|lane| lane.is_main || !lane.task_events.is_empty());
         let by_rank = lanes.into_group_map_by(|lane| lane.rank);
         OfJob(job.ranks.iter().map(|rank| Tasks::of(by_rank.get(&rank.number)?).map(Arc::new)).collect())
     })
@@ -144,6 +144,16 @@ pub fn tasks<'a>(scope: &Scope<'a>) -> Vec<(&'a Rank, Arc<Tasks>)> {
     traced.filter_map(|rank| Some((rank, of_job(scope, rank.job).0[rank.number as usize].clone()?))).collect()
 }
 
+/// What makes the span less sure than it looks, if anything does.
+pub fn caveat(scope: &Scope) -> Option<&'static str> {
+    let has_loop = |Tasks { graph, chain, .. }: &Tasks| {
+        chain.iter().any(|&node| graph.tasks[graph.nodes[node].task].is_of_loop)
+    };
+    tasks(scope).iter().any(|(_, tasks)| has_loop(tasks)).then_some(
+        "the longest chain has a taskloop; unless that has a grainsize or num_tasks, more threads would cut it finer and end sooner",
+    )
+}
+
 pub const NONE_TRACED: &str = "no OpenMP tasks were traced; they need \"rankscope run --trace\"";
 
 pub struct OnCores {
@@ -153,28 +163,30 @@ pub struct OnCores {
     pub in_tasks: u64,
 }
 
-/// Only the time with tasks changes. A job takes as long as its slowest rank, whose waits in MPI stay as they were.
+/// Only the time with tasks changes. A job takes as long as its busiest rank computes, and then as long again in MPI as
+/// the busiest did.
 pub fn on_cores(scope: &Scope, cores: &[u32]) -> Result<Vec<OnCores>> {
-    scope.only_job()?;
-    let all = tasks(scope);
-    if all.is_empty() {
+    let (number, _) = scope.only_job()?;
+    if tasks(scope).is_empty() {
         refuse!("{NONE_TRACED}");
     }
+    let all = of_job(scope, number);
     let measured = |rank: &Rank| {
         rank.mpi().map(|mpi| mpi.measured).or(rank.run.as_ref().map(|run| run.elapsed)).unwrap_or(0)
     };
+    let computed = |rank: &Rank| rank.mpi().map_or(measured(rank), |mpi| mpi.outside());
+    let longest = |time: &dyn Fn(&Rank) -> u64| scope.each_rank().map(time).max().unwrap_or(0);
+    let in_mpi = longest(&measured) - longest(&computed);
     // The run time, and the part of that with tasks.
     let on = |cores: Option<u32>| {
-        let of_rank = |(rank, tasks): &(&Rank, Arc<Tasks>)| {
+        let of_rank = |rank: &Rank| {
+            let Some(tasks) = &all.0[rank.number as usize] else { return (in_mpi + computed(rank), 0) };
             let time = tasks.schedule(cores.map_or(tasks.graph.threads, |cores| cores as usize)).end;
-            (measured(rank).saturating_sub(tasks.wall) + time, time)
+            ((in_mpi + computed(rank) + time).saturating_sub(tasks.wall).max(time), time)
         };
-        all.iter().map(of_rank).max().unwrap_or_default()
+        scope.each_rank().map(of_rank).max().unwrap_or_default()
     };
-    let fit = Fit {
-        measured: all.iter().map(|(rank, _)| measured(rank)).max().unwrap_or(0),
-        unchanged: on(None).0,
-    };
+    let fit = Fit { measured: longest(&measured), unchanged: on(None).0 };
     let predict = |&cores: &u32| {
         let (predicted, in_tasks) = on(Some(cores));
         OnCores { cores, fit, predicted, in_tasks }
@@ -191,7 +203,7 @@ mod tests {
     use crate::model::StackId;
 
     fn make(key: u32) -> TaskEvent<StackId> {
-        Make { site: StackId::at(0), key, is_loop: false, holds_maker: false }
+        Make { site: StackId::at(0), key, is_loop: false, holds_maker: false, is_final: false }
     }
 
     /// One thread, whose events each come so long after the last. Returns the work, the span and the time on two cores.
@@ -237,11 +249,45 @@ mod tests {
 
     #[test]
     fn the_turns_of_a_loop_run_together_and_hold_their_maker() {
-        let whole = Make { site: StackId::at(0), key: 1, is_loop: true, holds_maker: true };
+        let whole = Make { site: StackId::at(0), key: 1, is_loop: true, holds_maker: true, is_final: false };
         let turns = [run(1, 10), run(1, 10), run(1, 10)].concat();
         let events =
             [&[(0, whole), (0, Wait(InRuntime))][..], &turns, &[(0, Resume), (5, Wait(Barrier))]].concat();
         assert_eq!(figures(&events), [35, 15, 25]);
+    }
+
+    #[test]
+    fn the_time_in_which_tracing_was_off_is_no_work() {
+        let stage = |start: u64| [(start, make(1)), (start, Enter(1)), (start + 10, Finish)];
+        let lane =
+            Lane { task_events: [stage(0), stage(1000)].concat(), resumed: vec![1000], ..Lane::default() };
+        let tasks = Tasks::of(&[&lane]).unwrap();
+        assert_eq!([tasks.work, tasks.span], [20, 20]);
+    }
+
+    #[test]
+    fn a_wait_that_writes_leaves_no_readers_for_the_next() {
+        let [reads, writes] = [false, true].map(|writes| Depend { address: 8, writes });
+        let turn = [make(1), reads, Wait(Dependences), writes, Enter(1), Finish, Resume];
+        let task_events = (0..7000).zip(turn.into_iter().cycle()).collect();
+        let graph = graph::of_lanes(&[&Lane { task_events, ..Lane::default() }]);
+        assert!(graph.edges.len() < 10_000, "{}", graph.edges.len());
+    }
+
+    #[test]
+    fn a_rank_with_no_tasks_gets_no_quicker_on_more_cores() {
+        let mut run = crate::builder::Builder::mpi(2);
+        run.compute(0, "main", 300);
+        run.compute(1, "main", 400);
+        run.collective("main>MPI_Barrier", 0);
+        let mut profile = run.traced().finish();
+        let runs =
+            (1..=4).flat_map(|key| [(100 * u64::from(key - 1), Enter(key)), (100 * u64::from(key), Finish)]);
+        profile.jobs[0].timeline.lanes[1].task_events =
+            (1..=4).map(|key| (0, make(key))).chain(runs).collect();
+        let scope = Scope::new(&profile, Default::default()).unwrap();
+        let predicted = on_cores(&scope, &[1, 4]).unwrap().iter().map(|one| one.predicted).collect_vec();
+        assert_eq!(predicted, [400, 300]);
     }
 
     #[test]

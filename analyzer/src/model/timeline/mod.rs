@@ -204,6 +204,9 @@ pub trait Windows: Send + Sync {
     fn each(&self, visit: &mut dyn FnMut(&Timeline));
 }
 
+/// Up to so many bytes are taken to leave at once, and more only when both sides are there.
+pub const EAGER: u64 = 32 << 10;
+
 /// Stands for a call that is not in the trace.
 pub const NO_CALL: u32 = u32::MAX;
 
@@ -236,6 +239,10 @@ pub struct Collective {
 }
 
 impl Collective {
+    pub fn has_root(&self) -> bool {
+        matches!(self.kind, Kind::FromRoot | Kind::ToRoot)
+    }
+
     /// Whether a part waits for any other.
     pub fn holds(&self, part: &Part) -> bool {
         match self.kind {

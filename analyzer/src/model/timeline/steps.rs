@@ -3,12 +3,11 @@
 use rayon::prelude::*;
 
 use super::by_call::ByCall;
-use crate::model::timeline::{Kind, Message, NO_CALL, Timeline};
+use crate::model::timeline::{EAGER, Kind, Message, NO_CALL, Timeline};
 
 /// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
 #[inline]
 pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
-    const EAGER: u64 = 32 << 10;
     match timeline.kind(timeline.call(message.send)) {
         Kind::Transfer(Some(waits)) => waits,
         _ => message.bytes > EAGER,

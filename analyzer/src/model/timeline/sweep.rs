@@ -19,7 +19,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::steps::{Step, Steps, awaited_by_send};
-use crate::model::timeline::{Call, Collective, Kind, Part, Timeline};
+use crate::model::timeline::{Call, Collective, EAGER, Kind, Part, Timeline};
 
 const UNKNOWN: u64 = u64::MAX;
 
@@ -292,9 +292,12 @@ impl<M: Model> Sweep<'_, M> {
         }
         let part = &self.timeline.parts[index as usize];
         let collective = &self.timeline.collectives[part.collective as usize];
-        let Some(cost) = self.model.collective(collective, part).filter(|_| collective.holds(part)) else {
-            return Some(0);
-        };
+        let Some(cost) = self.model.collective(collective, part) else { return Some(0) };
+        let own_end =
+            if part.bytes > EAGER { self.begins[part.call as usize].saturating_add(cost) } else { 0 };
+        if !collective.holds(part) {
+            return Some(own_end);
+        }
         let gathering = &mut self.gatherings[part.collective as usize];
         let awaited = match collective.kind {
             Kind::FromRoot => gathering.root,
@@ -303,6 +306,6 @@ impl<M: Model> Sweep<'_, M> {
         if awaited.is_none() {
             gathering.sleepers.push(lane);
         }
-        Some(awaited?.saturating_add(cost))
+        Some(awaited?.saturating_add(cost).max(own_end))
     }
 }

@@ -9,9 +9,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::machine::Machine;
+use super::payloads::Payloads;
 use crate::analysis::waiting::calls::Role;
-use crate::model::timeline::steps::{Step, Steps, awaited_by_send, is_rendezvous};
-use crate::model::timeline::{Call, Kind, Lane, Timeline};
+use crate::model::timeline::steps::{Step, Steps, awaited_by_send};
+use crate::model::timeline::{Call, EAGER, Kind, Lane, Timeline};
 use crate::model::{Code, StackId};
 
 /// In nanoseconds.
@@ -22,7 +23,8 @@ pub struct Costs {
     own: Vec<f32>,
     /// By site, the mean bytes of its messages or its parts in collectives.
     bytes: Vec<u64>,
-    real: Machine,
+    pub real: Machine,
+    pub payloads: Payloads,
     /// For a call that the model would not hold, the other rank's call that it seems to have waited for.
     pub hidden_waits: FxHashMap<u32, u32>,
 }
@@ -80,39 +82,13 @@ fn hidden_waits(code: &Code, timeline: &Timeline) -> FxHashMap<u32, u32> {
     for nth in 0..by_lane.iter().map(Vec::len).all_equal_value().unwrap_or(0) {
         add_waits(timeline, by_lane.iter().map(|calls| calls[nth]).collect(), 0, |_| true, &mut waits);
     }
-    for collective in
-        timeline.collectives.iter().filter(|one| matches!(one.kind, Kind::FromRoot | Kind::ToRoot))
-    {
+    for collective in timeline.collectives.iter().filter(|one| one.has_root()) {
         let parts = timeline.parts_of(collective);
         let root = parts.iter().find(|part| part.is_root).map(|part| part.call);
         let is_free = |call| (Some(call) == root) == (collective.kind == Kind::FromRoot);
         add_waits(timeline, parts.iter().map(|part| part.call).collect(), SURELY_HELD, is_free, &mut waits);
     }
     waits
-}
-
-/// When the model would let a step end, if all calls began as they really did. `starts` has when each collective could.
-fn allowed_by(step: Step, timeline: &Timeline, starts: &[u64], real: &Machine) -> f64 {
-    let begin = |call| timeline.call(call).begin() as f64;
-    let message = |index: u32| &timeline.messages[index as usize];
-    match step {
-        Step::Enter(_) => 0.0,
-        Step::Peek(index) => begin(message(index).send) + real.latency,
-        Step::Sent(index) if !is_rendezvous(timeline, message(index)) => {
-            begin(awaited_by_send(timeline, message(index)))
-        }
-        Step::Receive(index) | Step::Sent(index) => {
-            let message = message(index);
-            let posted = if is_rendezvous(timeline, message) { begin(message.post) } else { 0.0 };
-            begin(message.send).max(posted) + real.transfer(message.bytes)
-        }
-        Step::Leave(part) => {
-            let part = &timeline.parts[part as usize];
-            let collective = &timeline.collectives[part.collective as usize];
-            let start = starts[part.collective as usize] as f64;
-            if collective.holds(part) { start + real.collective(collective, part) } else { 0.0 }
-        }
-    }
 }
 
 fn mean_bytes(timeline: &Timeline) -> Vec<u64> {
@@ -135,28 +111,49 @@ struct Judge<'a> {
     /// By site.
     is_poll: Vec<bool>,
     hidden_waits: &'a FxHashMap<u32, u32>,
+    payloads: &'a Payloads,
 }
 
 impl Judge<'_> {
+    /// When the model would let a step end, if all calls began as they really did.
+    fn allowed_by(&self, step: Step) -> f64 {
+        let Judge { timeline, real, .. } = self;
+        let begin = |call| timeline.call(call).begin() as f64;
+        let message = |index: u32| &timeline.messages[index as usize];
+        match step {
+            Step::Enter(_) => 0.0,
+            Step::Peek(index) => begin(message(index).send) + real.latency,
+            Step::Sent(index) if !self.steps.is_rendezvous(index) => {
+                begin(awaited_by_send(timeline, message(index)))
+            }
+            Step::Receive(index) | Step::Sent(index) => {
+                let message = message(index);
+                let posted = if self.steps.is_rendezvous(index) { begin(message.post) } else { 0.0 };
+                begin(message.send).max(posted) + real.transfer(message.bytes)
+            }
+            Step::Leave(part) => {
+                let part = &timeline.parts[part as usize];
+                let collective = &timeline.collectives[part.collective as usize];
+                let others = collective.holds(part).then(|| self.starts[part.collective as usize] as f64);
+                let own = (part.bytes > EAGER).then(|| begin(part.call));
+                let time = real.collective(collective, self.payloads.of_part(timeline, collective, part));
+                others.into_iter().chain(own).reduce(f64::max).map_or(0.0, |start| start + time)
+            }
+        }
+    }
+
     /// By how much a call ended later than the model would let it. `None` if it had nothing left to wait for.
     fn miss(&self, id: u32, call: Call) -> Option<f64> {
-        let allowed = self
-            .steps
-            .of_call(id)
-            .iter()
-            .map(|&step| allowed_by(step, self.timeline, &self.starts, &self.real));
-        let allowed = allowed.fold(0.0, f64::max);
+        let hidden =
+            self.hidden_waits.get(&id).map_or(0.0, |&other| self.timeline.call(other).begin() as f64);
+        let allowed = self.steps.of_call(id).iter().map(|&step| self.allowed_by(step)).fold(hidden, f64::max);
         (allowed > call.begin() as f64).then(|| call.end() as f64 - allowed)
     }
 
     fn own_time(&self, id: u32, call: Call) -> f64 {
         // A poll that finds nothing is a part of the wait that a later one ends.
         let is_failed_poll = self.is_poll[call.site().index()] && self.steps.of_call(id).is_empty();
-        if is_failed_poll || self.timeline.kind(call) == Kind::Gap {
-            return 0.0;
-        }
-        let since = self.hidden_waits.get(&id).map_or(call, |&other| self.timeline.call(other)).begin();
-        (call.end() - since) as f64
+        if is_failed_poll || self.timeline.kind(call) == Kind::Gap { 0.0 } else { call.duration() as f64 }
     }
 
     fn costs_of(&self, lane: &Lane) -> Vec<f32> {
@@ -190,9 +187,18 @@ impl Costs {
         });
         let starts = starts.collect_vec();
         let is_poll = code.stacks().map(|site| Role::of(code, site) == Role::Poll).collect_vec();
-        let judge = Judge { timeline, steps, real, starts, is_poll, hidden_waits: &hidden_waits };
+        let payloads = Payloads::new(code);
+        let judge = Judge {
+            payloads: &payloads,
+            timeline,
+            steps,
+            real,
+            starts,
+            is_poll,
+            hidden_waits: &hidden_waits,
+        };
         let own = timeline.lanes.par_iter().flat_map_iter(|lane| judge.costs_of(lane)).collect();
-        Costs { own, bytes: mean_bytes(timeline), real, hidden_waits }
+        Costs { payloads, own, bytes: mean_bytes(timeline), real, hidden_waits }
     }
 
     pub fn of_call(&self, call: u32) -> f64 {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::timeline::{Collective, Part, Timeline};
+use crate::model::timeline::{Collective, Timeline};
 
 #[derive(Clone, Copy)]
 pub struct Machine {
@@ -25,11 +25,11 @@ impl Machine {
         self.latency + bytes as f64 * 1e9 / self.bandwidth
     }
 
-    /// A latency for each level of a binary tree, and the time for the rank's own bytes.
-    pub fn collective(&self, collective: &Collective, part: &Part) -> f64 {
+    /// A latency for each level of a binary tree, and the time for the bytes that the rank sends or receives.
+    pub fn collective(&self, collective: &Collective, bytes: u64) -> f64 {
         levels(collective)
             .checked_sub(1)
-            .map_or(0.0, |more| self.transfer(part.bytes) + f64::from(more) * self.latency)
+            .map_or(0.0, |more| self.transfer(bytes) + f64::from(more) * self.latency)
     }
 
     pub fn has_ideal_network(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Predicts the run time on another machine, by playing the trace again.
 //!
 //! - `machine`: what can be changed. `player`: how long things then take. `costs`: the calls' own part in that.
+//!   `payloads`: the bytes that cross the network.
 //! - `balance`, `overlap`, [`frequencies`], [`contention`]: each a question that can be asked.
 
 mod balance;
@@ -9,16 +10,17 @@ mod costs;
 pub mod frequencies;
 mod machine;
 mod overlap;
+mod payloads;
 mod player;
 #[cfg(test)]
 mod tests;
 
-use crate::analysis::Scope;
+use crate::analysis::{Scope, mpi};
 use crate::base::error::refuse;
 use crate::base::{Result, text};
 use crate::model::timeline::steps::Steps;
 use crate::model::timeline::{Kind, Lane, Timeline};
-use crate::model::{Job, State};
+use crate::model::{Job, Rank, State};
 use contention::{Congested, Contention, Wiring};
 use costs::Costs;
 pub use machine::Machine;
@@ -46,7 +48,7 @@ pub fn traced_time(timeline: &Timeline) -> u64 {
 /// Why a job's trace cannot be played again, if it cannot.
 pub fn obstacle(job: &Job) -> Option<&'static str> {
     let timeline = &job.timeline;
-    let cut = |rank: &crate::model::Rank| {
+    let cut = |rank: &Rank| {
         rank.lost_chunks > 0
             || rank.state != State::Finished
             || rank.run.as_ref().is_some_and(|run| {
@@ -112,6 +114,9 @@ pub struct Replayer<'a> {
 impl<'a> Replayer<'a> {
     pub fn new(scope: &'a Scope<'a>) -> Result<Replayer<'a>> {
         let timeline = super::only_trace(scope, "replay")?;
+        if scope.only_job()?.1.mpi.is_none() {
+            refuse!("the program used no MPI, so only --cores applies, to its OpenMP tasks");
+        }
         if let Some(obstacle) =
             obstacle(scope.only_job()?.1).or(scope.options.ranks.as_ref().map(|_| "--ranks leaves some out"))
         {
@@ -129,6 +134,46 @@ impl<'a> Replayer<'a> {
             real,
             fit: Fit { measured: traced_time(timeline), unchanged },
         })
+    }
+
+    /// What a prediction for another network leaves out, if anything.
+    pub fn omissions(&self, prediction: &Prediction, transport: Transport) -> Vec<String> {
+        const UNTRACED: [&str; 9] =
+            ["Neighbor_", "Ineighbor_", "Put", "Rput", "Get", "Rget", "Accumulate", "Raccumulate", "Fetch_"];
+        let mut omissions = Vec::new();
+        let Machine { latency, bandwidth, .. } = prediction.machine;
+        let is_shared = matches!(transport, Transport::Shared(_));
+        if !is_shared && (latency, bandwidth) == (self.real.latency, self.real.bandwidth) {
+            return omissions;
+        }
+        let routines = mpi::by_routine(self.scope.code(), &self.scope.ranks);
+        let untraced = routines.iter().filter(|(name, _)| {
+            UNTRACED.iter().any(|start| name.trim_start_matches("MPI_").starts_with(start))
+        });
+        if let Some((bytes @ 1.., name)) =
+            untraced.map(|(name, totals)| (totals.sent().max(totals.received()).unwrap_or(0), name)).max()
+        {
+            let bytes = text::bytes(bytes);
+            omissions
+                .push(format!("the {bytes} of {name} are not modelled, and take the time that they took"));
+        }
+        let to_others = |rank: &Rank| {
+            rank.messages
+                .iter()
+                .flatten()
+                .filter(|sent| sent.destination != rank.number)
+                .map(|sent| sent.bytes)
+                .sum::<u64>()
+        };
+        let least =
+            (self.scope.each_rank().map(to_others).max().unwrap_or(0) as f64 / bandwidth * 1e9) as u64;
+        if !is_shared && least > prediction.predicted + prediction.predicted / 100 {
+            omissions.push(format!(
+                "here messages never slow each other down, and a rank with one link would need {} for its own; --topology shares the links",
+                text::time(least)
+            ));
+        }
+        omissions
     }
 
     pub fn predict(&self, machine: Machine, transport: Transport) -> Result<Prediction> {

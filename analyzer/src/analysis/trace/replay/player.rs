@@ -5,6 +5,7 @@ use super::contention::Contention;
 use super::costs::Costs;
 use super::machine::Machine;
 use super::overlap::Overlap;
+use super::payloads::stays_on_rank;
 use crate::model::timeline::steps::Steps;
 use crate::model::timeline::sweep::{Links, Model, sweep};
 use crate::model::timeline::{Call, Collective, Kind, Lane, Part, Timeline};
@@ -80,13 +81,17 @@ impl Model for Replay<'_> {
 
     fn arrival(&self, message: u32, start: u64, bytes: u64) -> u64 {
         match self.overlap {
+            _ if stays_on_rank(self.timeline, message) && !self.machine.has_ideal_network() => {
+                start.saturating_add(self.costs.real.transfer(bytes) as u64)
+            }
             Some(overlap) => overlap.arrival(message, start, bytes, &self.machine),
             None => start.saturating_add(self.transfer(bytes)),
         }
     }
 
     fn collective(&self, collective: &Collective, part: &Part) -> Option<u64> {
-        Some((self.machine.collective(collective, part) + 0.5) as u64)
+        let bytes = self.costs.payloads.of_part(self.timeline, collective, part);
+        Some((self.machine.collective(collective, bytes) + 0.5) as u64)
     }
 
     fn also_waits_for(&self, call: u32) -> Option<u32> {

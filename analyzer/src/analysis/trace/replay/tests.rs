@@ -105,6 +105,20 @@ fn a_broadcast_holds_its_root_only_if_it_did() {
 }
 
 #[test]
+fn large_broadcasts_take_turns_and_a_ranks_own_bytes_cross_no_network() {
+    let ten =
+        |once: fn(&mut Builder)| milliseconds(2, Transport::Alone, |run| (0..10).for_each(|_| once(run)));
+    assert_eq!(ten(|run| run.collective("main>MPI_Bcast", MEGABYTE)), 10.0);
+    assert_eq!(ten(|run| run.collective("main>MPI_Reduce", MEGABYTE)), 10.0);
+    assert_eq!(ten(|run| run.collective("main>MPI_Alltoall", 2 * MEGABYTE)), 10.0);
+    let to_itself = |run: &mut Builder| {
+        run.message(0, 0, "main", 30_000);
+        run.collective("main>MPI_Barrier", 0);
+    };
+    assert_eq!(ten(to_itself), 0.0);
+}
+
+#[test]
 fn a_wait_in_a_fence_shrinks_with_the_work_that_it_was_for() {
     let times = at_twice_the_speed(|run| {
         run.compute(1, "main", 10 * MILLISECOND);

@@ -2,11 +2,18 @@
 //!
 //! The link that leaves least for each of its flows sets their rates. What they leave of their other links goes to the
 //! rest, and so on. Rates change only when a flow starts or ends, and only among the flows that are joined to it by links.
+//!
+//! Flows of one connection go one after another. If they shared, the later would hold up the earlier, which no MPI lets it.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::hash_map::Entry;
+use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
+
+/// A sender and a receiver.
+pub type Connection = [u32; 2];
 /// Indices into the links.
 pub type Route = Rc<[u32]>;
 
@@ -28,6 +35,7 @@ pub struct Link {
 
 struct Flow<T> {
     tag: T,
+    connection: Connection,
     route: Route,
     /// The bytes left at the moment `updated`.
     left: f64,
@@ -43,6 +51,8 @@ pub struct Flows<T> {
     full_rate: f64,
     flows: Vec<Flow<T>>,
     free: Vec<usize>,
+    /// Each connection that has a flow under way, with those that wait behind it.
+    queues: FxHashMap<Connection, VecDeque<usize>>,
     starts: BinaryHeap<Reverse<(u64, usize)>>,
     /// An entry whose flow has another end by now is stale.
     ends: BinaryHeap<Reverse<(u64, usize)>>,
@@ -61,6 +71,7 @@ impl<T: Copy> Flows<T> {
             full_rate,
             flows: Vec::new(),
             free: Vec::new(),
+            queues: FxHashMap::default(),
             starts: BinaryHeap::new(),
             ends: BinaryHeap::new(),
             now: 0,
@@ -73,10 +84,18 @@ impl<T: Copy> Flows<T> {
     }
 
     /// One with no route ends as it starts.
-    pub fn start(&mut self, tag: T, at: u64, route: Route, bytes: u64) {
+    pub fn start(&mut self, tag: T, at: u64, connection: Connection, route: Route, bytes: u64) {
         let at = at.clamp(self.now, LATEST);
-        let flow =
-            Flow { tag, route, left: bytes as f64, updated: at, rate: 0.0, end: NEVER, lacks_rate: false };
+        let flow = Flow {
+            tag,
+            connection,
+            route,
+            left: bytes as f64,
+            updated: at,
+            rate: 0.0,
+            end: NEVER,
+            lacks_rate: false,
+        };
         let index = self.free.pop().unwrap_or(self.flows.len());
         match self.flows.get_mut(index) {
             Some(unused) => *unused = flow,
@@ -100,6 +119,11 @@ impl<T: Copy> Flows<T> {
                     self.links[link as usize].flows.retain(|&other| other != flow);
                     changed.push(link as usize);
                 }
+                let connection = self.flows[flow].connection;
+                match self.queues.get_mut(&connection).and_then(VecDeque::pop_front) {
+                    Some(next) => self.put_on_links(next, &mut changed),
+                    None => drop(self.queues.remove(&connection)),
+                }
                 ended.push(self.retire(flow));
             }
         }
@@ -108,16 +132,28 @@ impl<T: Copy> Flows<T> {
                 ended.push(self.retire(flow));
                 continue;
             }
-            for &link in self.flows[flow].route.iter() {
-                let own = &mut self.links[link as usize];
-                own.flows.push(flow);
-                own.bytes = own.bytes.saturating_add(self.flows[flow].left as u64);
-                changed.push(link as usize);
+            match self.queues.entry(self.flows[flow].connection) {
+                Entry::Occupied(queue) => queue.into_mut().push_back(flow),
+                Entry::Vacant(idle) => {
+                    idle.insert(VecDeque::new());
+                    self.put_on_links(flow, &mut changed);
+                }
             }
         }
         let joined = self.joined_to(changed);
         self.share_out(&joined);
         Some((self.now, ended))
+    }
+
+    fn put_on_links(&mut self, index: usize, changed: &mut Vec<usize>) {
+        let flow = &mut self.flows[index];
+        flow.updated = self.now;
+        for &link in flow.route.iter() {
+            let own = &mut self.links[link as usize];
+            own.flows.push(index);
+            own.bytes = own.bytes.saturating_add(flow.left as u64);
+            changed.push(link as usize);
+        }
     }
 
     fn retire(&mut self, flow: usize) -> T {
@@ -221,9 +257,20 @@ fn what_a_flow_leaves_of_a_link_goes_to_the_others() {
     flows.add_link(1.0);
     flows.add_link(0.25);
     // The first gets a quarter until 400, and the second three quarters until then and all after that.
-    flows.start("narrow", 0, [0, 1].into(), 100);
-    flows.start("wide", 0, [0].into(), 600);
+    flows.start("narrow", 0, [0, 1], [0, 1].into(), 100);
+    flows.start("wide", 0, [0, 2], [0].into(), 600);
     let ends: Vec<_> = std::iter::from_fn(|| flows.step()).filter(|(_, ended)| !ended.is_empty()).collect();
     assert_eq!(ends, [(400, vec!["narrow"]), (700, vec!["wide"])]);
     assert_eq!([flows.links[0].delay, flows.links[1].delay], [100.0, 300.0]);
+}
+
+#[test]
+fn a_flow_waits_for_the_one_before_it_on_its_connection() {
+    let mut flows = Flows::new(1.0);
+    flows.add_link(1.0);
+    for (tag, at) in [("first", 0), ("second", 50), ("third", 900)] {
+        flows.start(tag, at, [0, 1], [0].into(), 100);
+    }
+    let ends: Vec<_> = std::iter::from_fn(|| flows.step()).filter(|(_, ended)| !ended.is_empty()).collect();
+    assert_eq!(ends, [(100, vec!["first"]), (200, vec!["second"]), (1000, vec!["third"])]);
 }

@@ -168,10 +168,17 @@ impl<'a> Contention<'a> {
 
     /// `calls` are one of the sender's and one of the receiver's.
     fn send(&mut self, tag: Tag, calls: [u32; 2], at: u64, bytes: u64) {
-        let [from, to] = calls.map(|call| self.nodes[self.timeline.lane_of(call)]);
+        let lanes = calls.map(|call| self.timeline.lane_of(call));
+        let [from, to] = lanes.map(|lane| self.nodes[lane]);
         let route = self.route(from, to);
         let at = if from == to { at.saturating_add(self.within_node.transfer(bytes) as u64) } else { at };
-        self.flows.start((tag, from != to), at, route, bytes);
+        self.flows.start(
+            (tag, from != to),
+            at,
+            lanes.map(|lane| self.timeline.lanes[lane].rank),
+            route,
+            bytes,
+        );
     }
 
     /// Takes a part to its next round that has messages. Each leaves once both its ends have come to its round.
