@@ -33,6 +33,8 @@ pub struct Decoder<'a> {
     pub ends: Ends,
     /// Where only the calls are wanted, and not what they do.
     pub skips_operations: bool,
+    /// For how many more of its tasks' events there is room. `None` once there were too many.
+    pub room_for_tasks: Option<usize>,
     /// What puts its moments on the job's clock.
     pub shift: i64,
     pub next_chunk: usize,
@@ -71,6 +73,7 @@ impl<'a> Decoder<'a> {
             is_malformed: false,
             ends: Ends::default(),
             skips_operations: false,
+            room_for_tasks: Some(0),
             shift: 0,
             next_chunk: 0,
             chunk: None,
@@ -267,7 +270,10 @@ impl<'a> Decoder<'a> {
             Event::Landmark { from, to } => {
                 thread.lane.landmarks.push(Landmark { begin, sites: (stack(from), stack(to)) })
             }
-            Event::Task(event) => thread.lane.task_events.push((begin, event.map_site(stack))),
+            Event::Task(event) => {
+                self.room_for_tasks = self.room_for_tasks.and_then(|room| room.checked_sub(1));
+                thread.lane.task_events.extend(self.room_for_tasks.map(|_| (begin, event.map_site(stack))));
+            }
             Event::Reading { over, instructions, cycles } => {
                 thread.lane.readings.push(Reading { at: begin, over, instructions, cycles })
             }
@@ -354,6 +360,10 @@ impl<'a> Decoder<'a> {
             lane.regions.sort_by_key(|span| (span.begin, std::cmp::Reverse(span.end)));
             lane.samples.sort_by_key(|sample| sample.at);
             lane.blocked.sort_by_key(|sample| sample.at);
+            if self.room_for_tasks.is_none() {
+                lane.has_too_many_tasks = true;
+                lane.task_events = Vec::new();
+            }
             lane.rank = self.rank;
             lane.is_main = Some(index) == main;
             if !lane.is_main {

@@ -17,6 +17,8 @@ use crate::model::timeline::{Kind, Lane, Timeline, Windows};
 /// A window has about so many calls, which fit the processor's caches, but so many for each rank at least.
 const WINDOW: u32 = 400_000;
 const FEWEST_OF_A_RANK: u32 = 200;
+/// A job's ranks share these. A task has three or more, and its graph takes about 200 bytes for each.
+const MOST_TASK_EVENTS: usize = 10_000_000;
 /// Hosts' clocks agree to within these nanoseconds, even before they have been corrected.
 const SKEW: u64 = 5_000_000;
 
@@ -52,8 +54,11 @@ impl Trace {
     }
 
     fn reader(&self) -> Reader<'_> {
-        let decoders =
-            self.recordings.iter().map(|(rank, recording)| Decoder::new(*rank, recording, self.marks));
+        let decoders = self.recordings.iter().map(|(rank, recording)| {
+            let mut decoder = Decoder::new(*rank, recording, self.marks);
+            decoder.room_for_tasks = Some(MOST_TASK_EVENTS / self.recordings.len());
+            decoder
+        });
         Reader { trace: self, decoders: decoders.collect(), is_aligned: false }
     }
 

@@ -14,7 +14,7 @@ const MOST_TASKS: usize = 200;
 
 /// That of the first chosen rank with tasks. An arrow says that a task makes another, or that the other waits for it.
 pub fn task_graph(scope: &Scope) -> Result<String> {
-    let Some((rank, tasks)) = tasks::tasks(scope).into_iter().next() else {
+    let Some((rank, tasks)) = tasks::tasks(scope)?.into_iter().next() else {
         refuse!("{}", tasks::NONE_TRACED)
     };
     let (code, graph) = (scope.code(), &tasks.graph);

@@ -1,6 +1,7 @@
 //! How many cores a rank's OpenMP tasks could use, and which of them are in the way.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -16,8 +17,8 @@ pub static TASKS: View = View {
     id: "tasks",
     title: "Tasks",
     when_empty: "No OpenMP tasks were traced. They need \"rankscope run --trace\".",
-    table: Some(|scope| Ok(table(scope))),
-    per_rank: Some(|scope| Ok(table(scope))),
+    table: Some(|scope| Ok(table(scope, tasks::tasks(scope)?))),
+    per_rank: Some(|scope| Ok(table(scope, tasks::tasks(scope)?))),
     section: Some(section),
     brief: Brief::Section(section),
     is_main: true,
@@ -25,8 +26,8 @@ pub static TASKS: View = View {
     ..View::DEFAULT
 };
 
-fn table<'a>(scope: &Scope<'a>) -> Table<'a> {
-    Table::of(tasks::tasks(scope))
+fn table<'a>(scope: &Scope<'a>, all: Vec<(&'a Rank, Arc<Tasks>)>) -> Table<'a> {
+    Table::of(all)
         .seat(|&(rank, _)| Some(rank))
         .column("tasks", |(_, tasks)| tasks.count)
         .column("work_s", |(_, tasks)| time(tasks.work))
@@ -78,14 +79,18 @@ fn longest_chain<'a>(scope: &Scope<'a>, rank: &Rank, tasks: &Tasks) -> Table<'a>
 }
 
 fn section<'a>(scope: &Scope<'a>, _: usize) -> Vec<Block<'a>> {
-    let Some((rank, tasks)) = tasks::tasks(scope).into_iter().max_by_key(|(_, tasks)| tasks.span) else {
+    let all = match tasks::tasks(scope) {
+        Ok(all) => all,
+        Err(refusal) => return vec![Block::prose(text::as_sentence(&refusal.to_string()))],
+    };
+    let Some((rank, tasks)) = all.iter().cloned().max_by_key(|(_, tasks)| tasks.span) else {
         return Vec::new();
     };
     let whose = if scope.ranks.len() > 1 { format!(", on rank {},", rank.number) } else { String::new() };
     let caption =
         format!("The longest chain{whose} takes {} on any number of cores:", text::time(tasks.span));
     let mut blocks = vec![
-        Block::Table(table(scope)),
+        Block::Table(table(scope, all)),
         Block::prose(caption),
         Block::Table(longest_chain(scope, rank, &tasks)),
     ];

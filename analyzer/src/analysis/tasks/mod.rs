@@ -139,9 +139,16 @@ fn of_job(scope: &Scope, number: JobId) -> Arc<OfJob> {
 }
 
 /// Of the chosen ranks that have any.
-pub fn tasks<'a>(scope: &Scope<'a>) -> Vec<(&'a Rank, Arc<Tasks>)> {
+pub fn tasks<'a>(scope: &Scope<'a>) -> Result<Vec<(&'a Rank, Arc<Tasks>)>> {
+    if scope.jobs().any(|(job, _)| scope.lanes(job).any(|lane| lane.has_too_many_tasks)) {
+        refuse!(
+            "the trace has more tasks than can be held; choose a stretch with --from and --to, or trace fewer ranks"
+        );
+    }
     let traced = scope.each_rank().filter(|rank| scope.profile.job(rank.job).timeline.traced);
-    traced.filter_map(|rank| Some((rank, of_job(scope, rank.job).0[rank.number as usize].clone()?))).collect()
+    Ok(traced
+        .filter_map(|rank| Some((rank, of_job(scope, rank.job).0[rank.number as usize].clone()?)))
+        .collect())
 }
 
 /// What makes the span less sure than it looks, if anything does.
@@ -149,7 +156,7 @@ pub fn caveat(scope: &Scope) -> Option<&'static str> {
     let has_loop = |Tasks { graph, chain, .. }: &Tasks| {
         chain.iter().any(|&node| graph.tasks[graph.nodes[node].task].is_of_loop)
     };
-    tasks(scope).iter().any(|(_, tasks)| has_loop(tasks)).then_some(
+    tasks(scope).ok()?.iter().any(|(_, tasks)| has_loop(tasks)).then_some(
         "the longest chain has a taskloop; unless that has a grainsize or num_tasks, more threads would cut it finer and end sooner",
     )
 }
@@ -167,7 +174,7 @@ pub struct OnCores {
 /// the busiest did.
 pub fn on_cores(scope: &Scope, cores: &[u32]) -> Result<Vec<OnCores>> {
     let (number, _) = scope.only_job()?;
-    if tasks(scope).is_empty() {
+    if tasks(scope)?.is_empty() {
         refuse!("{NONE_TRACED}");
     }
     let all = of_job(scope, number);

@@ -178,6 +178,8 @@ pub struct Lane {
     pub readings: Vec<Reading>,
     /// Each with its moment.
     pub task_events: Vec<(u64, TaskEvent<StackId>)>,
+    /// Its rank has more of those than are held, and so none is.
+    pub has_too_many_tasks: bool,
     /// When measuring began again after each pause.
     pub resumed: Vec<u64>,
     /// How many polls failed, and the time in them.

@@ -181,8 +181,14 @@ impl<'a> Replayer<'a> {
         let mut replay = Replay::new(self.timeline, machine, &self.costs);
         replay.overlap = overlap.as_ref();
         if let Transport::Shared(wiring) = transport {
-            replay.contention =
-                Some(Contention::new(self.scope.code(), self.timeline, wiring, machine, self.real)?);
+            replay.contention = Some(Contention::new(
+                self.scope.code(),
+                self.timeline,
+                &self.steps,
+                wiring,
+                machine,
+                self.real,
+            )?);
         }
         let predicted = replay.play(&self.steps);
         let links = replay.contention.map(Contention::into_congested).unwrap_or_default();

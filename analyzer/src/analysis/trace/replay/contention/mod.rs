@@ -14,7 +14,8 @@ use crate::base::Result;
 use crate::base::error::refuse;
 use crate::model::Code;
 use crate::model::timeline::Timeline;
-use crate::model::timeline::steps::is_rendezvous;
+use crate::model::timeline::by_call::ByCall;
+use crate::model::timeline::steps::Steps;
 use crate::model::timeline::sweep::Links;
 use crate::network::{End, Network, Node, Topology};
 use algorithms::Algorithm;
@@ -85,8 +86,8 @@ pub struct Contention<'a> {
     flows: Flows<(Tag, bool)>,
     links: IndexSet<(End, End), FxBuildHasher>,
     routes: FxHashMap<(Node, Node), Route>,
-    /// Calls, each with a message that cannot leave before it begins, in order.
-    openers: Vec<(u32, u32)>,
+    /// The messages that cannot leave before a call begins.
+    gated: ByCall<u32>,
     messages: Vec<Awaited>,
     /// By collective, with the place of its root.
     algorithms: Vec<(Algorithm, u32)>,
@@ -98,6 +99,7 @@ impl<'a> Contention<'a> {
     pub fn new(
         code: &Code,
         timeline: &'a Timeline,
+        steps: &Steps,
         wiring: Wiring<'a>,
         machine: Machine,
         real: Machine,
@@ -110,15 +112,19 @@ impl<'a> Contention<'a> {
                 "links can only be congested if they have a bandwidth, and the trace does not tell it; give --bandwidth"
             );
         }
-        let mut openers = Vec::new();
-        let mut messages = Vec::new();
-        for (index, message) in (0..).zip(&timeline.messages) {
-            let calls = [message.send, message.post];
-            let needed = &calls[..if is_rendezvous(timeline, message) { 2 } else { 1 }];
-            openers.extend(needed.iter().map(|&call| (call, index)));
-            messages.push(Awaited { missing: needed.len() as u32, ..Awaited::default() });
-        }
-        openers.sort_unstable();
+        let gates = |index: u32| {
+            let message = &timeline.messages[index as usize];
+            std::iter::once(message.send).chain(steps.is_rendezvous(index).then_some(message.post))
+        };
+        let indices = || 0..timeline.messages.len() as u32;
+        let gated = ByCall::new(timeline.call_count(), |gated| {
+            for index in indices() {
+                gates(index).for_each(|call| gated.add(call, index));
+            }
+        });
+        let messages = indices()
+            .map(|index| Awaited { missing: gates(index).count() as u32, ..Awaited::default() })
+            .collect();
         let algorithm = |collective| {
             let parts = timeline.parts_of(collective);
             let routine = code.innermost(timeline.call(parts[0].call).site());
@@ -134,7 +140,7 @@ impl<'a> Contention<'a> {
             flows: Flows::new(machine.bandwidth / 1e9),
             links: IndexSet::default(),
             routes: FxHashMap::default(),
-            openers,
+            gated,
             messages,
             algorithms: timeline.collectives.iter().map(algorithm).collect(),
             parts: vec![Default::default(); timeline.parts.len()],
@@ -227,8 +233,8 @@ impl<'a> Contention<'a> {
 
 impl Links for Contention<'_> {
     fn call_began(&mut self, call: u32, at: u64) {
-        let mut place = self.openers.partition_point(|opener| opener.0 < call);
-        while let Some(&(_, index)) = self.openers.get(place).filter(|opener| opener.0 == call) {
+        for place in 0..self.gated.of_call(call).len() {
+            let index = self.gated.of_call(call)[place];
             if self.messages[index as usize].note(at) {
                 let message = self.timeline.messages[index as usize];
                 self.send(
@@ -238,7 +244,6 @@ impl Links for Contention<'_> {
                     message.bytes,
                 );
             }
-            place += 1;
         }
     }
 
