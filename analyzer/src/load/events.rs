@@ -388,7 +388,7 @@ impl<'a> Decoder<'a> {
 
     /// Keeps of its lanes' calls those that a later window needs: the future, the last before that, and those that
     /// operations still refer to.
-    pub fn take_back(&mut self, lanes: Vec<Lane>) {
+    pub fn take_back(&mut self, lanes: &[Lane]) {
         let mut is_kept = vec![false; lanes.iter().map(|lane| lane.calls.len()).sum()];
         self.ends.each_call(|call| is_kept[*call as usize] = true);
         let mut numbers = Vec::with_capacity(is_kept.len());

@@ -3,7 +3,7 @@
 use rankscope_format::events::{LONG_BURST, Operation, SHORTEST_BURST};
 
 use crate::model::StackId;
-use crate::model::timeline::{Burst, Call, LATEST, Lane};
+use crate::model::timeline::{Burst, Call, LATEST, Lane, TimedSample};
 
 #[derive(Default)]
 pub struct Thread {
@@ -92,16 +92,16 @@ impl Thread {
     }
 
     /// Goes on from a lane that was in a window, with only some of its calls.
-    pub fn carry_over(&mut self, old: Lane, is_kept: &[bool]) {
+    pub fn carry_over(&mut self, old: &Lane, is_kept: &[bool]) {
+        let &Lane { thread, is_main, .. } = old;
         let past = old.fresh().end;
         let start = past.checked_sub(1).map_or(old.start, |last| old.calls[last].end());
-        let Lane { thread, is_main, mut calls, mut samples, mut blocked, .. } = old;
-        let mut flags = is_kept.iter();
-        calls.retain(|_| flags.next() == Some(&true));
+        let mut calls = Vec::with_capacity(old.calls.len());
+        calls.extend(old.calls.iter().zip(is_kept).filter(|(_, is_kept)| **is_kept).map(|(&call, _)| call));
         // A thread that makes no calls neither waits nor is waited for.
-        for timed in [&mut samples, &mut blocked] {
-            timed.retain(|sample| sample.at >= start && (is_main || !calls.is_empty()));
-        }
+        let is_needed = |sample: &TimedSample| sample.at >= start && (is_main || !calls.is_empty());
+        let [samples, blocked] =
+            [&old.samples, &old.blocked].map(|timed| timed.iter().copied().filter(is_needed).collect());
         let carried = (0..past as u32).filter(|&place| is_kept[place as usize]).collect();
         self.lane = Lane { thread, is_main, start, calls, samples, blocked, carried, ..Lane::default() };
     }

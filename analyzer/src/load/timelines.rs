@@ -110,18 +110,26 @@ impl Windows for Trace {
             |reader: &Reader| reader.decoders.iter().map(|decoder| decoder.next_chunk as u64).sum::<u64>();
         progress::begin("analysing", self.recordings.iter().map(|(_, one)| one.chunks.len() as u64).sum());
         reader.pass_hidden();
-        loop {
-            let before = chunks_read(&reader);
+        let next_window = |reader: &mut Reader| {
+            let before = chunks_read(reader);
             let decoders = reader.decoders.par_iter_mut().zip(&shares);
             decoders
                 .for_each(|(decoder, share)| decoder.decode_up_to(decoder.carried().saturating_add(*share)));
-            progress::advance(chunks_read(&reader) - before);
-            let window = reader.window();
-            visit(&window);
-            if reader.outlook() == Outlook::Nothing {
-                return;
-            }
-            reader.take_back(window);
+            progress::advance(chunks_read(reader) - before);
+            reader.window()
+        };
+        // One window is analysed while the next is made, since each has parts that take only one core.
+        let mut next = Some(next_window(&mut reader));
+        while let Some(window) = next.take() {
+            rayon::in_place_scope(|scope| {
+                if reader.outlook() != Outlook::Nothing {
+                    scope.spawn(|_| {
+                        reader.take_back(&window);
+                        next = Some(next_window(&mut reader));
+                    });
+                }
+                visit(&window);
+            });
         }
     }
 }
@@ -245,12 +253,12 @@ impl Reader<'_> {
         timeline
     }
 
-    fn take_back(&mut self, window: Timeline) {
-        let mut lanes = window.lanes.into_iter();
+    fn take_back(&mut self, window: &Timeline) {
+        let mut lanes = &window.lanes[..];
         let own = self
             .decoders
             .iter()
-            .map(|decoder| lanes.by_ref().take(decoder.threads.len()).collect_vec())
+            .map(|decoder| lanes.split_off(..decoder.threads.len()).unwrap_or_default())
             .collect_vec();
         self.decoders.par_iter_mut().zip(own).for_each(|(decoder, lanes)| decoder.take_back(lanes));
     }
