@@ -30,7 +30,7 @@ pub fn compare() {
     show_growth(&scratch, "growth of LAMMPS's profile in its second minute");
     let size = numbers(&scratch.run("rankscope condense p; cat p/*.rks | wc -c; rm -r p").out)[0];
     show("condensed", format!("{:.0} kB a rank", size / 2.0 / 1e3));
-    // The first 2,000 bursts of each kind are noted at any age, and a run that is an hour old is long past them.
+    // The first 2,000 bursts of each kind are noted at any age. This waits until the common kinds have had theirs.
     run_as_if_an_hour_old(&scratch, &watched_job(&scratch, 200));
     show_growth(&scratch, "growth after an hour");
 }
