@@ -7,18 +7,21 @@ use crate::mpis::OPEN_MPI;
 fn the_change_between_two_functions_is_placed_within_a_burst_of_a_millisecond() {
     let scratch = Scratch::new();
     OPEN_MPI.build(&scratch, "$P/what_if/halves.c", "-O2");
-    scratch.run(&format!("rankscope run -o p -- {} ./program 3", OPEN_MPI.launcher(2)));
+    scratch.run(&format!("rankscope run --rate 250 -o p -- {} ./program 3", OPEN_MPI.launcher(2)));
     let slices = scratch.table("p folding").with("phase", "1");
-    let positions = |function| {
-        slices
-            .with("function", function)
-            .0
-            .into_iter()
+    let [pack, solve] = ["pack", "solve"].map(|function| slices.with("function", function));
+    let majority = |rows: &Table| {
+        rows.0
+            .iter()
             .filter(|row| row.number("share") > 0.5)
             .map(|row| row.number("position"))
+            .collect::<Vec<_>>()
     };
-    assert_near(positions("pack").fold(0.0, f64::max), 0.3, 0.05);
-    assert_near(positions("solve").fold(1.0, f64::min), 0.3, 0.05);
+    let [pack, solve] = [&pack, &solve].map(majority);
+    // The change lies after as many slices as are pack's.
+    let change = pack.len() as f64 / (pack.len() + solve.len()) as f64;
+    assert_near(change, 0.3, 0.05);
+    assert!(pack.iter().all(|&position| position < 0.5) && solve.iter().all(|&position| position > 0.1));
     let picture = scratch.run("rankscope report p folding").out;
     assert!(picture.find("pack").unwrap() < picture.find("solve").unwrap(), "{picture}");
 }

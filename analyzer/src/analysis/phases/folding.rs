@@ -55,12 +55,13 @@ struct Turn<'a> {
 
 impl Turn<'_> {
     /// From 0 to 1.
-    fn position(&self, moment: u64) -> f64 {
-        moment.saturating_sub(self.begin) as f64 / (self.end - self.begin).max(1) as f64
+    fn position(&self, moment: u64, lateness: u64) -> f64 {
+        let begin = self.begin.saturating_add(lateness);
+        moment.saturating_sub(begin) as f64 / self.end.saturating_sub(begin).max(1) as f64
     }
 
     /// Positions, each with the instructions and the cycles up to it for each nanosecond of the turn.
-    fn progress(&self) -> Vec<(f64, [f64; 2])> {
+    fn progress(&self, lateness: u64) -> Vec<(f64, [f64; 2])> {
         let readings =
             &self.lane.readings[self.lane.readings.partition_point(|reading| reading.at <= self.begin)..];
         let length = (self.end - self.begin) as f64;
@@ -80,7 +81,7 @@ impl Turn<'_> {
                     before[1] + reading.cycles as f64 / length,
                 ],
             );
-            points.push((self.position(reading.at), last.1));
+            points.push((self.position(reading.at, lateness), last.1));
         }
         points
     }
@@ -91,9 +92,9 @@ fn slice_of(position: f64, slices: usize) -> usize {
 }
 
 /// From how far the mean reading has come in the slices on either side.
-fn ipcs(turns: &[Turn], slices: usize) -> Vec<Option<f64>> {
+fn ipcs(turns: &[Turn], slices: usize, lateness: u64) -> Vec<Option<f64>> {
     let mut sums = vec![([0.0; 2], 0.0); slices];
-    for (position, counts) in turns.iter().flat_map(Turn::progress) {
+    for (position, counts) in turns.iter().flat_map(|turn| turn.progress(lateness)) {
         let (sum, readings) = &mut sums[slice_of(position, slices)];
         *sum = [sum[0] + counts[0], sum[1] + counts[1]];
         *readings += 1.0;
@@ -110,6 +111,17 @@ fn ipcs(turns: &[Turn], slices: usize) -> Vec<Option<f64>> {
     (0..slices).map(ipc).collect()
 }
 
+/// A sample gets its moment only once the kernel has delivered its signal, which may take a twentieth of a short burst.
+/// That shows as a gap at the start: if the first tenth of the samples lie in the first 160 µs of a burst of 1 ms, and
+/// not in 100, they are about 60 µs late. `offsets` are theirs from the starts of their turns.
+fn lateness(mut offsets: Vec<u64>, mean: u64) -> u64 {
+    const EARLIEST_PART: u64 = 10;
+    const MOST_NANOSECONDS: u64 = 100_000;
+    let place = offsets.len() / EARLIEST_PART as usize;
+    let &mut offset = offsets.select_nth_unstable(place).1;
+    offset.saturating_sub(mean / EARLIEST_PART).min(MOST_NANOSECONDS).min(mean / 2)
+}
+
 /// `None` with too few samples or turns.
 fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Folded> {
     let samples = || {
@@ -120,6 +132,9 @@ fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Fol
     let count =
         Some(samples().count()).filter(|&count| count >= FEWEST_SAMPLES && turns.len() >= FEWEST_TURNS)?;
     let slices = (count / SAMPLES_IN_A_SLICE).min(MOST_SLICES);
+    let mean =
+        turns.iter().map(|turn| turn.end - turn.begin).fold(0, u64::saturating_add) / turns.len() as u64;
+    let lateness = lateness(samples().map(|(turn, sample)| sample.at - turn.begin).collect(), mean);
     let mut blamed = FxHashMap::default();
     let mut counts = vec![FxHashMap::<FunctionId, f64>::default(); slices];
     for (turn, sample) in samples() {
@@ -127,7 +142,7 @@ fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Fol
             code.blame(sample.stack).or_else(|| code.frames(sample.stack).next()).map(|frame| frame.function)
         };
         if let Some(function) = *blamed.entry(sample.stack).or_insert_with(function) {
-            *counts[slice_of(turn.position(sample.at), slices)].entry(function).or_default() += 1.0;
+            *counts[slice_of(turn.position(sample.at, lateness), slices)].entry(function).or_default() += 1.0;
         }
     }
     let slice = |(counts, ipc): (FxHashMap<FunctionId, f64>, Option<f64>)| {
@@ -141,9 +156,8 @@ fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Fol
         subject,
         samples: count,
         turns: turns.len(),
-        mean: turns.iter().map(|turn| turn.end - turn.begin).fold(0, u64::saturating_add)
-            / turns.len() as u64,
-        slices: counts.into_iter().zip(ipcs(turns, slices)).map(slice).collect(),
+        mean,
+        slices: counts.into_iter().zip(ipcs(turns, slices, lateness)).map(slice).collect(),
     })
 }
 
@@ -216,4 +230,10 @@ fn functions_and_ipc_change_where_they_were_planted() {
     assert_eq!(names, [(12, "pack"), (28, "solve")]);
     let ipc = |slice: usize| (slices[slice].ipc.unwrap() * 100.0).round() / 100.0;
     assert_eq!([0, 10, 13, 39].map(ipc), [2.0, 2.0, 0.5, 0.5]);
+}
+
+#[test]
+fn samples_that_come_late_are_put_back() {
+    let offsets = |late: u64| (0..1000).map(|sample| sample * 1000 + late).collect();
+    assert_eq!([0, 60_000, 400_000].map(|late| lateness(offsets(late), 1_000_000)), [0, 60_000, 100_000]);
 }
