@@ -29,11 +29,11 @@ pub struct Replay {
     /// [default: the newest profile here]
     profile: Option<PathBuf>,
     /// A message's latency, such as 2us. A list gives a table
-    #[arg(long, value_name = "TIME", value_parser = text::parse_time, value_delimiter = ',')]
-    latency: Vec<f64>,
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| List::parse(text, text::parse_time))]
+    latency: Option<List>,
     /// Such as 10GB/s, or in bits, 100Gb/s. A list gives a table
-    #[arg(long, value_name = "RATE", value_parser = text::parse_bandwidth, value_delimiter = ',')]
-    bandwidth: Vec<f64>,
+    #[arg(long, value_name = "RATE", value_parser = |text: &str| List::parse(text, text::parse_bandwidth))]
+    bandwidth: Option<List>,
     /// A network with no latency and no limit to its bandwidth
     #[arg(long, conflicts_with_all = ["latency", "bandwidth", "thin"])]
     ideal: bool,
@@ -54,10 +54,10 @@ pub struct Replay {
     #[arg(conflicts_with_all = ["overlap", "balanced", "topology", "placement", "ranks_per_node"])]
     frequencies: Vec<f64>,
     /// The share of the computation that slows down with the frequency [default: 100%]
-    #[arg(long, value_name = "SHARE", value_parser = text::parse_share, requires = "frequencies")]
+    #[arg(long, value_name = "SHARE", value_parser = part_of_whole, requires = "frequencies")]
     beta: Option<f64>,
     /// The share of the power that does not fall with the frequency [default: 20%]
-    #[arg(long, value_name = "SHARE", value_parser = text::parse_share, requires = "frequencies")]
+    #[arg(long, value_name = "SHARE", value_parser = part_of_whole, requires = "frequencies")]
     static_share: Option<f64>,
     /// Run each rank's OpenMP tasks on this many cores. A list gives a table
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), value_delimiter = ',')]
@@ -67,6 +67,25 @@ pub struct Replay {
     format: Option<TableFormat>,
     #[command(flatten)]
     analysis: Analysis,
+}
+
+#[derive(Clone)]
+struct List(Vec<f64>);
+
+impl List {
+    /// `1,5GB/s` may be two values or one, so it is refused.
+    fn parse(text: &str, parse: fn(&str) -> Result<f64, String>) -> Result<List, String> {
+        let lacks_unit = |value: &str| value.trim().parse::<f64>().is_ok_and(|number| number != 0.0);
+        if text.contains(',') && text.split(',').any(lacks_unit) {
+            return Err("each value of a list needs its unit, and a fraction is written with a point".into());
+        }
+        text.split(',').map(parse).try_collect().map(List)
+    }
+}
+
+fn part_of_whole(text: &str) -> Result<f64, &'static str> {
+    let share = text.trim().parse().ok().or_else(|| text::parse_share(text).ok());
+    share.filter(|share| (0.0..=1.0).contains(share)).ok_or("expected 0% to 100%, or 0 to 1")
 }
 
 fn factor(text: &str) -> Result<f64, &'static str> {
@@ -141,7 +160,7 @@ impl Replay {
 
     fn machines(&self, real: Machine) -> Vec<Machine> {
         let network = if self.ideal { Machine::IDEAL } else { real };
-        let or_else = |given: &[f64], usual: f64| if given.is_empty() { vec![usual] } else { given.to_vec() };
+        let or_else = |given: &Option<List>, usual: f64| given.clone().map_or(vec![usual], |list| list.0);
         let networks = or_else(&self.latency, network.latency)
             .into_iter()
             .cartesian_product(or_else(&self.bandwidth, network.bandwidth));
@@ -169,8 +188,9 @@ impl Replay {
     }
 
     fn describe_network(&self, machine: Machine) -> String {
-        let origin =
-            |given: &[f64]| if !given.is_empty() || self.ideal { "" } else { " (estimated from the trace)" };
+        let origin = |given: &Option<List>| {
+            if given.is_some() || self.ideal { "" } else { " (estimated from the trace)" }
+        };
         format!(
             "Latency    {}{}\nBandwidth  {}{}\n",
             text::mean_time(machine.latency),
@@ -217,9 +237,6 @@ impl Replay {
             beta: self.beta.unwrap_or(1.0),
             static_share: self.static_share.unwrap_or(USUAL_STATIC_SHARE),
         };
-        if processor.beta > 1.0 || processor.static_share > 1.0 {
-            bail!("--beta and --static-share are at most 100%");
-        }
         let plan = with_progress("replaying", || frequencies::plan(replayer, machine, &processor));
         if let Some(format) = self.format {
             return format.write(views::replay::frequencies(&plan), None);

@@ -75,6 +75,7 @@ fn with_nothing_changed_the_model_gives_the_run_that_was_measured() {
         assert_near(row.number("unchanged_s") / row.number("measured_s"), 1.0, 0.05);
     }
 
+    assert!(scratch.attempt("rankscope replay p --bandwidth 1,5GB/s").err.contains("needs its unit"));
     // Each rank sends 30 MB, one message at a time.
     let table = Table::parse(&scratch.run("rankscope replay p --bandwidth 1MB/s,2MB/s --format csv").out);
     for (row, seconds) in table.0.iter().zip([30.0, 15.0]) {
@@ -97,7 +98,8 @@ fn the_rank_with_less_to_do_gets_the_lower_frequency() {
     }
     scratch.write("t.prv", trace);
     scratch.write("t.pcf", "EVENT_TYPE\n0 50000002 MPI\nVALUES\n8 MPI_Barrier\n");
-    let line = "rankscope replay t.prv --frequencies '0.5GHz, 1GHz,2000MHz' --static-share 0 --format csv";
+    let line =
+        "rankscope replay t.prv --frequencies '0.5GHz, 1GHz,2000MHz' --beta 1 --static-share 0 --format csv";
     let table = Table::parse(&scratch.run(line).out);
     assert_eq!(table.0.iter().map(|row| row.number("hertz")).collect::<Vec<_>>(), [2e9, 1e9]);
     // At half the frequency and 0.75 of the voltage, the power is 0.28125 of what it was.
