@@ -225,7 +225,7 @@ impl<'a> Decoder<'a> {
     fn push_call(&mut self, index: usize, begin: u64, end: u64, site: StackId) -> u32 {
         let thread = &mut self.threads[index];
         // A call that a callback made ends first, so the outer one keeps only what follows.
-        let begin = begin.max(thread.lane.calls.last().map_or(thread.lane.start, |call| call.end()));
+        let begin = begin.max(thread.lane.end_of_calls());
         if self.rows.last().is_none_or(|row| row.thread != index) {
             self.rows.push(Row {
                 first_number: self.calls,
@@ -371,7 +371,7 @@ impl<'a> Decoder<'a> {
             } else if self.traced && self.main.is_some() {
                 lane.edges = [Some(self.marks.start), self.closed.map(|_| self.marks.end)];
             }
-            let last_call = lane.calls.last().map_or(lane.start, |call| call.end());
+            let last_call = lane.end_of_calls();
             lane.end = end.filter(|_| lane.is_main).unwrap_or(0).max(last_call);
             lane.first = lanes.last().map_or(0, |before| before.first + before.calls.len() as u32);
             lanes.push(lane);

@@ -34,7 +34,7 @@ pub struct Task {
     /// The node that it is in, and one of no time that follows its last.
     present: usize,
     pub last: usize,
-    wait: Option<TaskWait>,
+    is_waiting: bool,
     children: Vec<usize>,
     /// Its last child, while that has no key.
     unnamed: Option<usize>,
@@ -133,10 +133,11 @@ impl Graph {
         let readers = access.readers.iter().filter(|_| writes);
         let earlier =
             access.writer.iter().chain(readers).copied().filter(|&task| Some(task) != child).collect_vec();
-        match child {
+        if writes {
             // After a wait, all later children follow the maker, and need no other edge.
-            _ if writes => *access = Access { writer: child, readers: Vec::new() },
-            _ => access.readers.extend(child),
+            *access = Access { writer: child, readers: Vec::new() };
+        } else {
+            access.readers.extend(child);
         }
         let node = child.map_or(self.tasks[maker].present, |child| self.tasks[child].first);
         self.edges.extend(earlier.into_iter().map(|task| (self.tasks[task].last, node)));
@@ -144,7 +145,7 @@ impl Graph {
 
     fn wait(&mut self, task: usize, wait: TaskWait) {
         let own = &mut self.tasks[task];
-        own.wait = Some(wait);
+        own.is_waiting = true;
         let awaited = match wait {
             TaskWait::Children => std::mem::take(&mut own.children),
             TaskWait::Group if own.own_groups > 0 => {
@@ -214,7 +215,7 @@ impl Builder {
 
     fn account(&mut self, thread: &mut Thread, now: u64) {
         let since = std::mem::replace(&mut thread.since, now);
-        let Some(task) = thread.task().filter(|&task| self.graph.tasks[task].wait.is_none()) else { return };
+        let Some(task) = thread.task().filter(|&task| !self.graph.tasks[task].is_waiting) else { return };
         let Task { present, strand, .. } = self.graph.tasks[task];
         self.graph.nodes[present].time += now.saturating_sub(since);
         self.graph.tasks[strand].end = self.graph.tasks[strand].end.max(now);
@@ -267,7 +268,7 @@ impl Builder {
                 thread.last_made = None;
                 self.graph.wait(thread.task()?, wait);
             }
-            TaskEvent::Resume => self.graph.tasks[thread.task()?].wait = None,
+            TaskEvent::Resume => self.graph.tasks[thread.task()?].is_waiting = false,
         }
         Some(())
     }
@@ -275,10 +276,11 @@ impl Builder {
 
 /// `lanes` are those of one rank. An event of a task whose making is not in the trace counts for nothing.
 pub fn of_lanes(lanes: &[&Lane]) -> Graph {
-    let of_lane = |(number, lane): (usize, &&Lane)| {
-        lane.task_events.iter().map(move |&(at, event)| (at, number, event)).collect_vec()
-    };
-    let events = lanes.iter().enumerate().map(of_lane).kmerge_by(|one, other| one.0 < other.0);
+    let by_lane = lanes
+        .iter()
+        .enumerate()
+        .map(|(number, lane)| lane.task_events.iter().map(move |&(at, event)| (at, number, event)));
+    let events = by_lane.kmerge_by(|one, other| one.0 < other.0);
     let mut threads = lanes.iter().map(|_| Thread::default()).collect_vec();
     let mut builder = Builder::default();
     let mut resumptions = lanes.iter().flat_map(|lane| &lane.resumed).peekable();

@@ -139,11 +139,8 @@ fn of_lane(
 
 impl Finder {
     pub fn find(&mut self, timeline: &Timeline, steps: &Steps) -> Waits {
-        let last_in = timeline.collectives.iter().map(|collective| {
-            let parts = timeline.parts_of(collective).iter();
-            let needed = parts.filter(|part| collective.kind != Kind::FromRoot || part.is_root);
-            needed.map(|part| part.call).max_by_key(|&call| timeline.call(call).begin()).unwrap_or(NO_CALL)
-        });
+        let last_in =
+            timeline.collectives.iter().map(|collective| timeline.last_in(collective).unwrap_or(NO_CALL));
         let last_in = last_in.collect_vec();
         let keys = || timeline.lanes.iter().map(|lane| lane.key());
         let mut meetings = keys().map(|key| self.0.remove(&key).unwrap_or_default()).collect_vec();

@@ -291,6 +291,6 @@ impl Thread {
         self.lane.start = self.init.map(|init| init.end).or(self.first).unwrap_or(0);
         self.lane.start =
             self.lane.calls.first().map_or(self.lane.start, |first| first.begin().min(self.lane.start));
-        self.lane.end = self.lane.calls.last().map_or(self.lane.start, |last| last.end()).max(end);
+        self.lane.end = self.lane.end_of_calls().max(end);
     }
 }

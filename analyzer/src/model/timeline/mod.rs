@@ -321,6 +321,12 @@ impl Lane {
         self.calls.last().map_or(self.start, |call| call.end())
     }
 
+    /// The computation before a call. The place after the last call stands for the lane's end.
+    pub fn gap_before(&self, place: usize) -> u64 {
+        let from = place.checked_sub(1).map_or(self.start, |last| self.calls[last].end());
+        self.calls.get(place).map_or(self.end, |call| call.begin()).saturating_sub(from)
+    }
+
     pub fn has_calls(&self) -> bool {
         !self.calls.is_empty() || self.left_out.calls > 0
     }
@@ -337,6 +343,13 @@ impl Lane {
 }
 
 impl Timeline {
+    /// The call that a collective could not start without, and that began last.
+    pub fn last_in(&self, collective: &Collective) -> Option<u32> {
+        let parts = self.parts_of(collective).iter();
+        let needed = parts.filter(|part| collective.kind != Kind::FromRoot || part.is_root);
+        needed.map(|part| part.call).max_by_key(|&call| self.call(call).begin())
+    }
+
     /// Its calls show who waited for whom. Otherwise that is estimated from the tallies.
     pub fn shows_waits(&self) -> bool {
         self.traced && !self.lacks_messages

@@ -198,7 +198,7 @@ impl<'a> Records<'a> {
         for call in first..lane.calls.len().min(last + 1) {
             self.add_call(lane, call, object, slab);
         }
-        let last_call = trace.time(lane.calls.last().map_or(lane.start, |call| call.end()));
+        let last_call = trace.time(lane.end_of_calls());
         let is_traced = !lane.calls.is_empty() || !lane.is_main;
         slab.state(object, last_call, trace.time(lane.end), if is_traced { RUNNING } else { NOT_TRACED });
         if !is_whole {

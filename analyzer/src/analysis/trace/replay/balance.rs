@@ -3,11 +3,9 @@
 //! A step ends at a collective that holds all ranks. Between two of those, where all ranks receive at the same call
 //! sites in the same order, each such receive ends a step too. Ranks that take turns do not, so they stay a chain.
 
-use std::ops::Range;
-
 use itertools::Itertools;
 
-use crate::model::timeline::{Kind, Lane, Timeline};
+use crate::model::timeline::{Kind, Timeline};
 
 /// By lane: when each step's computation ends in the trace, and its factor. Other threads have no steps.
 pub struct Balance(Vec<Vec<(u64, f64)>>);
@@ -63,15 +61,6 @@ fn step_ends(timeline: &Timeline, main: &[usize]) -> Places {
     ends
 }
 
-/// The computation before each of some calls, where the place after the last call stands for the lane's end.
-fn computed_before(lane: &Lane, places: Range<usize>) -> u64 {
-    let before = |place: usize| {
-        let from = place.checked_sub(1).map_or(lane.start, |last| lane.calls[last].end());
-        lane.calls.get(place).map_or(lane.end, |call| call.begin()).saturating_sub(from)
-    };
-    places.map(before).sum()
-}
-
 impl Balance {
     pub fn of(timeline: &Timeline) -> Balance {
         let main = timeline.lanes.iter().positions(|lane| lane.is_main).collect_vec();
@@ -83,7 +72,7 @@ impl Balance {
         for step in 0..ends.first().map_or(0, Vec::len) {
             let useful = |(ends, &lane): (&Vec<usize>, &usize)| {
                 let first = step.checked_sub(1).map_or(0, |before| ends[before] + 1);
-                computed_before(&timeline.lanes[lane], first..ends[step] + 1) as f64
+                (first..=ends[step]).map(|place| timeline.lanes[lane].gap_before(place)).sum::<u64>() as f64
             };
             let useful = ends.iter().zip(&main).map(useful).collect_vec();
             let mean = useful.iter().sum::<f64>() / main.len() as f64;

@@ -178,13 +178,10 @@ impl Judge<'_> {
 impl Costs {
     pub fn measure(code: &Code, timeline: &Timeline, steps: &Steps, real: Machine) -> Costs {
         let hidden_waits = hidden_waits(code, timeline);
-        let starts = timeline.collectives.iter().map(|collective| {
-            let needed = timeline
-                .parts_of(collective)
-                .iter()
-                .filter(|part| collective.kind != Kind::FromRoot || part.is_root);
-            needed.map(|part| timeline.call(part.call).begin()).max().unwrap_or(0)
-        });
+        let starts = timeline
+            .collectives
+            .iter()
+            .map(|collective| timeline.last_in(collective).map_or(0, |call| timeline.call(call).begin()));
         let starts = starts.collect_vec();
         let is_poll = code.stacks().map(|site| Role::of(code, site) == Role::Poll).collect_vec();
         let payloads = Payloads::new(code);

@@ -11,7 +11,7 @@ use rankscope_format::events::SHORTEST_BURST;
 use super::machine::Machine;
 use crate::model::timeline::{Call, Kind, Timeline};
 
-pub const CHUNKS: f64 = 16.0;
+const CHUNKS: f64 = 16.0;
 
 /// By message, the nanoseconds of the sender's burst before it and of the receiver's after it.
 pub struct Overlap(Vec<[f32; 2]>);
@@ -38,15 +38,14 @@ impl Overlap {
         let mut before = Vec::new();
         let mut after = Vec::new();
         for lane in &timeline.lanes {
-            let gap_before = |place: usize| {
-                let from = place.checked_sub(1).map_or(lane.start, |last| lane.calls[last].end());
-                lane.calls.get(place).map_or(lane.end, |call| call.begin()).saturating_sub(from)
-            };
             let calls = || lane.calls.iter().copied().enumerate();
-            before.extend(nearest_bursts(timeline, calls().map(|(place, call)| (call, gap_before(place)))));
+            before.extend(nearest_bursts(
+                timeline,
+                calls().map(|(place, call)| (call, lane.gap_before(place))),
+            ));
             after.extend(nearest_bursts(
                 timeline,
-                calls().rev().map(|(place, call)| (call, gap_before(place + 1))),
+                calls().rev().map(|(place, call)| (call, lane.gap_before(place + 1))),
             ));
             after[lane.first as usize..].reverse();
         }
