@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::Phases;
 use crate::analysis::Scope;
 use crate::model::timeline::Lane;
-use crate::model::{Code, FunctionId, JobId};
+use crate::model::{FunctionId, JobId, Origin, Profile};
 
 const FEWEST_SAMPLES: usize = 40;
 const SAMPLES_IN_A_SLICE: usize = 5;
@@ -123,7 +123,12 @@ fn lateness(mut offsets: Vec<u64>, mean: u64) -> u64 {
 }
 
 /// `None` with too few samples or turns.
-fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Folded> {
+fn fold(profile: &Profile, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Folded> {
+    // The times of OTF2's regions are no samples.
+    if profile.origin == Origin::Otf2 {
+        return None;
+    }
+    let code = &profile.code;
     let samples = || {
         turns.iter().flat_map(|turn| {
             turn.lane.samples_in(turn.begin, turn.end).iter().map(move |sample| (turn, sample))
@@ -162,13 +167,13 @@ fn fold(code: &Code, job: JobId, subject: Subject, turns: &[Turn]) -> Option<Fol
 }
 
 /// Only bursts are folded. The phases of a program with no MPI are cut by their samples, and so are alike throughout.
-pub fn of_phase(code: &Code, found: &Phases, phase: usize) -> Option<Folded> {
+pub fn of_phase(profile: &Profile, found: &Phases, phase: usize) -> Option<Folded> {
     let turns = found.rows.iter().flat_map(|row| {
         let own =
             row.pieces.iter().filter(move |piece| piece.phase as usize == phase && piece.sites.is_some());
         own.map(|piece| Turn { lane: row.lane, begin: piece.begin, end: piece.end })
     });
-    fold(code, found.job, Subject::Phase(phase), &turns.collect_vec())
+    fold(profile, found.job, Subject::Phase(phase), &turns.collect_vec())
 }
 
 /// Those with most time.
@@ -184,20 +189,16 @@ fn of_regions(scope: &Scope, job: JobId) -> Vec<Folded> {
     });
     let folded = regions
         .iter()
-        .filter_map(|(&name, turns)| fold(scope.code(), job, Subject::Region(name.clone()), turns));
+        .filter_map(|(&name, turns)| fold(scope.profile, job, Subject::Region(name.clone()), turns));
     folded.take(MOST_REGIONS).collect()
 }
 
 /// Each chosen job's phases, and then its regions.
 pub fn all(scope: &Scope) -> Vec<Folded> {
-    // The times of OTF2's regions are no samples.
-    if scope.profile.origin == crate::model::Origin::Otf2 {
-        return Vec::new();
-    }
     let mut all = Vec::new();
     for (job, _) in scope.jobs() {
         if let Some(found) = super::phases(&scope.of_job(job)) {
-            all.extend((0..found.phases.len()).filter_map(|phase| of_phase(scope.code(), &found, phase)));
+            all.extend((0..found.phases.len()).filter_map(|phase| of_phase(scope.profile, &found, phase)));
         }
         all.extend(of_regions(scope, job));
     }
@@ -211,7 +212,7 @@ fn functions_and_ipc_change_where_they_were_planted() {
     // Each burst of 1 ms has one sample. For its first 300 µs the IPC is 2, and then 0.5, at a cycle a nanosecond.
     let mut run = crate::builder::Builder::serial();
     let stacks = ["main>pack", "main>solve"].map(|path| run.stack(path));
-    let code = run.finish().code;
+    let mut profile = run.finish();
     let mut lane = Lane::default();
     let begins = (0..1000).map(|burst| burst * 2_000_000).collect_vec();
     for (&begin, over) in begins.iter().zip((500..).step_by(1000)) {
@@ -225,9 +226,12 @@ fn functions_and_ipc_change_where_they_were_planted() {
         });
     }
     let turns = begins.iter().map(|&begin| Turn { lane: &lane, begin, end: begin + 1_000_000 }).collect_vec();
-    let slices = fold(&code, JobId(0), Subject::Phase(0), &turns).unwrap().slices;
-    let names = slices.iter().map(|slice| code.name(slice.functions[0].0)).dedup_with_count().collect_vec();
+    let slices = fold(&profile, JobId(0), Subject::Phase(0), &turns).unwrap().slices;
+    let names =
+        slices.iter().map(|slice| profile.code.name(slice.functions[0].0)).dedup_with_count().collect_vec();
     assert_eq!(names, [(12, "pack"), (28, "solve")]);
+    profile.origin = Origin::Otf2;
+    assert!(fold(&profile, JobId(0), Subject::Phase(0), &turns).is_none());
     let ipc = |slice: usize| (slices[slice].ipc.unwrap() * 100.0).round() / 100.0;
     assert_eq!([0, 10, 13, 39].map(ipc), [2.0, 2.0, 0.5, 0.5]);
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::timeline::{Collective, Timeline};
+use crate::model::timeline::{Collective, EAGER, Timeline};
 
 #[derive(Clone, Copy)]
 pub struct Machine {
@@ -43,7 +43,9 @@ impl Machine {
         const MOST: usize = 100_000;
         let timed =
             timeline.messages.iter().step_by(timeline.messages.len() / MOST + 1).filter_map(|message| {
-                let sent = timeline.call(message.send).begin();
+                // A large message does not leave before its receive is posted.
+                let posted = if message.bytes > EAGER { timeline.call(message.post).begin() } else { 0 };
+                let sent = timeline.call(message.send).begin().max(posted);
                 let receive = timeline.call(message.received);
                 (receive.begin() <= sent).then(|| (message.bytes, receive.end().saturating_sub(sent) as f64))
             });
@@ -71,15 +73,30 @@ impl Machine {
         }
         let latency =
             small.iter().map(|timed| timed.1).sorted_by(f64::total_cmp).nth(small.len() / 2).unwrap_or(0.0);
-        let (bytes, time) = large.iter().fold((0.0, 0.0), |sum, &(bytes, time)| {
-            (sum.0 + bytes as f64, sum.1 + (time - latency).max(0.0))
-        });
-        Machine {
-            latency,
-            bandwidth: if time > 0.0 { bytes / time * 1e9 } else { f64::INFINITY },
-            ..Machine::IDEAL
+        Machine { latency, bandwidth: usual_bandwidth(&large, latency), ..Machine::IDEAL }
+    }
+}
+
+/// From messages that each have their bytes and nanoseconds. One whose rank had lost its core would pass for a slow
+/// network, so those that were far slower than the median byte are left out.
+fn usual_bandwidth(messages: &[(u64, f64)], latency: f64) -> f64 {
+    const FAR_SLOWER: f64 = 3.0;
+    let on_wire = |&(_, time): &(u64, f64)| (time - latency).max(0.0);
+    let pace = |message: &(u64, f64)| on_wire(message) / message.0 as f64;
+    let half = messages.iter().map(|message| message.0 as f64).sum::<f64>() / 2.0;
+    let mut slowest_pace = 0.0;
+    let mut bytes = 0.0;
+    let mut time = 0.0;
+    for message in messages.iter().sorted_by(|one, other| pace(one).total_cmp(&pace(other))) {
+        if bytes < half {
+            slowest_pace = FAR_SLOWER * pace(message);
+        }
+        if pace(message) <= slowest_pace {
+            bytes += message.0 as f64;
+            time += on_wire(message);
         }
     }
+    if time > 0.0 { bytes / time * 1e9 } else { f64::INFINITY }
 }
 
 /// Of a binary tree over its members.

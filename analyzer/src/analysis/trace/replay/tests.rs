@@ -187,3 +187,19 @@ fn a_rank_gets_the_lowest_frequency_that_does_not_lengthen_the_run() {
     // The second rank has less to do in all, but is the last in the second step.
     assert_eq!(planned(&[&[300, 50], &[20, 100]], 1.0), (vec![2.0, 2.0], 400.0, 0.0));
 }
+
+#[test]
+fn a_message_that_was_held_up_is_no_slow_network_and_keeps_its_delay() {
+    let profile = traced(2, |run| {
+        for milliseconds in [1, 1, 50, 1, 1] {
+            run.latency = milliseconds * MILLISECOND;
+            run.message(0, 1, "main", MEGABYTE);
+            run.latency = 0;
+            run.message(1, 0, "main", 0);
+        }
+    });
+    let scope = Scope::new(&profile, Options::default()).unwrap();
+    let replayer = Replayer::new(&scope).unwrap();
+    assert_eq!((replayer.real.latency, replayer.real.bandwidth), (0.0, 1e9));
+    assert_eq!(replayer.predict(MACHINE, Transport::Alone).unwrap().predicted, replayer.fit.measured);
+}
