@@ -42,8 +42,8 @@ pub struct Builder {
     messages: Vec<(CallAt, CallAt, u64)>,
     /// Each member's call, and the bytes.
     collectives: Vec<(Vec<CallAt>, u64)>,
-    /// Of each call, by its rank and the index of its tally.
-    call_times: FxHashMap<(usize, usize), Vec<u64>>,
+    /// By rank, each with the times of its calls.
+    tallies: FxHashMap<usize, Vec<(CallTally, Vec<u64>)>>,
     /// What a message or a collective takes once all sides are there.
     pub latency: u64,
 }
@@ -91,7 +91,7 @@ impl Builder {
             addresses: FxHashMap::default(),
             messages: Vec::new(),
             collectives: Vec::new(),
-            call_times: FxHashMap::default(),
+            tallies: FxHashMap::default(),
             latency: 0,
         }
     }
@@ -229,18 +229,18 @@ impl Builder {
 
         let by_received = sent == 0 && received > 0;
         let bin = size_bin(if by_received { received } else { sent });
-        let tallies = &mut self.rank(rank).calls;
-        let known = tallies.iter().position(|tally| (tally.site, tally.bin) == (site, bin));
+        let tallies = self.tallies.entry(rank).or_default();
+        let known = tallies.iter().position(|(tally, _)| (tally.site, tally.bin) == (site, bin));
         let index = known.unwrap_or(tallies.len());
         if known.is_none() {
-            tallies.push(CallTally::empty(site, routine, bin, by_received));
+            tallies.push((CallTally::empty(site, routine, bin, by_received), Vec::new()));
         }
-        let tally = &mut tallies[index];
+        let (tally, times) = &mut tallies[index];
         tally.calls += 1;
         tally.sent += sent;
         tally.received += received;
         tally.time += time;
-        self.call_times.entry((rank, index)).or_default().push(time);
+        times.push(time);
 
         let calls = &mut self.job.timeline.lanes[rank].calls;
         calls.push(Call::new(begin, begin + time, site));
@@ -304,10 +304,12 @@ impl Builder {
     }
 
     fn close_accounts(&mut self) {
-        for ((rank, index), mut times) in std::mem::take(&mut self.call_times) {
+        let with_quickest = |(tally, mut times): (CallTally, Vec<u64>)| {
             times.sort_unstable();
-            let [least, median] = [0, times.len() / 2].map(|at| u32::try_from(times[at]).unwrap_or(u32::MAX));
-            self.rank(rank).calls[index].quickest = Some(Quickest { least, median, above: [0; 4] });
+            CallTally { quickest: Some(Quickest::new(times[0], times[times.len() / 2], [0; 4])), ..tally }
+        };
+        for (rank, tallies) in std::mem::take(&mut self.tallies) {
+            self.rank(rank).calls = tallies.into_iter().map(with_quickest).collect();
         }
         for run in self.job.ranks.iter_mut().filter_map(|rank| rank.run.as_deref_mut()) {
             let cpu = run.cpu().unwrap_or(0);

@@ -112,6 +112,8 @@ kinds! {
     (36, 1) CallLabels(Vec<(u32, u16)>),
     /// The writer's checkpoints have been folded into the one before this.
     (37, 1) Condensed(Box<Condensed>),
+    /// In place of the writer's own frames, and of their binaries and functions.
+    (38, 1) SharedFrames(SharedFrames),
 }
 
 /// Items with consecutive ids, so that a lost chunk does not shift those after it.
@@ -291,7 +293,7 @@ pub struct GroupCount {
     pub values: Vec<u64>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct World {
     /// Equal on all ranks of a job; see [`crate::launcher`].
     pub job: Option<String>,
@@ -538,6 +540,15 @@ pub struct Condensed {
     pub energy: Vec<(u64, Energy)>,
     /// By the number of a heap path, moments and what it held from then on.
     pub held: Vec<(u32, Vec<(u64, u64)>)>,
+}
+
+/// The processes of a host mostly have the same stacks, so a condensed file defines each once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SharedFrames {
+    /// The one that has defined them, earlier in the file.
+    pub writer: u64,
+    /// For each of this writer's ids, that of the other.
+    pub ids: Defined<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,7 @@
 //! `condense`, and what a run writes late in its life.
 
+use rankscope_format::chunk::{HEADER, Header};
+
 use crate::generator::generate;
 use crate::harness::{Scratch, assert_near};
 use crate::mpis::OPEN_MPI;
@@ -79,6 +81,17 @@ fn a_kill_at_any_instant_and_a_full_disk_leave_a_profile_with_the_same_totals() 
         "0\n"
     );
     assert_eq!(totals().out, before);
+
+    // The stacks of a host's 128 ranks outlast damage to their first copy.
+    let file = scratch.path("p/host-node0001.rks");
+    let mut bytes = std::fs::read(&file).unwrap();
+    let chunk_at = |start: usize| &bytes[start..][..Header::of(&bytes[start..]).unwrap().length];
+    let mut starts = std::iter::successors(Some(0), |&start| Some(start + chunk_at(start).len()));
+    let repeated = starts.find(|&start| chunk_at(start) == chunk_at(start + chunk_at(start).len())).unwrap();
+    bytes[repeated + HEADER] ^= 1;
+    std::fs::write(&file, bytes).unwrap();
+    let damaged = totals();
+    assert!(damaged.out == before && damaged.err.contains("host-node0001"), "{}", damaged.err);
 }
 
 /// The first 1,000 ticks are all sampled, and of the 400 after those one in 16.

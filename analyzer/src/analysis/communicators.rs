@@ -66,10 +66,10 @@ pub fn rows<'a>(scope: &Scope<'a>) -> Vec<Row<'a>> {
             places.push(entry.index());
             entry.or_default().first_members.extend(communicator.map(|one| one.leaders[0]));
         }
-        for tally in &rank.calls {
+        for tally in rank.calls.iter() {
             let sums =
                 &mut families[places.get(usize::from(tally.communicator)).copied().unwrap_or(places[0])];
-            sums.routines.entry(scope.code().text(tally.routine)).or_default().add(rank, tally);
+            sums.routines.entry(scope.code().text(tally.routine)).or_default().add(rank, &tally);
         }
     }
     let time = |sums: &Sums| sums.routines.values().map(|totals| totals.time).sum::<u64>();

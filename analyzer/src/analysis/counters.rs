@@ -76,7 +76,9 @@ impl<'a> Reading<'a> {
 
     /// Each event once, from the group in which it ran longest.
     pub fn counts(&self) -> impl Iterator<Item = Count<'a>> {
-        self.groups.iter().flatten().map(|count| count.event).unique().filter_map(|event| self.count(event))
+        let events = || self.groups.iter().flatten().map(|count| count.event);
+        let firsts = events().enumerate().filter(move |&(at, event)| !events().take(at).contains(&event));
+        firsts.filter_map(|(_, event)| self.count(event))
     }
 
     pub fn count(&self, event: &str) -> Option<Count<'a>> {

@@ -42,8 +42,9 @@ impl Part {
 
 #[derive(Clone, Copy, Default)]
 pub struct Ledger {
-    /// `None` for what was not measured, and so counts as computation.
-    times: [Option<u64>; Part::COUNT],
+    times: [u64; Part::COUNT],
+    /// What was not measured counts as computation.
+    is_measured: [bool; Part::COUNT],
     estimated: [bool; Part::COUNT],
     /// The part of the time in MPI in which it waited for a core.
     pub no_core_in_mpi: u64,
@@ -51,11 +52,11 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn measured(&self, part: Part) -> Option<u64> {
-        self.times[part as usize]
+        self.is_measured[part as usize].then(|| self.time(part))
     }
 
     pub fn time(&self, part: Part) -> u64 {
-        self.measured(part).unwrap_or(0)
+        self.times[part as usize]
     }
 
     pub fn is_estimate(&self, part: Part) -> bool {
@@ -63,7 +64,7 @@ impl Ledger {
     }
 
     pub fn total(&self) -> u64 {
-        self.times.iter().flatten().sum()
+        self.times.iter().sum()
     }
 
     /// As if the main thread had done itself what it was blocked for: these MPI calls, and else computation.
@@ -74,11 +75,16 @@ impl Ledger {
         self
     }
 
+    fn set(&mut self, part: Part, time: u64) {
+        self.times[part as usize] = time;
+        self.is_measured[part as usize] = true;
+    }
+
     /// Takes a part's time out of another's, as far as that has any.
     fn take(&mut self, from: Part, part: Part, time: u64, is_estimate: bool) {
         let time = time.min(self.time(from));
-        self.times[from as usize] = Some(self.time(from) - time);
-        self.times[part as usize] = Some(self.time(part) + time);
+        self.set(from, self.time(from) - time);
+        self.set(part, self.time(part) + time);
         if is_estimate && time > 0 {
             self.estimated[part as usize] = true;
             self.estimated[from as usize] = true;
@@ -210,7 +216,7 @@ fn divide_outside(ledger: &mut Ledger, code: &Code, rank: &Rank, run: &Run, wind
 fn of_rank(code: &Code, rank: &Rank, in_mpi: impl FnOnce(u64) -> InMpi) -> Option<Ledger> {
     let run = rank.run.as_deref()?;
     let mut ledger = Ledger::default();
-    ledger.times[Part::Compute as usize] = Some(run.elapsed);
+    ledger.set(Part::Compute, run.elapsed);
     let Some(mpi) = &run.mpi else {
         for part in [Part::StartUp, Part::ShutDown, Part::MpiWait, Part::MpiTransfer] {
             ledger.take(Part::Compute, part, 0, false);
@@ -276,13 +282,13 @@ pub fn mean(scope: &Scope, ranks: &[&Rank]) -> Option<Ledger> {
         count += 1;
         for &part in Part::VARIANTS {
             if let Some(time) = ledger.measured(part) {
-                sum.times[part as usize] = Some(sum.time(part) + time);
+                sum.set(part, sum.time(part) + time);
                 sum.estimated[part as usize] |= ledger.is_estimate(part);
             }
         }
     }
-    for time in sum.times.iter_mut().flatten() {
-        *time /= count;
+    for time in &mut sum.times {
+        *time /= count.max(1);
     }
     (count > 0).then_some(sum)
 }

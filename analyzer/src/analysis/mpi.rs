@@ -2,14 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use rankscope_format::records::bin_limit;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::analysis::Scope;
-use crate::analysis::spread::Spread;
-use crate::model::{CallTally, Code, Place, Rank, Source, StackId};
+use crate::analysis::spread::{PerRank, Spread};
+use crate::model::{CallTally, Code, Place, Rank, Source, StackId, TextId};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
@@ -47,12 +49,15 @@ impl Totals {
     }
 }
 
-fn grouped<K: Ord>(ranks: &[&Rank], key: impl Fn(&Rank, &CallTally) -> Option<K>) -> BTreeMap<K, Totals> {
-    let mut groups: BTreeMap<K, Totals> = BTreeMap::new();
+fn grouped<K: Hash + Eq>(
+    ranks: &[&Rank],
+    key: impl Fn(&Rank, &CallTally) -> Option<K>,
+) -> FxHashMap<K, Totals> {
+    let mut groups = FxHashMap::<K, Totals>::default();
     for rank in ranks {
-        for tally in &rank.calls {
-            if let Some(key) = key(rank, tally) {
-                groups.entry(key).or_default().add(rank, tally);
+        for tally in rank.calls.iter() {
+            if let Some(key) = key(rank, &tally) {
+                groups.entry(key).or_default().add(rank, &tally);
             }
         }
     }
@@ -88,14 +93,20 @@ pub fn routines<'a>(scope: &Scope<'a>) -> Vec<RoutineRow<'a>> {
         .copied()
         .filter(|rank| rank.mpi().is_some() || !rank.calls.is_empty())
         .collect_vec();
-    let mut times: FxHashMap<_, Spread> = FxHashMap::default();
+    let mut rows = IndexMap::<TextId, Totals, FxBuildHasher>::default();
+    let mut times = PerRank::new(0);
     for &rank in &ranks {
-        for (routine, totals) in grouped(&[rank], |_, tally| Some(tally.routine)) {
-            times.entry(routine).or_default().add(rank, totals.time);
+        for tally in rank.calls.iter() {
+            let entry = rows.entry(tally.routine);
+            times.add(entry.index(), tally.time);
+            entry.or_default().add(rank, &tally);
         }
+        times.end_rank(rank);
     }
-    let rows = grouped(&ranks, |_, tally| Some(tally.routine)).into_iter().map(|(routine, totals)| {
-        RoutineRow { routine: scope.code().text(routine), totals, time: times[&routine].among(ranks.len()) }
+    let rows = rows.into_iter().zip(times.spreads).map(|((routine, totals), time)| RoutineRow {
+        routine: scope.code().text(routine),
+        totals,
+        time: time.among(ranks.len()),
     });
     rows.sorted_by_key(|row| (Reverse(row.totals.time), row.routine)).collect()
 }
@@ -122,7 +133,7 @@ pub fn sites<'a>(scope: &Scope<'a>) -> Vec<SiteRow<'a>> {
                 rows.len() - 1
             })
         });
-        rows[row].totals.add(rank, tally);
+        rows[row].totals.add(rank, &tally);
     }
     rows.sort_by_key(|row| (Reverse(row.totals.time), row.routine));
     rows

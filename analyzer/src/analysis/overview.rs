@@ -27,9 +27,9 @@ pub fn command(profile: &Profile) -> String {
     let command = profile
         .launch
         .as_ref()
-        .map(|launch| &launch.command)
-        .or(profile.processes.first().map(|process| &process.command));
-    command.map_or_else(|| profile.path.display().to_string(), |command| text::command(command))
+        .map(|launch| &launch.command[..])
+        .or(profile.processes.first().map(|process| &process.command[..]));
+    command.map_or_else(|| profile.path.display().to_string(), text::command)
 }
 
 pub fn overview(scope: &Scope) -> Overview {

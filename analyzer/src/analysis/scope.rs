@@ -146,7 +146,10 @@ impl<'a> Scope<'a> {
     }
 
     pub fn has(&self, rank: &Rank) -> bool {
-        self.ranks.binary_search_by_key(&rank.seat(), |chosen| chosen.seat()).is_ok()
+        // Mostly all the ranks of one job are chosen.
+        let is_in_its_place =
+            self.ranks.get(rank.number as usize).is_some_and(|&chosen| std::ptr::eq(chosen, rank));
+        is_in_its_place || self.ranks.binary_search_by_key(&rank.seat(), |chosen| chosen.seat()).is_ok()
     }
 
     /// The lanes of one job's chosen ranks.

@@ -47,6 +47,36 @@ impl<'a> Spread<'a> {
     }
 }
 
+/// Sums one rank's weights at a time, in a way that costs only what that rank touches.
+pub(super) struct PerRank<'a> {
+    pub spreads: Vec<Spread<'a>>,
+    sums: Vec<u64>,
+    touched: Vec<usize>,
+}
+
+impl<'a> PerRank<'a> {
+    pub fn new(items: usize) -> PerRank<'a> {
+        PerRank { spreads: vec![Spread::default(); items], sums: vec![0; items], touched: Vec::new() }
+    }
+
+    pub fn add(&mut self, item: usize, weight: u64) {
+        if item >= self.sums.len() {
+            self.sums.resize(item + 1, 0);
+            self.spreads.resize(item + 1, Spread::default());
+        }
+        if self.sums[item] == 0 && weight > 0 {
+            self.touched.push(item);
+        }
+        self.sums[item] += weight;
+    }
+
+    pub fn end_rank(&mut self, rank: &'a Rank) {
+        for item in self.touched.drain(..) {
+            self.spreads[item].add(rank, std::mem::take(&mut self.sums[item]));
+        }
+    }
+}
+
 /// `None` where there is nothing to divide by.
 pub fn ratio(part: u64, whole: u64) -> Option<f64> {
     (whole > 0).then(|| part as f64 / whole as f64)

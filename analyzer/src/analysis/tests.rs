@@ -19,7 +19,7 @@ fn whole(profile: &Profile) -> Scope<'_> {
 /// Each as its kind, its rank, its time, and the rank and function that caused it.
 fn waits_of(profile: &Profile) -> Vec<(WaitKind, u32, u64, u32, &str)> {
     let cause = |wait: &super::trace::waits::WaitRow| profile.code.name(wait.cause.unwrap().function);
-    let waits = waits(&whole(profile));
+    let waits = waits(&whole(profile), usize::MAX);
     waits.iter().map(|wait| (wait.kind, wait.rank.number, wait.time, wait.cause_rank, cause(wait))).collect()
 }
 

@@ -1,10 +1,11 @@
 //! One writer's MPI calls, by kind.
 
 use indexmap::IndexMap;
-use rankscope_format::records::{self, Sizing};
+use rankscope_format::records::{self, Defined, Sizing};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::ids::ById;
+use super::stacks::Stacks;
 use crate::model::{CallTally, Code, Communicator, Place, Quickest, StackId};
 
 #[derive(Default)]
@@ -16,14 +17,13 @@ pub struct Kinds {
 }
 
 impl Kinds {
-    pub fn define(&mut self, id: u32, kind: records::CallKind, site: StackId, code: &Code) {
-        let tally = match code.places(site).next() {
-            Some(Place::Routine(routine)) => {
-                Some(CallTally::empty(site, routine, kind.bin, kind.sizing != Sizing::Sent))
-            }
-            _ => None,
+    pub fn define(&mut self, kinds: Defined<records::CallKind>, stacks: &Stacks, code: &Code) {
+        let empty = |kind: records::CallKind| {
+            let site = stacks.get(kind.stack)?;
+            let Place::Routine(routine) = code.places(site).next()? else { return None };
+            Some((kind.sizing, CallTally::empty(site, routine, kind.bin, kind.sizing != Sizing::Sent)))
         };
-        self.kinds.define(id, tally.map(|tally| (kind.sizing, tally)));
+        self.kinds.define_all(kinds.first, kinds.items.into_iter().map(empty));
     }
 
     pub fn define_communicator(&mut self, label: u16, communicator: Communicator) {
@@ -56,10 +56,10 @@ impl Kinds {
 
     /// One tally for each site, communicator and bin, with each completed receive moved out of bin 0.
     pub fn finish(self) -> (Vec<CallTally>, Vec<Communicator>) {
-        let kinds = self.kinds.into_items().flatten();
-        let mut tallies: IndexMap<(StackId, u16, u8, bool), CallTally, FxBuildHasher> = IndexMap::default();
+        let mut tallies: IndexMap<(StackId, u16, u8, bool), CallTally, _> =
+            IndexMap::with_capacity_and_hasher(self.kinds.iter().count(), FxBuildHasher);
         let mut moved = Vec::new();
-        for (sizing, new) in kinds {
+        for (sizing, new) in self.kinds.into_items().flatten() {
             let empty = CallTally { calls: 0, sent: 0, received: 0, time: 0, ..new };
             let tally =
                 tallies.entry((new.site, new.communicator, new.bin, new.by_received)).or_insert(empty);

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{Formula, Record, Symbols};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::chunks::{Chunks, Found};
+use super::stacks::{MAX_DEPTH, Stacks};
 use super::totals::Totals;
-use super::writer::{MAX_DEPTH, Writer};
+use super::writer::Writer;
 use super::{Events, Request};
 use crate::base::{Error, Result};
 use crate::model::series::Stretch;
@@ -25,6 +26,8 @@ pub type Writers = IndexMap<u64, Box<Writer>, FxBuildHasher>;
 pub struct Contents {
     pub writers: Writers,
     pub code: Code,
+    /// By the id of a writer that has only defined stacks, for others to use.
+    pub shared_stacks: FxHashMap<u64, Stacks>,
     pub symbols: Vec<Symbols>,
     pub formulas: Option<Vec<Formula>>,
     pub sampled: Measure,
@@ -52,6 +55,11 @@ pub fn newer(path: &Path) -> Error {
     Error::input(path, "was written by a newer rankscope; upgrade to read it")
 }
 
+/// Whether they are what a condensed file has for all its writers.
+pub fn defines_shared_stacks(records: &[Record]) -> bool {
+    matches!(records, [Record::Modules(_), Record::Functions(_), Record::Frames(_)])
+}
+
 type Refusal = fn(&Path) -> Error;
 
 fn take(
@@ -61,6 +69,9 @@ fn take(
     began: u64,
     stretch: Option<Stretch>,
 ) -> Result<(), Refusal> {
+    if writer.is_finished {
+        return Ok(());
+    }
     contents.totals.add(&record, &contents.sampled).ok_or(Totals::refusal as Refusal)?;
     if let Record::Condensed(condensed) = record {
         if stretch.is_some() {
@@ -69,6 +80,8 @@ fn take(
             });
         }
         writer.restore(*condensed);
+        // Nothing follows, and its data is still in the processor's cache.
+        writer.finish(contents);
         return Ok(());
     }
     writer.follower.observe(&record, began);
@@ -108,9 +121,13 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
         }
         match chunk.records() {
             Ok(records) => {
+                let only_defines = sequence == 0 && defines_shared_stacks(&records);
                 for record in records {
                     take(record, writer, &mut contents, began, request.stretch)
                         .map_err(|refusal| refusal(path))?;
+                }
+                if only_defines {
+                    contents.shared_stacks.insert(id, std::mem::take(&mut writer.stacks));
                 }
             }
             Err(Unreadable::Malformed) => writer.lost_chunks += 1,
@@ -119,7 +136,9 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
     }
     let mut events = Arc::default();
     for writer in writers.values_mut() {
-        writer.finish(&mut contents);
+        if !writer.is_finished {
+            writer.finish(&mut contents);
+        }
         // Nearly all processes have the same list.
         if writer.events == events {
             writer.events = Arc::clone(&events)

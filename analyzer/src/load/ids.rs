@@ -1,5 +1,6 @@
 //! Items with ids that are consecutive, except where a chunk was lost.
 
+#[derive(Clone)]
 pub struct ById<T>(Vec<(u32, Vec<T>)>);
 
 impl<T> Default for ById<T> {
@@ -11,12 +12,22 @@ impl<T> Default for ById<T> {
 impl<T> ById<T> {
     /// An id that is out of order is left undefined.
     pub fn define(&mut self, id: u32, item: T) {
+        self.define_all(id, [item]);
+    }
+
+    /// The same, for those with ids from `first` on.
+    pub fn define_all(&mut self, first: u32, new: impl IntoIterator<Item = T>) {
         let next = self.0.last().map(|(first, items)| u64::from(*first) + items.len() as u64);
         match (next, self.0.last_mut()) {
-            (Some(next), Some((_, items))) if next == u64::from(id) => items.push(item),
-            (Some(next), _) if next > u64::from(id) => {}
-            _ => self.0.push((id, vec![item])),
+            (Some(next), Some((_, items))) if next == u64::from(first) => items.extend(new),
+            (Some(next), _) if next > u64::from(first) => {}
+            _ => self.0.push((first, new.into_iter().collect())),
         }
+    }
+
+    /// Each stretch of consecutive ids, with its first.
+    pub fn into_runs(self) -> Vec<(u32, Vec<T>)> {
+        self.0
     }
 
     #[inline]

@@ -7,11 +7,10 @@ use rankscope_format::records::{self, Exit, Reason};
 use rankscope_format::settings::Accounted;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::files::Writers;
 use super::processes::{Pid, apply_deaths, apply_dismissals, join_programs};
 use super::recording::Marks;
 use super::timelines::Trace;
-use super::writer::Writer;
+use super::writers::Writers;
 use super::{kills, seats, series, stretch};
 use crate::base::Result;
 use crate::model::series::{Figure, Point};
@@ -20,8 +19,7 @@ use crate::model::timeline::Kind;
 use crate::model::{Blocked, Measure, Process, Profile, Rank, Sample, Seat, WorldRank};
 
 pub fn assemble(writers: Writers, profile: &mut Profile, most_calls: u32) -> Result<()> {
-    let (commands, programs): (Vec<Box<Writer>>, Vec<Box<Writer>>) =
-        writers.into_values().partition(|writer| writer.launch.is_some() || writer.outcome.is_some());
+    let Writers { commands, programs, .. } = writers;
     let exits: FxHashMap<Pid, Exit> = commands
         .iter()
         .filter_map(|command| {

@@ -1,7 +1,8 @@
 //! Reads a profile from disk.
 //!
-//! - `files` turns chunks into what each `writer` said, with its `calls`, `series` and `heap`, or only a `stretch` of that.
-//! - `processes` joins writers, and `kills` tells which ran out of memory. `seats` decides which are ranks, and `jobs`
+//! - `files` turns chunks into what each `writer` said, with its `stacks`, `calls`, `series` and `heap`, or only a `stretch` of that.
+//! - `writers` gathers all files', and makes `programs` of them.
+//! - `processes` joins those, and `kills` tells which ran out of memory. `seats` decides which are ranks, and `jobs`
 //!   puts those together. `chunks` goes through a file, and [`condense`] writes it anew, smaller.
 //! - `recording` says where a writer's `events` lie, which become `lanes` and `ends`. `matching`, `clocks` and `timelines`
 //!   join those of a job, whole or in windows. `outline` stands for a trace that is too long to hold.
@@ -27,15 +28,18 @@ pub(crate) mod otf2;
 mod outline;
 pub(crate) mod paraver;
 mod processes;
+mod programs;
 mod recording;
 mod seats;
 mod series;
+mod stacks;
 mod stretch;
 #[cfg(test)]
 mod tests;
 mod timelines;
 mod totals;
 mod writer;
+mod writers;
 
 use std::fs;
 use std::io::Read;
@@ -47,8 +51,8 @@ use rayon::prelude::*;
 
 use crate::base::error::refuse;
 use crate::base::{Error, Result, progress};
+use crate::model::Profile;
 use crate::model::series::Stretch;
-use crate::model::{Measure, Profile};
 use crate::symbols;
 
 /// What to read of an input, and with what.
@@ -138,8 +142,10 @@ pub fn open_and_name(path: &Path, request: &Request) -> Result<(Profile, Vec<Sym
     crate::base::pool::start();
     let mut profile = Profile { path: path.to_owned(), stretch: request.stretch, ..Profile::default() };
     profile.incomplete = path.join(directory::INCOMPLETE).exists();
-    let writers = read_files(&host_files(path)?, request, &mut profile)?;
-    if writers.is_empty() {
+    let paths = host_files(path)?;
+    profile.began = start_of_run(&paths);
+    let writers = writers::read(&paths, request, &mut profile)?;
+    if writers.count == 0 {
         let problem = match profile.damage.is_empty() {
             true => "holds no data yet",
             false => "is not a rankscope profile, or is damaged throughout",
@@ -154,48 +160,6 @@ pub fn open_and_name(path: &Path, request: &Request) -> Result<(Profile, Vec<Sym
 
 fn start_of_run(paths: &[PathBuf]) -> u64 {
     paths.par_iter().filter_map(|path| files::first_start(path)).min().unwrap_or(0)
-}
-
-fn read_files(paths: &[PathBuf], request: &Request, profile: &mut Profile) -> Result<files::Writers> {
-    progress::begin(
-        "reading",
-        paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum(),
-    );
-    let began = start_of_run(paths);
-    profile.began = began;
-    let mut writers = files::Writers::default();
-    let mut totals = totals::Totals::default();
-    for batch in paths.chunks(4 * rayon::current_num_threads()) {
-        for (path, contents) in batch
-            .iter()
-            .zip(batch.par_iter().map(|path| files::read(path, began, request)).collect::<Vec<_>>())
-        {
-            let contents = contents?;
-            let fits = totals
-                .join(contents.totals)
-                .and_then(|()| contents.writers.values().try_for_each(|writer| totals.add_last(writer)));
-            fits.ok_or_else(|| totals::Totals::refusal(&profile.path))?;
-            let ids = profile.code.absorb(contents.code);
-            // Of two copies of one file, the longer counts.
-            for (id, mut writer) in contents.writers {
-                if writers.get(&id).is_none_or(|copy| copy.next_sequence < writer.next_sequence) {
-                    writer.renumber(&ids);
-                    writers.insert(id, writer);
-                }
-            }
-            for found in contents.symbols.iter() {
-                symbols::apply(found, &mut profile.code);
-            }
-            profile.damage.extend((contents.damaged > 0).then(|| (path.clone(), contents.damaged)));
-            if let Some(formulas) = contents.formulas {
-                profile.formulas = formulas;
-            }
-            if contents.sampled != Measure::CpuTime {
-                profile.sampled = contents.sampled;
-            }
-        }
-    }
-    Ok(writers)
 }
 
 pub fn is_profile(path: &Path) -> bool {

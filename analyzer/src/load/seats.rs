@@ -4,9 +4,10 @@
 //! launcher every process that works is a rank, in start order.
 
 use itertools::Itertools;
+use rankscope_format::records::World;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::processes::Joined;
+use super::processes::{Joined, Member};
 use crate::base::{Error, Result, text};
 use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Profile, Rank, Seat, WorldRank};
 
@@ -68,14 +69,14 @@ pub fn parents(processes: &[Joined]) -> Vec<Option<usize>> {
 /// Adds the jobs to the profile, with their ranks still missing.
 pub fn seat(processes: &[Joined], parents: &[Option<usize>], profile: &mut Profile) -> Result<Seats> {
     let mut launcher_ranks = processes.iter().filter_map(|process| process.identity.launcher_rank);
-    if processes.iter().any(|process| process.world.is_some()) {
+    if processes.iter().any(|process| process.member.is_some()) {
         by_claims(processes.iter().map(claim_from_mpi), profile)
     } else if !launcher_ranks.all_equal() {
         let claim = |(process, parent): (&Joined, &Option<usize>)| {
             let rank = process.identity.launcher_rank?;
             let is_inherited =
                 parent.is_some_and(|parent| processes[parent].identity.launcher_rank == Some(rank));
-            (!is_inherited).then_some(Claim { job: None, rank, size: 0, library: None })
+            (!is_inherited).then_some(Claim { job: None, rank, size: 0, world: None })
         };
         by_claims(processes.iter().zip(parents).map(claim), profile)
     } else {
@@ -97,18 +98,22 @@ struct Claim<'a> {
     job: Option<&'a str>,
     rank: u32,
     size: u32,
-    library: Option<MpiLibrary>,
+    world: Option<&'a World>,
 }
 
 fn claim_from_mpi(process: &Joined) -> Option<Claim<'_>> {
-    let world = process.world.as_ref()?;
-    let version = Some(world.library.clone()).filter(|name| !name.is_empty());
+    let Member { rank, world } = process.member.as_ref()?;
     Some(Claim {
         job: world.job.as_deref(),
-        rank: world.rank.unwrap_or(0),
+        rank: rank.unwrap_or(0),
         size: world.size.unwrap_or(0),
-        library: Some(MpiLibrary { version, has_known_abi: world.abi.is_some() }),
+        world: Some(world),
     })
+}
+
+fn library(world: &World) -> MpiLibrary {
+    let version = Some(world.library.clone()).filter(|name| !name.is_empty());
+    MpiLibrary { version, has_known_abi: world.abi.is_some() }
 }
 
 fn missing_rank(job: usize, number: u32) -> Rank {
@@ -125,8 +130,11 @@ fn by_claims<'a>(claims: impl Iterator<Item = Option<Claim<'a>>>, profile: &mut 
         let open = latest.get(&key).copied().filter(|&job| !taken.contains(&(job, claim.rank)));
         let job = open.unwrap_or(profile.jobs.len());
         if open.is_none() {
-            let is_by_launcher = claim.library.is_none();
-            profile.jobs.push(Job { mpi: claim.library, is_by_launcher, ..Job::default() });
+            profile.jobs.push(Job {
+                mpi: claim.world.map(library),
+                is_by_launcher: claim.world.is_none(),
+                ..Job::default()
+            });
         }
         let ranks = &mut profile.jobs[job].ranks;
         let size = claim.size.max(claim.rank.saturating_add(1));

@@ -5,7 +5,7 @@
 
 use rankscope_format::records::{Account, ConstructTally, FileTally, Record, RegionTotals, Status};
 
-use super::processes::sampled_beside_main;
+use super::programs::sampled_beside_main;
 use crate::model::series::Stretch;
 use crate::model::sums::{subtract_counts, subtract_usage};
 use crate::model::{Blocked, MpiTimes, Rank, Run, StackId};

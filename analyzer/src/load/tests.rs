@@ -86,6 +86,6 @@ fn a_paraver_trace_gives_useful_time_and_calls() {
     let profile = open(&[("t.prv", trace.as_bytes()), ("t.pcf", names.as_bytes())]).unwrap();
     assert_eq!(profile.origin, Origin::Paraver);
     assert_eq!(profile.ranks().map(|rank| rank.mpi().unwrap().outside()).collect_vec(), [100, 40]);
-    let call = profile.jobs[0].ranks[1].calls[0];
+    let call = profile.jobs[0].ranks[1].calls.iter().next().unwrap();
     assert_eq!((profile.code.text(call.routine), call.calls, call.time), ("MPI_Barrier", 1, 60));
 }

@@ -9,7 +9,6 @@ use rankscope_format::memory::Limit;
 use rankscope_format::records::{
     self, ConstructTally, Defined, End, EventState, FileTally, Launch, Outcome, Record, Status, World,
 };
-use rustc_hash::FxHashMap;
 
 use super::calls::Kinds;
 use super::chunks::Extent;
@@ -18,15 +17,12 @@ use super::heap::HeapSoFar;
 use super::ids::ById;
 use super::recording::{Edge, Recording};
 use super::series::Follower;
+use super::stacks::{MAX_DEPTH, Stacks};
 use super::stretch::{self, Narrowing, Side, Standing};
 use crate::model::series::Stretch;
 use crate::model::{
-    Blocked, CallTally, Code, Communicator, Crash, DefinitionId, Measure, ModuleId, Place, Region,
-    Renumbering, Sample, StackId, sums,
+    Blocked, CallTally, Code, Communicator, Crash, Measure, Place, Region, Renumbering, Sample, StackId, sums,
 };
-
-/// Deeper stacks and regions than the collector ever writes.
-pub const MAX_DEPTH: u16 = 4096;
 
 #[derive(Default)]
 pub struct Writer {
@@ -64,11 +60,9 @@ pub struct Writer {
     /// When its file was last written to.
     pub modified: Option<SystemTime>,
     pub next_sequence: u32,
-    modules: FxHashMap<u32, ModuleId>,
-    definitions: FxHashMap<u32, DefinitionId>,
-    /// Each with its depth.
-    stacks: ById<(StackId, u16)>,
+    pub stacks: Stacks,
     kinds: Kinds,
+    pub is_finished: bool,
     /// How long the lists that `merge` joins were when last merged.
     merged: usize,
 }
@@ -151,7 +145,8 @@ impl Writer {
                 _ = self.files.entry(tally.id).and_modify(|sum| sums::add_file(sum, &tally)).or_insert(tally)
             }),
             Record::Crash(crash) => {
-                self.crash = Some(Crash { signal: crash.signal, stack: self.stack(crash.stack, code) });
+                self.crash =
+                    Some(Crash { signal: crash.signal, stack: self.stacks.or_lost(crash.stack, code) });
             }
             Record::PidNamespace(namespace) => self.pid_namespace = Some(namespace),
             Record::Mappings(mappings) => self.mappings.extend(mappings),
@@ -164,22 +159,17 @@ impl Writer {
                 self.process = Some(process);
             }
             Record::World(world) => self.world = Some(world),
-            Record::Modules(modules) => {
-                self.modules.extend(modules.into_iter().map(|(id, module)| (id, code.add_module(module))))
+            Record::Modules(_) | Record::Functions(_) | Record::Frames(_) => {
+                self.stacks.define(record, code)?
             }
-            Record::Functions(functions) => self
-                .definitions
-                .extend(functions.into_iter().map(|(id, function)| (id, code.add_definition(function)))),
-            Record::Frames(frames) => self.define_frames(frames, code)?,
-            Record::CallKinds(kinds) => {
-                for (id, kind) in (kinds.first..=u32::MAX).zip(kinds.items) {
-                    let site = self.stack(kind.stack, code);
-                    self.kinds.define(id, kind, site, code);
-                }
-            }
+            Record::SharedFrames(shared) => match contents.shared_stacks.get(&shared.writer) {
+                Some(stacks) => self.stacks.borrow(shared.ids, stacks),
+                None => self.lost_chunks += 1,
+            },
+            Record::CallKinds(kinds) => self.kinds.define(kinds, &self.stacks, code),
             Record::Communicators(communicators) => {
                 for (label, records::Communicator { made_by, name, size, leaders }) in communicators {
-                    let made_by = made_by.map(|stack| self.stack(stack, code));
+                    let made_by = made_by.map(|stack| self.stacks.or_lost(stack, code));
                     self.kinds.define_communicator(
                         label,
                         Communicator { made_by, name: code.add_text(&name), size, leaders },
@@ -193,7 +183,7 @@ impl Writer {
             }
             Record::Heap(changes) => {
                 let mut heap = self.heap.take().unwrap_or_default();
-                heap.update(changes, |stack| self.stack(stack, code));
+                heap.update(changes, |stack| self.stacks.or_lost(stack, code));
                 self.heap = Some(heap);
             }
             Record::MemoryLimit(limit) => self.limits.push(limit),
@@ -235,8 +225,7 @@ impl Writer {
     }
 
     fn end_checkpoint(&mut self, status: Box<Status>) {
-        self.standing.last_call =
-            status.mpi.as_ref().and_then(|mpi| Some(self.stacks.get(mpi.last_call?)?.0));
+        self.standing.last_call = status.mpi.as_ref().and_then(|mpi| self.stacks.get(mpi.last_call?));
         self.standing.status = Some(status);
         self.standing.still_blocked = std::mem::take(&mut self.still_blocked);
         if let Some(heap) = &mut self.heap {
@@ -248,15 +237,11 @@ impl Writer {
         }
     }
 
-    fn stack(&mut self, id: u32, code: &mut Code) -> StackId {
-        self.stacks.get(id).map(|known| known.0).unwrap_or_else(|| code.add_stack(None, Place::Lost))
-    }
-
     fn samples_from(&mut self, samples: Vec<records::Sample>, contents: &mut Contents) -> Vec<Sample> {
         let unit = contents.sampled.unit();
         let sample = |records::Sample { thread, stack, count, weight }| Sample {
             thread,
-            stack: self.stack(stack, &mut contents.code),
+            stack: self.stacks.or_lost(stack, &mut contents.code),
             count,
             weight: weight.saturating_mul(unit),
         };
@@ -265,33 +250,10 @@ impl Writer {
 
     fn blocked_from(&mut self, waits: Vec<records::Blocked>, code: &mut Code) -> Vec<Blocked> {
         let wait = |records::Blocked { thread, stack, reason, count, time }| Blocked {
-            sample: Sample { thread, stack: self.stack(stack, code), count, weight: time },
+            sample: Sample { thread, stack: self.stacks.or_lost(stack, code), count, weight: time },
             reason,
         };
         waits.into_iter().map(wait).collect()
-    }
-
-    fn define_frames(&mut self, frames: Defined<records::Frame>, code: &mut Code) -> Option<()> {
-        for (id, frame) in (frames.first..=u32::MAX).zip(frames.items) {
-            let caller = (frame.caller != 0).then(|| self.stack(id.wrapping_sub(frame.caller), code));
-            let place = match frame.place {
-                records::Place::Code { module, address } => self
-                    .modules
-                    .get(&module)
-                    .filter(|_| address < 1 << 62)
-                    .map_or(Place::Lost, |&module| Place::Code(module, address)),
-                records::Place::Routine(name) => Place::Routine(code.add_text(&name)),
-                records::Place::Mark(mark) => Place::Mark(mark),
-                records::Place::Line { function, line } => self
-                    .definitions
-                    .get(&function)
-                    .map_or(Place::Lost, |&function| Place::Line(function, line)),
-            };
-            let depth =
-                caller.and(self.stacks.get(id.wrapping_sub(frame.caller))).map_or(1, |caller| caller.1 + 1);
-            self.stacks.define(id, (code.add_stack(caller, place), (depth <= MAX_DEPTH).then_some(depth)?));
-        }
-        Some(())
     }
 
     fn define_regions(&mut self, kinds: Defined<records::RegionKind>) -> Option<()> {
@@ -309,7 +271,7 @@ impl Writer {
 
     fn construct_key(&mut self, tally: &ConstructTally, code: &mut Code) -> (StackId, [u32; 4]) {
         (
-            self.stack(tally.site, code),
+            self.stacks.or_lost(tally.site, code),
             [tally.is_task.into(), tally.member, tally.measured.into(), tally.team],
         )
     }
@@ -323,6 +285,7 @@ impl Writer {
 
     /// Adds what was under way at the end, and drops what was needed only for reading.
     pub fn finish(&mut self, contents: &mut Contents) {
+        self.is_finished = true;
         self.move_to(Side::After, contents);
         let code = &mut contents.code;
         let end = self.narrowing.as_ref().map_or(&self.standing, |narrowing| &narrowing.at_end).clone();
@@ -341,7 +304,7 @@ impl Writer {
             recording.end = end.status.as_deref().map(Edge::from);
             recording.is_stretch = self.narrowing.is_some();
             recording.open_call = end.last_call;
-            recording.stacks = self.stacks.map(|&(stack, _)| stack);
+            recording.stacks = self.stacks.all();
             recording.regions = self.regions.map(|region| region.path.clone());
         }
         self.blocked.extend(&end.still_blocked);
@@ -360,9 +323,7 @@ impl Writer {
         }));
         self.leave_out_the_start(code);
         self.follower.finish();
-        (self.modules, self.definitions, self.stacks) = Default::default();
-        self.calls.shrink_to_fit();
-        self.samples.shrink_to_fit();
+        self.stacks = Stacks::default();
     }
 
     /// Takes away what came before the stretch, of running totals and of all that was under way as it began.

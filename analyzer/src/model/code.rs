@@ -4,7 +4,7 @@
 use std::hash::Hash;
 
 use indexmap::IndexSet;
-use rankscope_format::records::{self, Mark, Module};
+use rankscope_format::records::{self, Defined, Mark, Module, Record};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::base::text;
@@ -228,6 +228,25 @@ impl Code {
             ids.stacks.push(self.add_stack(caller.map(|caller| ids.stack(caller)), place));
         }
         ids
+    }
+
+    /// The records that define all its stacks, each with its index for an id.
+    pub(crate) fn as_records(&self) -> [Record; 3] {
+        let frame = |(id, &(caller, place)): (u32, &(Option<StackId>, Place))| records::Frame {
+            caller: caller.map_or(0, |caller| id - caller.0),
+            place: match place {
+                Place::Code(module, address) => records::Place::Code { module: module.0, address },
+                Place::Line(definition, line) => records::Place::Line { function: definition.0, line },
+                Place::Routine(name) => records::Place::Routine(self.text(name).into()),
+                Place::Mark(mark) => records::Place::Mark(mark),
+                Place::Lost => records::Place::Code { module: u32::MAX, address: 0 },
+            },
+        };
+        [
+            Record::Modules((0..).zip(self.modules.iter().cloned()).collect()),
+            Record::Functions((0..).zip(self.definitions.iter().cloned()).collect()),
+            Record::Frames(Defined { first: 0, items: (0..).zip(&self.stacks).map(frame).collect() }),
+        ]
     }
 
     pub fn name_place(&mut self, place: Place, sources: Box<[Source]>) {

@@ -84,7 +84,7 @@ impl Profile {
         if self.ranks().any(|rank| rank.account().is_some() || !rank.blocked.is_empty()) {
             measures.push(Measure::BlockedTime);
         }
-        if self.ranks().flat_map(|rank| &rank.calls).any(|tally| tally.sent > 0) {
+        if self.ranks().flat_map(|rank| rank.calls.iter()).any(|tally| tally.sent > 0) {
             measures.push(Measure::BytesSent);
         }
         if self.ranks().any(|rank| rank.heap.is_some()) {
@@ -97,7 +97,7 @@ impl Profile {
 impl Rank {
     /// `measure` is one of the profile's.
     pub fn samples_of<'a>(&'a self, measure: &Measure) -> impl Iterator<Item = Sample> + use<'a> {
-        let of_call = |tally: &CallTally| Sample {
+        let of_call = |tally: CallTally| Sample {
             thread: 0,
             stack: tally.site,
             count: tally.calls,

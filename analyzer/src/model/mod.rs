@@ -1,6 +1,7 @@
 //! The one model that every importer fills and every analysis reads. A run holds jobs, and a job
 //! holds ranks. Times are nanoseconds, and whatever an input did not measure is `None`.
 
+mod calls;
 mod code;
 pub mod heap;
 mod measure;
@@ -11,6 +12,7 @@ pub mod timeline;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use calls::{CallTally, Quickest, Tallies};
 pub use code::{
     Code, DefinitionId, Function, FunctionId, ModuleId, Owner, PLT, Place, Renumbering, Source, StackId,
     TextId, VDSO, module_name, offset_name,
@@ -175,7 +177,7 @@ pub struct Rank {
     pub thread_names: Vec<(u32, String)>,
     /// `None` unless calls were counted. If so, callers in `samples` are estimated from these.
     pub call_counts: Option<Box<[CallCount]>>,
-    pub calls: Vec<CallTally>,
+    pub calls: Tallies,
     pub communicators: Vec<Communicator>,
     /// Each after the one that it is inside.
     pub regions: Vec<Region>,
@@ -265,60 +267,6 @@ pub struct Communicator {
     pub leaders: [Option<u32>; 2],
 }
 
-/// The calls of one routine from one site, on one communicator and in one size bin.
-#[derive(Debug, Clone, Copy)]
-pub struct CallTally {
-    /// Its innermost frame is the routine.
-    pub site: StackId,
-    pub routine: TextId,
-    /// Its place among those of the rank, counted from 1. It is 0 for calls that name none.
-    pub communicator: u16,
-    pub bin: u8,
-    /// The bytes received chose the bin.
-    pub by_received: bool,
-    pub calls: u64,
-    pub sent: u64,
-    pub received: u64,
-    pub time: u64,
-    /// `None` where single calls were not timed.
-    pub quickest: Option<Quickest>,
-}
-
-/// How long the quicker calls of a tally took. Four seconds stand for any longer time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Quickest {
-    pub median: u32,
-    pub least: u32,
-    /// How far each eighth of the slower half is above the median, up to 65 µs.
-    pub above: [u16; 4],
-}
-
-impl Quickest {
-    /// `slower` are the middles of the four eighths above the median.
-    pub fn new(least: u64, median: u64, slower: [u64; 4]) -> Quickest {
-        let short = |time: u64| u32::try_from(time).unwrap_or(u32::MAX);
-        let above = slower.map(|time| u16::try_from(time.saturating_sub(median)).unwrap_or(u16::MAX));
-        Quickest { median: short(median), least: short(least), above }
-    }
-}
-
-impl CallTally {
-    pub fn empty(site: StackId, routine: TextId, bin: u8, by_received: bool) -> CallTally {
-        CallTally {
-            site,
-            routine,
-            communicator: 0,
-            bin,
-            by_received,
-            calls: 0,
-            sent: 0,
-            received: 0,
-            time: 0,
-            quickest: None,
-        }
-    }
-}
-
 /// A marked region on one thread.
 pub struct Region {
     /// `outer/inner`.
@@ -331,7 +279,7 @@ pub struct Process {
     pub parent: u32,
     pub has_children: bool,
     pub host: Arc<str>,
-    pub command: Vec<String>,
+    pub command: Arc<[String]>,
     /// Its job and rank, or those of the rank that started it.
     pub seat: Option<Seat>,
     /// Since the run began.
@@ -410,6 +358,9 @@ impl Rank {
 
     /// The threads with at least a quarter of the samples of the busiest, and at least 1.
     pub fn busy_threads(&self) -> u32 {
+        if self.samples.iter().all(|sample| sample.thread == 0) {
+            return 1;
+        }
         let weights = itertools::Itertools::into_grouping_map(
             self.samples.iter().map(|sample| (sample.thread, sample.weight)),
         )

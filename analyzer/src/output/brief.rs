@@ -13,7 +13,6 @@ use crate::views::{Block, Brief, Table, VIEWS, View};
 const HEIGHT: usize = 100;
 /// Tables give up rows until the report fits, but keep this many.
 const FEWEST_ROWS: usize = 3;
-const MOST_ROWS: usize = 16;
 /// A row with less of the run than this is left out.
 const LEAST_SHARE: f64 = 0.01;
 /// A section has at most this many paragraphs, such as notes.
@@ -26,7 +25,7 @@ enum Piece<'a> {
 
 impl<'a> Piece<'a> {
     fn of_table(mut table: Table<'a>) -> Option<Piece<'a>> {
-        let (mut rows, omitted) = grid::first_rows(&mut table, MOST_ROWS);
+        let (mut rows, omitted) = grid::first_rows(&mut table, Brief::MOST_ROWS);
         let has_more = omitted > 0 && rows.last().is_some_and(|row| row.share == 1.0);
         rows.retain(|row| row.share >= LEAST_SHARE);
         (!rows.is_empty()).then_some(Piece::Rows { layout: table.layout, rows, has_more })
@@ -48,7 +47,7 @@ impl<'a> Piece<'a> {
             Piece::Rows { layout, rows, has_more } => (layout, rows, has_more),
         };
         let is_weighed = rows.iter().any(|row| row.share < 1.0);
-        let most = if layout.length == Length::Whole && !is_weighed { MOST_ROWS } else { most };
+        let most = if layout.length == Length::Whole && !is_weighed { Brief::MOST_ROWS } else { most };
         // The sort is stable, and no branch of a tree is larger than its parent, so none is left without one.
         let largest = (0..rows.len()).sorted_by(|&one, &other| rows[other].share.total_cmp(&rows[one].share));
         let chosen = largest.take(most).sorted().map(|index| rows[index].clone()).collect_vec();
@@ -90,6 +89,6 @@ pub fn brief(scope: &Scope, width: usize) -> String {
             .chain([paragraph("", more, width.min(WIDTH))])
             .join("\n")
     };
-    let mut reports = (FEWEST_ROWS + 1..=MOST_ROWS).rev().map(with_rows);
+    let mut reports = (FEWEST_ROWS + 1..=Brief::MOST_ROWS).rev().map(with_rows);
     reports.find(|report| report.lines().count() <= HEIGHT).unwrap_or_else(|| with_rows(FEWEST_ROWS))
 }

@@ -134,6 +134,11 @@ pub enum Brief {
     Section(MakeSection),
 }
 
+impl Brief {
+    /// It shows no more of a table.
+    pub const MOST_ROWS: usize = 16;
+}
+
 /// Where the browser shows a view.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Screen {

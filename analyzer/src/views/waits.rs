@@ -2,7 +2,7 @@
 
 use super::cell::{Term, estimate_if, share, time};
 use super::table::Subject;
-use super::{Brief, Screen, Tab, Table, View};
+use super::{Block, Brief, Screen, Tab, Table, View};
 use crate::analysis::Scope;
 use crate::analysis::trace::{critical_path, waits};
 use crate::base::Result;
@@ -17,7 +17,7 @@ pub static WAITS: View = View {
     table: Some(waits),
     per_rank: Some(waits),
     note: from_where,
-    brief: Brief::Table,
+    brief: Brief::Section(|scope, _| vec![Block::Table(longest_waits(scope, Brief::MOST_ROWS + 1))]),
     is_main: true,
     screen: Screen::Page(Tab::Mpi, "Waits"),
     ..View::DEFAULT
@@ -40,8 +40,12 @@ fn from_where(scope: &Scope) -> String {
 }
 
 fn waits<'a>(scope: &Scope<'a>) -> Result<Table<'a>> {
+    Ok(longest_waits(scope, usize::MAX))
+}
+
+fn longest_waits<'a>(scope: &Scope<'a>, most: usize) -> Table<'a> {
     let code = scope.code();
-    let table = Table::of(waits::waits(scope))
+    let table = Table::of(waits::waits(scope, most))
         .column("kind", |wait| Term(wait.kind.name()))
         .seat(|wait| Some(wait.rank))
         .column("routine", |wait| code.innermost(wait.site))
@@ -66,7 +70,7 @@ fn waits<'a>(scope: &Scope<'a>) -> Result<Table<'a>> {
         .show("cause_estimated", "guess")
         .weighed_by_time(scope, |wait| wait.time)
         .about(|wait| Subject { seat: Some(wait.rank.seat()), place: code.caller(wait.site) });
-    Ok(table.build())
+    table.build()
 }
 
 fn critical_path<'a>(scope: &Scope<'a>) -> Result<Table<'a>> {

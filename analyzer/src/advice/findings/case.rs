@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::calls::Classes;
 use super::{Kind, LEAST};
 use crate::analysis::culprit::{self, Culprit, Judge, Weights};
 use crate::analysis::ledger::{self, Ledger, Part};
-use crate::analysis::waiting::calls::{self, Baselines, Split};
+use crate::analysis::waiting::calls::{self, Baselines};
 use crate::analysis::waiting::steps::{self, Steps};
 use crate::analysis::{Scope, waiting};
 use crate::base::text;
@@ -75,7 +76,7 @@ pub struct Case<'a> {
     pub steps: Arc<Steps>,
     pub baselines: Arc<Baselines>,
     /// The tallies of all entries.
-    pub splits: Vec<(&'a Rank, Split<'a>)>,
+    pub calls: Classes<'a>,
     /// The stacks whose time a rule has taken.
     pub explained: FxHashSet<StackId>,
     pub judge: Judge<'a>,
@@ -108,10 +109,7 @@ impl<'a> Case<'a> {
         let taking_part =
             if ranks.len() == scope.ranks.len() { scope.clone() } else { scope.with_ranks(ranks) };
         let baselines = calls::baselines(scope, number);
-        let splits = entries
-            .iter()
-            .flat_map(|entry| baselines.split(entry.rank).map(|split| (entry.rank, split)))
-            .collect();
+        let calls = Classes::of(&baselines, entries.iter().map(|entry| entry.rank));
         let mut case = Case {
             scope: scope.clone(),
             job: scope.profile.job(number),
@@ -125,7 +123,7 @@ impl<'a> Case<'a> {
             is_crowded: false,
             steps: steps::steps(&taking_part),
             baselines,
-            splits,
+            calls,
             explained: FxHashSet::default(),
             judge: Judge::new(scope.code()),
         };

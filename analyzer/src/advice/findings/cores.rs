@@ -53,14 +53,16 @@ impl Sharers<'_> {
     }
 }
 
-fn sharers<'a>(ranks: impl Iterator<Item = &'a Rank>) -> Vec<Sharers<'a>> {
-    let placed =
-        ranks.filter_map(|rank| Some(((rank.host.as_deref()?, rank.run.as_ref()?.cpus.as_str()), rank)));
-    let groups = placed.into_group_map().into_iter().sorted_by_key(|(place, _)| *place);
-    let group = |((host, cpus), ranks): ((&'a str, &'a str), _)| {
-        Some(Sharers { host, cpus, cores: cpus.parse::<NumberSet>().ok()?.len() as f64, ranks })
-    };
-    groups.filter_map(group).collect()
+/// In the order of their hosts and CPUs.
+fn sharers<'a>(ranks: impl Iterator<Item = &'a Rank>) -> impl Iterator<Item = Sharers<'a>> {
+    let placed = ranks.filter_map(|rank| Some((rank.host.as_deref()?, rank))).into_group_map();
+    placed.into_iter().sorted_by_key(|&(host, _)| host).flat_map(|(host, ranks)| {
+        let by_cpus = ranks.into_iter().filter_map(|rank| Some((rank.run.as_ref()?.cpus.as_str(), rank)));
+        let groups = by_cpus.into_group_map().into_iter().sorted_by_key(|&(cpus, _)| cpus);
+        groups.filter_map(move |(cpus, ranks)| {
+            Some(Sharers { host, cpus, cores: cpus.parse::<NumberSet>().ok()?.len() as f64, ranks })
+        })
+    })
 }
 
 pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
@@ -78,9 +80,8 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = relief.gain + moving + case.take_waiting(lost_in_mpi);
 
     // The processes of a script may run one after another.
-    let together =
-        if case.job.is_parallel() { sharers(case.scope.each_rank()) } else { sharers([rank].into_iter()) };
-    if let Some(crowd) = together.iter().filter(|group| group.are_crowded()).max_by_key(|group| group.gain())
+    let together = if case.job.is_parallel() { case.scope.ranks.to_vec() } else { vec![rank] };
+    if let Some(crowd) = sharers(together.into_iter()).filter(Sharers::are_crowded).max_by_key(Sharers::gain)
     {
         // Ranks that take turns on a core wait for each other because of that.
         case.moving = 0;
@@ -106,7 +107,6 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     }
     let neighbours = case.scope.profile.ranks().filter(|other| other.host == rank.host);
     let is_own_doing = sharers(neighbours)
-        .iter()
         .any(|group| group.cpus == cpus && group.ranks.len() > 1 && group.utilisation() > FULL);
     (!is_own_doing).then(|| Finding {
         kind: Kind::LostCore,

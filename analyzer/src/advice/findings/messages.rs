@@ -2,20 +2,17 @@
 
 use itertools::Itertools;
 
+use super::calls::{Calls, Class, Example, FEW_NUMBERS, Size, TINY};
 use super::rest::UNEXPLAINED;
 use super::{Case, Finding, Kind};
 use crate::advice::mapping;
 use crate::analysis::culprit::{self, Weights};
 use crate::analysis::ledger::Part;
-use crate::analysis::waiting::calls::{Role, SLOWEST_BYTE, Split};
+use crate::analysis::waiting::calls::{Role, SLOWEST_BYTE};
 use crate::analysis::{traffic, waiting};
 use crate::base::text;
-use crate::model::{Place, Rank, Sample, Source, StackId};
+use crate::model::{Place, Sample, Source, StackId};
 
-/// Calls of at most this many bytes take their time whatever their size.
-const TINY: u64 = 256;
-/// A collective of more bytes than this has mostly been combined from several already.
-const FEW_NUMBERS: u64 = 64;
 const MANY: u64 = 10_000;
 /// Fewer samples in some calls do not tell who makes them.
 const FEWEST_SAMPLES: u64 = 8;
@@ -24,49 +21,16 @@ const THROUGH_MESSAGES: f64 = 0.25;
 /// Searching for a placement takes too long for a summary beyond this.
 const MOST_RANKS_PLACED: usize = 4096;
 
-/// Some of the calls of the mean rank.
-struct Calls<'a> {
-    count: u64,
-    bytes: u64,
-    transfer: u64,
-    waited: u64,
-    /// The rank with most time in one tally of them, and that tally.
-    longest: Option<(&'a Rank, Split<'a>)>,
-}
-
 impl<'a> Calls<'a> {
-    fn of(case: &Case<'a>, is_chosen: impl Fn(&Split) -> bool) -> Calls<'a> {
-        let mut sum = Calls { count: 0, bytes: 0, transfer: 0, waited: 0, longest: None };
-        let cost = |split: &Split| if split.role == Role::Poll { split.waited } else { split.transfer() };
-        for (rank, split) in case.splits.iter().copied().filter(|(_, split)| is_chosen(split)) {
-            sum.count += split.tally.calls;
-            sum.bytes += split.tally.sent;
-            sum.transfer += split.transfer();
-            sum.waited += split.waited;
-            if sum.longest.is_none_or(|(_, longest)| cost(&split) > cost(&longest)) {
-                sum.longest = Some((rank, split));
-            }
-        }
-        let ranks = case.entries.len() as u64;
-        let Calls { count, bytes, transfer, waited, longest } = sum;
-        Calls {
-            count: count / ranks,
-            bytes: bytes / ranks,
-            transfer: transfer / ranks,
-            waited: waited / ranks,
-            longest,
-        }
-    }
-
     /// The line that makes the longest tally's calls.
     fn line(&self, case: &Case) -> Option<Source> {
-        case.scope.code().caller(self.longest?.1.tally.site)
+        case.scope.code().caller(self.longest?.split.tally.site)
     }
 
     /// That line may be in a helper which all the program shares. The samples in those calls tell who uses it so.
     fn culprit(&self, case: &mut Case) -> Option<Source> {
         let code = case.scope.code();
-        let (rank, split) = self.longest?;
+        let Example { rank, split } = self.longest?;
         let line = self.line(case)?;
         let is_routine =
             |&stack: &StackId| code.places(stack).next() == Some(Place::Routine(split.tally.routine));
@@ -98,7 +62,7 @@ impl<'a> Calls<'a> {
         advice: &'static str,
     ) -> Finding<'a> {
         let code = case.scope.code();
-        let routine = self.longest.map_or("", |(_, split)| code.text(split.tally.routine));
+        let routine = self.longest.map_or("", |longest| code.text(longest.split.tally.routine));
         let line = self.line(case);
         let place = if case.is_worth_telling(kind, gain) { self.culprit(case) } else { line };
         let above = place.filter(|place| Some(place.function) != line.map(|line| line.function));
@@ -106,21 +70,13 @@ impl<'a> Calls<'a> {
         Finding {
             kind,
             gain,
-            rank: self.longest.map(|(rank, _)| rank),
+            rank: self.longest.map(|longest| longest.rank),
             place: above.or(line),
             what: format!("{what}, most by {routine}{}{}", case.at(line), under.unwrap_or_default()),
             advice,
             view: if above.is_some() { "functions" } else { "mpi-sites" },
         }
     }
-}
-
-fn has_at_most(split: &Split, bytes: u64) -> bool {
-    split.tally.sent.max(split.tally.received) <= bytes.saturating_mul(split.tally.calls)
-}
-
-fn is_tiny(split: &Split) -> bool {
-    has_at_most(split, TINY)
 }
 
 /// Whether the bytes of calls were measured.
@@ -130,14 +86,14 @@ fn has_sizes(case: &Case) -> bool {
 
 /// What small calls cost: their own time, the collector's in them, and the jitter that each passes on to the others.
 fn cost_of_small(case: &mut Case, calls: &Calls) -> u64 {
-    let all = Calls::of(case, |_| true).count.max(1);
+    let all = case.calls.mean(|_| true).count.max(1);
     let profiler = case.mean(|entry| entry.rank.account().map_or(0, |account| account.collector_elsewhere));
     let profiler = (profiler as f64 * calls.count as f64 / all as f64) as u64;
     calls.transfer + profiler + case.take_waiting(calls.waited.min(calls.transfer))
 }
 
 pub fn small_collectives<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let calls = Calls::of(case, |split| split.role.is_collective() && has_at_most(split, FEW_NUMBERS));
+    let calls = case.calls.mean(|class| class.role.is_collective() && class.size <= Size::FewNumbers);
     if calls.count < MANY || !has_sizes(case) {
         return None;
     }
@@ -157,22 +113,20 @@ pub fn small_collectives<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 }
 
 pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let is_send = |split: &Split| {
-        split.tally.sent > 0 && !case.baselines.is_collective(split.tally) && split.role != Role::File
-    };
-    let all_sends = Calls::of(case, is_send);
-    let sends = Calls::of(case, |split| is_send(split) && is_tiny(split));
+    let is_send = |class: Class| class.sends && !class.is_collective && class.role != Role::File;
+    let all_sends = case.calls.mean(is_send);
+    let sends = case.calls.mean(|class| is_send(class) && class.size <= Size::Tiny);
     if sends.count * (case.entries.len() as u64).min(2) < MANY || !has_sizes(case) {
         return None;
     }
-    let mut calls = Calls::of(case, |split| {
-        let moves_bytes = split.tally.sent + split.tally.received > 0;
+    let mut calls = case.calls.mean(|class| {
+        let moves_bytes = class.size > Size::Empty;
         let is_message =
-            matches!(split.role, Role::Send | Role::Receive) || split.role == Role::Immediate && moves_bytes;
-        is_message && is_tiny(split) && !case.baselines.is_collective(split.tally)
+            matches!(class.role, Role::Send | Role::Receive) || class.role == Role::Immediate && moves_bytes;
+        is_message && class.size <= Size::Tiny && !class.is_collective
     });
     // A completion has no size, so it is shared out as the bytes of its messages would cost.
-    let completions = Calls::of(case, |split| split.role == Role::Completion);
+    let completions = case.calls.mean(|class| class.role == Role::Completion);
     let share = sends.count as f64 / (sends.count + (all_sends.bytes - sends.bytes) / TINY).max(1) as f64;
     calls.transfer += (completions.transfer as f64 * share) as u64;
     calls.waited += (completions.waited as f64 * share) as u64;
@@ -186,8 +140,8 @@ pub fn tiny_messages<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 }
 
 pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let polls = Calls::of(case, |split| split.role == Role::Poll);
-    let others = Calls::of(case, |split| split.role != Role::Poll);
+    let polls = case.calls.mean(|class| class.role == Role::Poll);
+    let others = case.calls.mean(|class| class.role != Role::Poll);
     if !waiting::polls::are_wait_loops(polls.count, others.count) {
         return None;
     }
@@ -210,8 +164,9 @@ pub fn polling<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = case.waiting_in_balance();
     let passes_on =
-        |split: &Split| split.role.is_point_to_point() || matches!(split.role, Role::FromRoot | Role::Poll);
-    if !case.matters(gain) || (Calls::of(case, passes_on).waited as f64) < THROUGH_MESSAGES * gain as f64 {
+        |class: Class| class.role.is_point_to_point() || matches!(class.role, Role::FromRoot | Role::Poll);
+    let passing_on = case.calls.mean(passes_on);
+    if !case.matters(gain) || (passing_on.waited as f64) < THROUGH_MESSAGES * gain as f64 {
         return None;
     }
     let ranks = case.entries.iter().map(|entry| entry.rank).collect_vec();
@@ -222,12 +177,7 @@ pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let culprit = case.judge.culprit(&case.steps.held_back, &whole)?;
-    let (rank, longest) = case
-        .splits
-        .iter()
-        .copied()
-        .filter(|(_, split)| passes_on(split))
-        .max_by_key(|(_, split)| split.waited)?;
+    let Example { rank, split: longest } = passing_on.longest_wait?;
     case.take_waiting(gain);
     let code = case.scope.code();
     Some(Finding {
@@ -249,7 +199,7 @@ pub fn chain<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 }
 
 pub fn placement<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let calls = Calls::of(case, |split| split.role.is_point_to_point());
+    let calls = case.calls.mean(|class| class.role.is_point_to_point());
     let bytes = case.mean(|entry| entry.rank.bytes_sent().unwrap_or(0));
     let moving = (calls.transfer + calls.waited.min(case.waiting_in_balance()))
         .min((bytes as f64 * SLOWEST_BYTE) as u64);
@@ -275,9 +225,9 @@ pub fn placement<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 
 /// Calls that are large enough for their bytes to be their cost.
 pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
-    let moves = |split: &Split| !matches!(split.role, Role::Lifetime | Role::File | Role::Poll);
-    let large = Calls::of(case, |split| moves(split) && !is_tiny(split));
-    let completions = Calls::of(case, |split| split.role == Role::Completion);
+    let moves = |class: Class| !matches!(class.role, Role::Lifetime | Role::File | Role::Poll);
+    let large = case.calls.mean(|class| moves(class) && class.size == Size::Large);
+    let completions = case.calls.mean(|class| class.role == Role::Completion);
     let gain = (large.transfer + completions.transfer)
         .min(case.mean(|entry| entry.ledger.time(Part::MpiTransfer)))
         .min((large.bytes as f64 * SLOWEST_BYTE) as u64);
@@ -285,7 +235,7 @@ pub fn transfer<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let most = if completions.transfer > large.transfer { &completions } else { &large };
-    let advice = match most.longest?.1.role {
+    let advice = match most.longest?.split.role {
         role if role.is_collective() => {
             "Exchange fewer bytes, or among fewer ranks, as another decomposition may"
         }

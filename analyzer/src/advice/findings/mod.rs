@@ -4,11 +4,12 @@
 //! with the waiting which that time causes on other ranks, so that no later rule reports it again.
 //!
 //! - `master`: a rank that only hands out work. `cores`, `blocking`, `files`, `memory`: time that is no computation.
-//! - `balance`: uneven work. `messages`: the rest of the time in MPI. `threads`, `pools`: workers that are no ranks.
+//! - `balance`: uneven work. `messages`: the rest of the time in MPI, from its `calls`. `threads`, `pools`: workers that are no ranks.
 //! - `python`: imports and the interpreter's lock. `footprint`: how much memory it takes. `rest`: what is left.
 
 mod balance;
 mod blocking;
+mod calls;
 mod case;
 mod cores;
 mod files;

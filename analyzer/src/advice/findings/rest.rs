@@ -1,5 +1,6 @@
 //! What the other rules leave: a loss with no known cause, the time around MPI, or nothing but computation.
 
+use super::calls::Example;
 use super::{Case, Finding, Kind};
 use crate::analysis::Scope;
 use crate::analysis::culprit::{Judge, Weights};
@@ -18,7 +19,7 @@ pub fn unexplained_waiting<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
         return None;
     }
     let code = case.scope.code();
-    let &(rank, longest) = case.splits.iter().max_by_key(|(_, split)| split.waited)?;
+    let Example { rank, split: longest } = case.calls.mean(|_| true).longest_wait?;
     let place = code.caller(longest.tally.site);
     Some(Finding {
         kind: Kind::Unexplained,

@@ -6,7 +6,28 @@ use super::Kind;
 use crate::analysis::counters;
 use crate::model::Run;
 
-pub fn counter_problems(run: &Run, add: &mut impl FnMut(Kind, u64, String)) {
+/// What was said of the last process's events. Nearly all processes have the same.
+#[derive(Default)]
+pub struct Refusals<'a> {
+    last: Option<&'a Run>,
+    said: Vec<(Kind, u64, String)>,
+}
+
+impl<'a> Refusals<'a> {
+    pub fn tell(&mut self, run: &'a Run, add: &mut impl FnMut(Kind, u64, String)) {
+        let differs =
+            |last: &Run| last.events != run.events || last.perf_event_paranoid != run.perf_event_paranoid;
+        if self.last.replace(run).is_none_or(differs) {
+            self.said.clear();
+            refused_events(run, |kind, count, advice| self.said.push((kind, count, advice)));
+        }
+        for (kind, count, advice) in &self.said {
+            add(*kind, *count, advice.clone());
+        }
+    }
+}
+
+fn refused_events(run: &Run, mut add: impl FnMut(Kind, u64, String)) {
     let perf_events = run.events.iter().skip(1).flatten().unique_by(|event| &event.name).collect_vec();
     let refused =
         perf_events.iter().filter_map(|event| Some((event.refused?, event.name.as_str()))).into_group_map();
@@ -26,6 +47,9 @@ pub fn counter_problems(run: &Run, add: &mut impl FnMut(Kind, u64, String)) {
             ),
         }
     }
+}
+
+pub fn counter_problems(run: &Run, add: &mut impl FnMut(Kind, u64, String)) {
     let counts = counters::whole_run(run).counts().collect_vec();
     let never_ran = counts
         .iter()

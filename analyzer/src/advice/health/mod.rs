@@ -11,13 +11,16 @@ mod kind;
 mod rank;
 mod run;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
 use crate::analysis::ledger::{self, Part};
 use crate::analysis::spread::ratio;
 use crate::analysis::{Scope, crash};
 use crate::base::{NumberSet, text};
 use crate::model::Rank;
+use counters::Refusals;
 pub use counters::refusal;
 pub use kind::Kind;
 use rank::one_rank;
@@ -56,28 +59,28 @@ fn overhead(scope: &Scope) -> Option<String> {
     })
 }
 
-pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
-    let mut entries = Vec::new();
-    whole_profile(scope, |problem, count, advice| entries.push(Entry { rank: None, problem, count, advice }));
-    entries.extend(overhead(scope).map(|advice| Entry {
-        rank: None,
-        problem: Kind::Overhead,
-        count: 1,
-        advice,
-    }));
+fn each_entry<'a>(scope: &Scope<'a>, mut take: impl FnMut(Entry<'a>)) {
+    whole_profile(scope, |problem, count, advice| take(Entry { rank: None, problem, count, advice }));
+    if let Some(advice) = overhead(scope) {
+        take(Entry { rank: None, problem: Kind::Overhead, count: 1, advice });
+    }
+    let mut refusals = Refusals::default();
     for &rank in scope.ranks.iter() {
-        one_rank(scope, rank, |problem, count, advice| {
-            entries.push(Entry { rank: Some(rank), problem, count, advice })
+        one_rank(scope, rank, &mut refusals, |problem, count, advice| {
+            take(Entry { rank: Some(rank), problem, count, advice })
         });
     }
+}
+
+pub fn entries<'a>(scope: &Scope<'a>) -> Vec<Entry<'a>> {
+    let mut entries = Vec::new();
+    each_entry(scope, |entry| entries.push(entry));
     entries
 }
 
 pub fn notes(scope: &Scope) -> Vec<Note> {
-    let mut groups: indexmap::IndexMap<(Kind, String), Vec<&Rank>> = indexmap::IndexMap::new();
-    for entry in entries(scope) {
-        groups.entry((entry.problem, entry.advice)).or_default().extend(entry.rank);
-    }
+    let mut groups = IndexMap::<(Kind, String), Vec<&Rank>, FxBuildHasher>::default();
+    each_entry(scope, |entry| groups.entry((entry.problem, entry.advice)).or_default().extend(entry.rank));
     // The rank that crashed matters more than those that were ended along with it.
     groups.sort_by_key(|&(problem, _), ranks| {
         !(problem == Kind::Killed && ranks.iter().any(|rank| crash::is_own_fault(rank)))

@@ -5,7 +5,7 @@ use rankscope_format::records::Problem;
 
 use super::Kind;
 use super::collector::explain;
-use super::counters::counter_problems;
+use super::counters::{Refusals, counter_problems};
 use crate::analysis::{Scope, crash, regions};
 use crate::base::text;
 use crate::model::{Rank, Run, State};
@@ -26,7 +26,12 @@ pub(super) fn has_problem(run: &Run, problems: &[Problem]) -> bool {
     run.problems.iter().any(|(problem, _)| problems.contains(problem))
 }
 
-pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64, String)) {
+pub(super) fn one_rank<'a>(
+    scope: &Scope,
+    rank: &'a Rank,
+    refusals: &mut Refusals<'a>,
+    mut add: impl FnMut(Kind, u64, String),
+) {
     if rank.lost_chunks > 0 {
         add(
             Kind::LostChunks,
@@ -105,6 +110,7 @@ pub(super) fn one_rank(scope: &Scope, rank: &Rank, mut add: impl FnMut(Kind, u64
             add(Kind::RegionNotEnded, region.unended, advice);
         }
     }
+    refusals.tell(run, &mut add);
     counter_problems(run, &mut add);
     for (problem, count) in run.problems.iter().copied().into_grouping_map().sum().into_iter().sorted() {
         add(Kind::Collector(problem), count, explain(problem).into());

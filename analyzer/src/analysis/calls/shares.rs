@@ -9,7 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::Paths;
 use crate::analysis::Scope;
-use crate::analysis::spread::Spread;
+use crate::analysis::spread::{PerRank, Spread};
 use crate::model::{Rank, Source};
 
 pub struct Share<'a, K> {
@@ -17,32 +17,6 @@ pub struct Share<'a, K> {
     /// Of the samples whose last key this is, and of all that have it.
     pub own: Spread<'a>,
     pub total: Spread<'a>,
-}
-
-/// Sums one rank's weights at a time, in a way that costs only what that rank touches.
-pub(super) struct PerRank<'a> {
-    pub spreads: Vec<Spread<'a>>,
-    sums: Vec<u64>,
-    touched: Vec<usize>,
-}
-
-impl<'a> PerRank<'a> {
-    pub fn new(items: usize) -> PerRank<'a> {
-        PerRank { spreads: vec![Spread::default(); items], sums: vec![0; items], touched: Vec::new() }
-    }
-
-    pub fn add(&mut self, item: usize, weight: u64) {
-        if self.sums[item] == 0 && weight > 0 {
-            self.touched.push(item);
-        }
-        self.sums[item] += weight;
-    }
-
-    pub fn end_rank(&mut self, rank: &'a Rank) {
-        for item in self.touched.drain(..) {
-            self.spreads[item].add(rank, std::mem::take(&mut self.sums[item]));
-        }
-    }
 }
 
 /// The ranks that a mean is taken over.

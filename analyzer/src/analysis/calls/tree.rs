@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::Paths;
-use super::shares::{PerRank, sampled_ranks};
+use super::shares::sampled_ranks;
 use crate::analysis::Scope;
-use crate::analysis::spread::Spread;
+use crate::analysis::spread::{PerRank, Spread};
 use crate::model::FunctionId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

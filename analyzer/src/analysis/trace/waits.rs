@@ -85,16 +85,17 @@ fn rows_of<'a>(scope: &Scope<'a>, job: JobId) -> Vec<WaitRow<'a>> {
     rows.into_values().filter(|row| scope.has(row.rank)).collect()
 }
 
-/// The chosen ranks' waits, by falling time. Those of a job with no trace are estimates.
-pub fn waits<'a>(scope: &Scope<'a>) -> Vec<WaitRow<'a>> {
+/// The `most` longest of the chosen ranks' waits, by falling time. Those of a job with no trace are estimates.
+pub fn waits<'a>(scope: &Scope<'a>, most: usize) -> Vec<WaitRow<'a>> {
     let rows = scope.jobs().map(|(number, job)| match job.timeline.shows_waits() {
         true => rows_of(scope, number),
-        false => waiting::causes::estimate(scope, number),
+        false => waiting::causes::estimate(scope, number, most),
     });
     let mut rows = rows.concat();
     // A stable sort would need as much memory again, and a large job has millions of rows.
     rows.par_sort_unstable_by_key(|row| {
         (Reverse(row.time), row.rank.seat(), row.site, row.kind, row.cause_rank, row.count)
     });
+    rows.truncate(most);
     rows
 }

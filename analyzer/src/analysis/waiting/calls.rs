@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::Scope;
 use crate::analysis::trace::waits::WaitKind;
@@ -29,7 +29,7 @@ const SURELY_RENDEZVOUS: u64 = 128 << 10;
 const MOST_ABOVE_OTHER_SIDE: f64 = 2.0;
 
 /// What a routine's time is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Role {
     /// It starts or ends MPI.
     Lifetime,
@@ -105,13 +105,13 @@ impl Role {
 
 /// One rank's tally, and what its time was.
 #[derive(Clone, Copy)]
-pub struct Split<'a> {
-    pub tally: &'a CallTally,
+pub struct Split {
+    pub tally: CallTally,
     pub role: Role,
     pub waited: u64,
 }
 
-impl Split<'_> {
+impl Split {
     pub fn transfer(&self) -> u64 {
         self.tally.time - self.waited
     }
@@ -124,11 +124,31 @@ struct Quickest {
     median: f64,
 }
 
+#[derive(Clone, Copy)]
+struct Routine {
+    name: TextId,
+    role: Role,
+    /// Whether or not it blocks.
+    is_collective: bool,
+}
+
+/// Sums over one rank's calls.
+#[derive(Default)]
+pub struct Made {
+    pub calls: u64,
+    pub polls: u64,
+    collective_bytes: u64,
+    /// The most bytes that one of its completions is taken to wait for.
+    completed_bytes: f64,
+}
+
 /// What each kind of call takes in one job, when it does not wait.
+#[derive(Default)]
 pub struct Baselines {
-    roles: FxHashMap<TextId, Role>,
-    /// The routines that are collectives, whether or not they block.
-    collectives: FxHashSet<TextId>,
+    /// By the index of the name, those that the job calls.
+    routines: Vec<Option<Routine>>,
+    /// By rank.
+    made: Vec<Made>,
     quickest: FxHashMap<(StackId, u8), Quickest>,
     /// By size bin, the least median of the blocking sends and of the receives of large messages.
     large_sends: FxHashMap<u8, f64>,
@@ -148,72 +168,90 @@ pub fn baselines(scope: &Scope, job: JobId) -> Arc<Baselines> {
     scope.cached_for_job(job, || {
         let ranks = &scope.profile.job(job).ranks;
         let levels = f64::from(ranks.len().next_power_of_two().ilog2().max(1));
-        let mut found = Baselines {
-            roles: FxHashMap::default(),
-            collectives: FxHashSet::default(),
-            quickest: FxHashMap::default(),
-            large_sends: FxHashMap::default(),
-            large_receives: FxHashMap::default(),
-            levels,
-        };
-        for tally in ranks.iter().flat_map(|rank| &rank.calls) {
-            let role = *found.roles.entry(tally.routine).or_insert_with(|| {
-                if is_collective(scope.code(), tally.site) {
-                    found.collectives.insert(tally.routine);
-                }
-                Role::of(scope.code(), tally.site)
-            });
-            if tally.calls == 0 || role.wait_kind(tally).is_none() {
-                continue;
-            }
-            let mean = tally.time as f64 / tally.calls as f64;
-            let own = tally.quickest.map_or(Quickest { least: mean, median: mean }, |quickest| Quickest {
-                least: quickest.least.into(),
-                median: f64::from(quickest.median).min(mean),
-            });
-            let known = found.quickest.entry((tally.site, tally.bin)).or_insert(own);
-            *known = Quickest { least: known.least.min(own.least), median: known.median.min(own.median) };
-            if tally.sent.max(tally.received) / tally.calls >= SURELY_RENDEZVOUS {
-                let side = match role {
-                    Role::Send => &mut found.large_sends,
-                    Role::Receive => &mut found.large_receives,
-                    _ => continue,
-                };
-                side.entry(tally.bin)
-                    .and_modify(|median| *median = median.min(own.median))
-                    .or_insert(own.median);
-            }
-        }
+        let mut found = Baselines { levels, ..Baselines::default() };
+        found.made = ranks.iter().map(|rank| found.add_rank(scope.code(), rank)).collect();
         found
     })
 }
 
 impl Baselines {
+    fn add_rank(&mut self, code: &Code, rank: &Rank) -> Made {
+        let mut made = Made::default();
+        let mut started_bytes = 0.0;
+        let mut completions = 0;
+        for tally in rank.calls.iter() {
+            let routine = self.add_routine(code, &tally);
+            self.add_times(routine.role, &tally);
+            made.calls += tally.calls;
+            if routine.is_collective {
+                made.collective_bytes += tally.sent;
+            }
+            match routine.role {
+                Role::Poll => made.polls += tally.calls,
+                Role::Immediate => started_bytes += tally.sent as f64 + tally.received as f64,
+                Role::Completion => completions += tally.calls,
+                _ => {}
+            }
+        }
+        Made { completed_bytes: MOST_ABOVE_MEAN * started_bytes / completions.max(1) as f64, ..made }
+    }
+
+    fn add_routine(&mut self, code: &Code, tally: &CallTally) -> Routine {
+        let index = tally.routine.index();
+        if index >= self.routines.len() {
+            self.routines.resize(index + 1, None);
+        }
+        *self.routines[index].get_or_insert_with(|| Routine {
+            name: tally.routine,
+            role: Role::of(code, tally.site),
+            is_collective: is_collective(code, tally.site),
+        })
+    }
+
+    fn add_times(&mut self, role: Role, tally: &CallTally) {
+        if tally.calls == 0 || role.wait_kind(tally).is_none() {
+            return;
+        }
+        let mean = tally.time as f64 / tally.calls as f64;
+        let own = tally.quickest.map_or(Quickest { least: mean, median: mean }, |quickest| Quickest {
+            least: quickest.least.into(),
+            median: f64::from(quickest.median).min(mean),
+        });
+        let known = self.quickest.entry((tally.site, tally.bin)).or_insert(own);
+        *known = Quickest { least: known.least.min(own.least), median: known.median.min(own.median) };
+        let side = match role {
+            Role::Send => &mut self.large_sends,
+            Role::Receive => &mut self.large_receives,
+            _ => return,
+        };
+        if tally.sent.max(tally.received) / tally.calls >= SURELY_RENDEZVOUS {
+            side.entry(tally.bin).and_modify(|median| *median = median.min(own.median)).or_insert(own.median);
+        }
+    }
+
+    fn routine(&self, tally: &CallTally) -> Routine {
+        self.routines[tally.routine.index()].expect("the tally is one of the job's")
+    }
+
     pub fn role(&self, tally: &CallTally) -> Role {
-        self.roles[&tally.routine]
+        self.routine(tally).role
     }
 
     pub fn routines(&self) -> impl Iterator<Item = TextId> {
-        self.roles.keys().copied()
+        self.routines.iter().flatten().map(|routine| routine.name)
     }
 
     pub fn is_collective(&self, tally: &CallTally) -> bool {
-        self.collectives.contains(&tally.routine)
+        self.routine(tally).is_collective
+    }
+
+    pub fn made(&self, rank: &Rank) -> &Made {
+        &self.made[rank.number as usize]
     }
 
     /// `None` if bytes were not measured.
     pub fn collective_bytes(&self, rank: &Rank) -> Option<u64> {
-        rank.messages.as_ref()?;
-        Some(rank.calls.iter().filter(|tally| self.is_collective(tally)).map(|tally| tally.sent).sum())
-    }
-
-    /// The most bytes that one of a rank's completions is taken to wait for.
-    fn completed_bytes(&self, rank: &Rank) -> f64 {
-        let of_role = |role| rank.calls.iter().filter(move |tally| self.role(tally) == role);
-        let started: f64 =
-            of_role(Role::Immediate).map(|tally| tally.sent as f64 + tally.received as f64).sum();
-        MOST_ABOVE_MEAN * started
-            / of_role(Role::Completion).map(|tally| tally.calls).sum::<u64>().max(1) as f64
+        rank.messages.as_ref().map(|_| self.made(rank).collective_bytes)
     }
 
     fn most_by_other_side(&self, role: Role, tally: &CallTally) -> Option<f64> {
@@ -225,12 +263,11 @@ impl Baselines {
         Some(MOST_ABOVE_OTHER_SIDE * other_side.get(&tally.bin)?)
     }
 
-    pub fn split<'a>(&self, rank: &'a Rank) -> impl Iterator<Item = Split<'a>> {
-        let completed_bytes = self.completed_bytes(rank);
+    pub fn split(&self, rank: &Rank) -> impl Iterator<Item = Split> {
+        let completed_bytes = self.made(rank).completed_bytes;
         rank.calls.iter().map(move |tally| {
-            let role = self.role(tally);
-            let quickest =
-                self.quickest.get(&(tally.site, tally.bin)).filter(|_| role.wait_kind(tally).is_some());
+            let role = self.role(&tally);
+            let quickest = role.wait_kind(&tally).and_then(|_| self.quickest.get(&(tally.site, tally.bin)));
             let Some(quickest) = quickest else { return Split { tally, role, waited: 0 } };
             let calls = tally.calls as f64;
             let bytes = if role == Role::Completion {
@@ -253,7 +290,7 @@ impl Baselines {
                 .sum::<f64>()
                 / 8.0;
             let each = quickest.median.min(MOST_ABOVE_LEAST * quickest.least) + in_transit;
-            let usual = calls * self.most_by_other_side(role, tally).map_or(each, |most| each.min(most));
+            let usual = calls * self.most_by_other_side(role, &tally).map_or(each, |most| each.min(most));
             let transfer = if role == Role::Poll { 0.0 } else { usual.min(slowest) };
             Split { tally, role, waited: tally.time.saturating_sub(transfer as u64) }
         })

@@ -1,10 +1,11 @@
 //! Waits by call site, each with the rank and the code that it most likely waited for.
 
+use std::cmp::Reverse;
+
 use indexmap::IndexMap;
-use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::calls::{self, Split};
+use super::calls;
 use super::steps::{self, Steps};
 use crate::analysis::Scope;
 use crate::analysis::culprit::{Judge, Weights};
@@ -78,47 +79,92 @@ impl Causes<'_, '_> {
     }
 }
 
-/// A rank's waiting, by kind and by the first site on each line.
-fn by_site<'a>(
-    splits: impl Iterator<Item = Split<'a>>,
-    lines: &SiteLines,
-) -> Box<[((WaitKind, StackId), u64)]> {
-    let mut sums = IndexMap::<_, u64, FxBuildHasher>::default();
-    for split in splits {
-        if let Some(kind) = split.role.wait_kind(split.tally) {
-            *sums.entry((kind, lines.first_on_line(split.tally.site))).or_default() += split.waited;
-        }
-    }
-    sums.into_iter().collect()
+/// A rank's waiting of one kind on one line, for which the line's first site stands.
+struct Wait {
+    time: u64,
+    rank: u32,
+    site: StackId,
+    kind: WaitKind,
 }
 
-/// Those of the chosen ranks of one job. All of its ranks are looked at for the causes.
-pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
+/// Who waits how long, over a whole job.
+#[derive(Default)]
+struct Waiting {
+    /// With the mean rank's waiting there.
+    at_sites: FxHashMap<StackId, (Latest, f64)>,
+    /// By rank, among those that send to it.
+    partners: Vec<Latest>,
+    anywhere: Latest,
+    /// Those of the chosen ranks.
+    longest: Vec<Wait>,
+}
+
+impl Waiting {
+    fn of(scope: &Scope, number: JobId, ranks: &[&Rank], most: usize) -> Waiting {
+        let baselines = calls::baselines(scope, number);
+        let lines = SiteLines::new(scope.code());
+        let mut waiting = Waiting::default();
+        waiting.partners.resize_with(scope.profile.job(number).ranks.len(), Latest::default);
+        let mut own = IndexMap::<(WaitKind, StackId), u64, FxBuildHasher>::default();
+        for &rank in ranks {
+            own.clear();
+            for split in baselines.split(rank) {
+                if let Some(kind) = split.role.wait_kind(&split.tally) {
+                    *own.entry((kind, lines.first_on_line(split.tally.site))).or_default() += split.waited;
+                }
+            }
+            let is_chosen = scope.has(rank);
+            for (&(kind, site), &time) in &own {
+                let (latest, mean) = waiting.at_sites.entry(site).or_default();
+                latest.add(time, rank.number);
+                *mean += time as f64 / ranks.len() as f64;
+                if is_chosen && time > 0 {
+                    waiting.longest.push(Wait { time, rank: rank.number, site, kind });
+                }
+            }
+            waiting.add_total(rank, own.values().sum());
+            waiting.keep_longest(most);
+        }
+        waiting
+    }
+
+    fn add_total(&mut self, rank: &Rank, time: u64) {
+        self.anywhere.add(time, rank.number);
+        for messages in rank.messages.iter().flatten() {
+            if let Some(partners) = self.partners.get_mut(messages.destination as usize) {
+                partners.add(time, rank.number);
+            }
+        }
+    }
+
+    fn keep_longest(&mut self, most: usize) {
+        if self.longest.len() > most.saturating_mul(2) {
+            self.longest.select_nth_unstable_by_key(most, |wait| {
+                (Reverse(wait.time), wait.rank, wait.site, wait.kind)
+            });
+            self.longest.truncate(most);
+        }
+    }
+
+    /// The rank that a wait was most likely for.
+    fn late_rank(&self, wait: &Wait) -> u32 {
+        let candidates = match wait.kind {
+            WaitKind::LateSender | WaitKind::LateReceiver => &self.partners[wait.rank as usize],
+            _ => &self.at_sites[&wait.site].0,
+        };
+        let late = candidates.other_than(wait.rank).or_else(|| self.anywhere.other_than(wait.rank));
+        late.expect("the job has another rank")
+    }
+}
+
+/// Those of the chosen ranks of one job, or at least the `most` longest. All of its ranks are looked at for the causes.
+pub fn estimate<'a>(scope: &Scope<'a>, number: JobId, most: usize) -> Vec<WaitRow<'a>> {
     let job = scope.profile.job(number);
     let ranks: Vec<&Rank> = job.ranks.iter().filter(|rank| rank.mpi().is_some()).collect();
     if ranks.len() < 2 {
         return Vec::new();
     }
-    let baselines = calls::baselines(scope, number);
-    let lines = SiteLines::new(scope.code());
-    let waits = ranks.iter().map(|rank| by_site(baselines.split(rank), &lines)).collect_vec();
-
-    let mut at_sites = FxHashMap::<StackId, (Latest, f64)>::default();
-    let mut partners = FxHashMap::<u32, Latest>::default();
-    let mut anywhere = Latest::default();
-    for (rank, waits) in ranks.iter().zip(&waits) {
-        for &((_, site), waited) in waits {
-            let (latest, mean) = at_sites.entry(site).or_default();
-            latest.add(waited, rank.number);
-            *mean += waited as f64 / ranks.len() as f64;
-        }
-        let in_all = waits.iter().map(|(_, waited)| waited).sum();
-        anywhere.add(in_all, rank.number);
-        for messages in rank.messages.iter().flatten() {
-            partners.entry(messages.destination).or_default().add(in_all, rank.number);
-        }
-    }
-
+    let waiting = Waiting::of(scope, number, &ranks, most);
     let whole_job = if scope.of_job(number).ranks.len() == job.ranks.len() {
         scope.of_job(number)
     } else {
@@ -129,39 +175,19 @@ pub fn estimate<'a>(scope: &Scope<'a>, number: JobId) -> Vec<WaitRow<'a>> {
     let judge = Judge::new(scope.code());
     let mut causes = Causes { scope, job, steps: &steps, judge, mean, of_rank: FxHashMap::default() };
     let of_sites: FxHashMap<_, _> =
-        at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
+        waiting.at_sites.iter().map(|(&site, &(_, mean))| (site, causes.at_site(site, mean))).collect();
     let in_chains = causes.in_chains();
 
-    let mut rows = Vec::with_capacity(waits.iter().flatten().filter(|(_, time)| *time > 0).count());
-    for (&rank, waits) in ranks.iter().zip(waits).filter(|(rank, _)| scope.has(rank)) {
-        for ((kind, site), time) in waits.into_iter().filter(|&(_, time)| time > 0) {
-            let candidates = match kind {
-                WaitKind::LateSender | WaitKind::LateReceiver => partners.get(&rank.number),
-                _ => Some(&at_sites[&site].0),
-            };
-            let late =
-                candidates.into_iter().chain([&anywhere]).find_map(|latest| latest.other_than(rank.number));
-            let cause_rank = late.expect("the job has another rank");
-            let excess = causes.on_rank(cause_rank);
-            let if_enough = excess.filter(|&(_, excess)| excess >= EXPLAINED * at_sites[&site].1);
-            let guesses = [
-                of_sites[&site],
-                if_enough.map(|(place, _)| place),
-                in_chains,
-                excess.map(|(place, _)| place),
-            ];
-            let cause = guesses.into_iter().flatten().find(|&place| causes.has_run(cause_rank, place));
-            rows.push(WaitRow {
-                kind,
-                rank,
-                site,
-                count: None,
-                time,
-                cause_rank,
-                cause,
-                cause_guessed: true,
-            });
-        }
-    }
-    rows
+    let row = |wait: &Wait| {
+        let &Wait { time, site, kind, .. } = wait;
+        let cause_rank = waiting.late_rank(wait);
+        let excess = causes.on_rank(cause_rank);
+        let if_enough = excess.filter(|&(_, excess)| excess >= EXPLAINED * waiting.at_sites[&site].1);
+        let guesses =
+            [of_sites[&site], if_enough.map(|(place, _)| place), in_chains, excess.map(|(place, _)| place)];
+        let cause = guesses.into_iter().flatten().find(|&place| causes.has_run(cause_rank, place));
+        let rank = &job.ranks[wait.rank as usize];
+        WaitRow { kind, rank, site, count: None, time, cause_rank, cause, cause_guessed: true }
+    };
+    waiting.longest.iter().map(row).collect()
 }

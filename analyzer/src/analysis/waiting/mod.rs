@@ -18,8 +18,7 @@ use crate::model::{Measure, Rank};
 /// The time in MPI calls on other threads than the one that initialised MPI.
 pub fn in_other_threads(rank: &Rank) -> u64 {
     let Some(times) = rank.mpi() else { return 0 };
-    let all: u64 = rank.calls.iter().map(|tally| tally.time).sum();
-    all.saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0))
+    rank.calls.time().saturating_sub(times.inside + times.init.unwrap_or(0) + times.finalize.unwrap_or(0))
 }
 
 /// Whether the main thread mostly sleeps, and leaves nearly all the calls to others.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::calls::{Baselines, Role};
+use super::calls::{Baselines, Made, Role};
 use crate::model::{Code, Rank, Source};
 
 /// A rank has wait loops if it polls this often, and this many times for each other call.
@@ -17,10 +17,8 @@ pub fn are_wait_loops(polls: u64, other_calls: u64) -> bool {
 
 /// The polls' share of a rank's calls, if it has such loops.
 pub fn share_in_wait_loops(baselines: &Baselines, rank: &Rank) -> Option<f64> {
-    let all: u64 = rank.calls.iter().map(|tally| tally.calls).sum();
-    let polls = rank.calls.iter().filter(|tally| baselines.role(tally) == Role::Poll);
-    let polls: u64 = polls.map(|tally| tally.calls).sum();
-    are_wait_loops(polls, all - polls).then(|| polls as f64 / all as f64)
+    let &Made { calls, polls, .. } = baselines.made(rank);
+    are_wait_loops(polls, calls - polls).then(|| polls as f64 / calls as f64)
 }
 
 /// The main thread's CPU time on the lines around its frequent polls.

@@ -9,8 +9,11 @@ use rankscope_format::records::{
     RegionTotals, Sample, Status,
 };
 
+use super::dictionary::Dictionary;
+use crate::load::files::defines_shared_stacks;
 use crate::load::heap::HeapSoFar;
 use crate::load::series::Follower;
+use crate::load::stacks::Stacks;
 use crate::model::{Code, Place, sums};
 
 /// By thread and stack.
@@ -24,6 +27,7 @@ pub struct Fold {
     totals: Totals,
     follower: Follower,
     heap: HeapSoFar,
+    stacks: Stacks,
 }
 
 #[derive(Default)]
@@ -58,22 +62,31 @@ impl Fold {
             totals: Totals::default(),
             follower: Follower::default(),
             heap: HeapSoFar::default(),
+            stacks: Stacks::default(),
         }
     }
 
     /// Returns the chunks that are to be written at once.
-    pub fn add_chunk(&mut self, chunk: Chunk) -> io::Result<Vec<u8>> {
+    pub fn add_chunk(&mut self, chunk: Chunk, shared: &mut Dictionary) -> io::Result<Vec<u8>> {
         let mut out = Vec::new();
         // The file may have been appended to a copy of itself.
         if chunk.sequence < self.next_sequence {
             return Ok(out);
         }
         self.next_sequence = chunk.sequence.saturating_add(1);
-        for record in chunk.records().map_err(|_| io::Error::other("a part of it is malformed"))? {
+        let malformed = || io::Error::other("a part of it is malformed");
+        let records = chunk.records().map_err(|_| malformed())?;
+        let only_defines = chunk.sequence == 0 && defines_shared_stacks(&records);
+        for record in records {
             self.follow(&record);
-            if let Some(record) = self.totals.add(record) {
-                self.chunks.append(&record, &mut out);
+            match self.totals.add(record) {
+                Fate::Folded => {}
+                Fate::Kept(record) => self.chunks.append(&record, &mut out),
+                Fate::Shared(record) => shared.add(record, &mut self.stacks).ok_or_else(malformed)?,
             }
+        }
+        if only_defines {
+            shared.earlier.insert(chunk.writer, std::mem::take(&mut self.stacks));
         }
         Ok(out)
     }
@@ -95,9 +108,10 @@ impl Fold {
         }
     }
 
-    pub fn finish(mut self) -> Vec<u8> {
+    pub fn finish(mut self, shared: &Dictionary) -> Vec<u8> {
         let has_checkpoint = self.totals.status.is_some();
-        let mut records = self.totals.into_records();
+        let mut records = shared.references(&self.stacks);
+        records.extend(self.totals.into_records());
         if has_checkpoint {
             self.follower.finish();
             let held = self.heap.histories(self.follower.series.start);
@@ -118,17 +132,25 @@ fn add_samples(sums: &mut Samples, samples: Vec<Sample>) {
     }
 }
 
+/// What becomes of a record.
+enum Fate {
+    Folded,
+    /// It keeps its place in the file.
+    Kept(Record),
+    /// It goes into the dictionary.
+    Shared(Record),
+}
+
 impl Totals {
-    /// Gives back a record that keeps its place in the file. The sums have been checked to fit.
-    fn add(&mut self, record: Record) -> Option<Record> {
+    /// The sums have been checked to fit.
+    fn add(&mut self, record: Record) -> Fate {
         use Record::*;
         match record {
-            Launch(_) | Process(_) | Events(_) => return Some(record),
-            Outcome(_) | Symbols(_) | World(_) | Modules(_) | Frames(_) | CallKinds(_) | Formulas(_)
-            | RegionKinds(_) | Deaths(_) | Crash(_) | PidNamespace(_) | Mappings(_) | ThreadNames(_)
-            | Dismissals(_) | Functions(_) | MemoryLimit(_) | Communicators(_) | CallLabels(_) => {
-                self.said_once.push(record)
-            }
+            Launch(_) | Process(_) | Events(_) => return Fate::Kept(record),
+            Modules(_) | Functions(_) | Frames(_) | SharedFrames(_) => return Fate::Shared(record),
+            Outcome(_) | Symbols(_) | World(_) | CallKinds(_) | Formulas(_) | RegionKinds(_) | Deaths(_)
+            | Crash(_) | PidNamespace(_) | Mappings(_) | ThreadNames(_) | Dismissals(_) | MemoryLimit(_)
+            | Communicators(_) | CallLabels(_) => self.said_once.push(record),
             // The follower has them.
             Resident(_) | Energy(_) | Condensed(_) => {}
             Samples(samples) => add_samples(&mut self.samples, samples),
@@ -161,7 +183,7 @@ impl Totals {
             StillBlocked(waits) => self.still_blocked = waits,
             Status(status) => self.status = Some((status, std::mem::take(&mut self.still_blocked))),
         }
-        None
+        Fate::Folded
     }
 
     fn add_wait(&mut self, wait: Blocked) {

@@ -3,8 +3,9 @@
 //! The new file takes the old one's name in one step, once it is whole and on disk. So a kill at any instant leaves
 //! one or the other, and both give the same totals.
 //!
-//! - `fold`: what becomes of each kind of record.
+//! - `fold`: what becomes of each kind of record. `dictionary`: the stacks, which all writers then share.
 
+mod dictionary;
 mod fold;
 
 use std::fs::{self, File, TryLockError};
@@ -20,8 +21,9 @@ use rayon::prelude::*;
 
 use super::chunks::{Chunks, Found};
 use super::writer::Writer;
-use super::{Events, Request, files, processes};
+use super::{Events, Request, files, programs};
 use crate::base::{Error, Result};
+use dictionary::Dictionary;
 use fold::Fold;
 
 /// What the name of a file that is being written ends in. Readers pass over it.
@@ -86,9 +88,9 @@ fn check_that_it_is_finished(path: &Path) -> Result<()> {
     if writers().any(|writer| writer.lost_chunks > 0) {
         return Err(Error::input(path, "has lost some of its checkpoints, so it is left as it is"));
     }
-    let here = processes::here();
+    let here = programs::here();
     let is_running = |writer: &Writer| {
-        writer.process.is_some() && !has_closed_the_file(writer) && processes::is_running(writer, &here)
+        writer.process.is_some() && !has_closed_the_file(writer) && programs::is_running(writer, &here)
     };
     if has_command(path) || writers().any(|writer| is_running(writer)) {
         return Err(Error::input(path, "belongs to a run that has not ended; condense it once that has"));
@@ -101,19 +103,21 @@ fn write_folded(path: &Path, began: u64, new: &File) -> io::Result<()> {
     let mut chunks = Chunks::new(old.try_clone()?, false)?;
     let mut out = BufWriter::new(new);
     let mut folds: IndexMap<u64, Fold> = IndexMap::new();
+    let mut dictionary = Dictionary::with_new_id();
     let mut damage = Vec::new();
     while let Some(found) = chunks.next()? {
         match found {
             Found::Piece(Piece::Sound(chunk), _) => {
                 let fold = folds.entry(chunk.writer).or_insert_with(|| Fold::new(chunk.writer, began));
-                out.write_all(&fold.add_chunk(chunk)?)?;
+                out.write_all(&fold.add_chunk(chunk, &mut dictionary)?)?;
             }
             Found::Piece(Piece::Damaged(_), extent) => damage.push(extent),
             Found::Skipped(_) => {}
         }
     }
+    out.write_all(&dictionary.chunks(folds.len()))?;
     for fold in folds.into_values() {
-        out.write_all(&fold.finish())?;
+        out.write_all(&fold.finish(&dictionary))?;
     }
     // Such as a write that a kill cut short. Readers go on telling of it.
     for extent in damage {

@@ -136,10 +136,11 @@ fn rank(
     code: &Code,
 ) -> Rank {
     let mut rank = Rank { number, ..Rank::default() };
+    let mut lifetime = Vec::new();
     for (thread, stacks) in process.threads.iter_mut().zip(stacks) {
         rank.regions.extend(regions(thread, stacks, code));
         renumber(thread, stacks);
-        rank.calls.extend(lifetime_tallies(thread, stacks, code));
+        lifetime.extend(lifetime_tallies(thread, stacks, code));
         let timed = thread.paths.all.iter().zip(stacks).filter(|(path, _)| path.own_time > 0);
         rank.samples.extend(timed.map(|(path, &stack)| Sample {
             thread: thread.lane.thread,
@@ -159,7 +160,7 @@ fn rank(
     Rank {
         state: State::Finished,
         host: process.host.clone(),
-        calls: [rank.calls, tallies].concat(),
+        calls: lifetime.into_iter().chain(tallies).collect(),
         messages: run.mpi.is_some().then(|| std::mem::take(&mut process.traffic.matrix)),
         run: Some(Run { gpu: process.has_gpu, ..run }.into()),
         ..rank

@@ -52,7 +52,7 @@ pub fn job(number: JobId, application: &Application, mut lanes: Lanes, trace: &T
             state: State::Finished,
             host: Some(trace.nodes.get(node).cloned().unwrap_or_else(|| format!("node{node}")).into()),
             run: Some(run.into()),
-            calls: tallies(&threads, trace.code),
+            calls: tallies(&threads, trace.code).into_iter().collect(),
             samples: samples(&threads),
             messages: Some(matrix.range(of_task.clone()).map(|(_, &messages)| messages).collect()),
             ..missing
