@@ -70,7 +70,7 @@ impl Builder {
                 usage: Some(Usage { max_rss_bytes: 1 << 30, ..Usage::default() }),
                 mpi: Some(MpiTimes::default()),
                 account: Some(Box::default()),
-                cpus: (number % 2).to_string(),
+                cpus: (number % 2).to_string().into(),
                 sample_rate: (SECOND / PERIOD) as u32,
                 ..Run::default()
             };
@@ -79,7 +79,7 @@ impl Builder {
                 state: State::Finished,
                 host: Some(format!("node{}", number / 2).into()),
                 run: Some(run.into()),
-                messages: Some(Vec::new()),
+                messages: Some(Default::default()),
                 ..Rank::default()
             });
             job.timeline.lanes.push(Lane { rank: number, is_main: true, ..Lane::default() });
@@ -153,7 +153,7 @@ impl Builder {
         let count = ticks.clone().count() as u64;
         let timed = ticks.map(|tick| TimedSample { at: tick * PERIOD - 1, stack, weight: PERIOD });
         self.job.timeline.lanes[rank].samples.extend(timed);
-        let samples = &mut self.rank(rank).samples;
+        let mut samples = self.rank(rank).samples.iter().collect::<Vec<_>>();
         match samples.iter_mut().find(|sample| sample.stack == stack && sample.thread == 0) {
             Some(sample) => {
                 sample.count += count;
@@ -161,6 +161,7 @@ impl Builder {
             }
             None => samples.push(Sample { thread: 0, stack, count, weight: time }),
         }
+        self.rank(rank).samples = samples.into_iter().collect();
     }
 
     pub fn compute(&mut self, rank: usize, path: &str, time: u64) {
@@ -272,7 +273,7 @@ impl Builder {
         let send = self.call(from, &format!("{caller}>MPI_Send"), sent_at, bytes, 0);
         let receive = self.call(to, &format!("{caller}>MPI_Recv"), received_at, 0, bytes);
         self.messages.push((send, receive, bytes));
-        let row = self.rank(from).messages.get_or_insert_default();
+        let mut row = self.rank(from).sent().collect::<Vec<_>>();
         let destination = to as u32;
         let index = row.partition_point(|sent| sent.destination < destination);
         if row.get(index).is_none_or(|sent| sent.destination != destination) {
@@ -280,6 +281,7 @@ impl Builder {
         }
         row[index].messages += 1;
         row[index].bytes += bytes;
+        self.rank(from).messages = Some(row.into_iter().collect());
     }
 
     /// Every rank calls it now, and all return together. Rank 0 is the root.

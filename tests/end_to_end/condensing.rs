@@ -104,6 +104,6 @@ fn an_old_process_takes_fewer_samples_for_the_same_time() {
     let functions = scratch.table("p functions");
     assert_near(functions.sum("self_s"), 14.0, 0.3);
     let profile = rankscope_analyzer::load::open_any(&[scratch.path("p")], &Default::default()).unwrap();
-    let samples = profile.jobs.iter().flat_map(|job| &job.ranks).flat_map(|rank| &rank.samples);
+    let samples = profile.jobs.iter().flat_map(|job| &job.ranks).flat_map(|rank| rank.samples.iter());
     assert_near(samples.map(|sample| sample.count as f64).sum(), 1025.0, 100.0);
 }

@@ -25,7 +25,7 @@ impl<'a> Blame<'a> {
     /// Summed over the ranks, each with its hottest line.
     pub fn functions(&mut self, ranks: &[&Rank]) -> FxHashMap<FunctionId, (u64, Source)> {
         let mut lines: FxHashMap<Source, u64> = FxHashMap::default();
-        for sample in ranks.iter().flat_map(|rank| &rank.samples) {
+        for sample in ranks.iter().flat_map(|rank| rank.samples.iter()) {
             if let Some(source) = self.source(sample.stack) {
                 *lines.entry(source).or_default() += sample.weight;
             }

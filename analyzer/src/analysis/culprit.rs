@@ -53,7 +53,7 @@ pub struct Weights(FxHashMap<StackId, f64>);
 impl Weights {
     /// What one thread of a rank ran, and blocked in. The run must have sampled time.
     pub fn of_thread(rank: &Rank, thread: u32) -> Weights {
-        let samples = rank.samples.iter().chain(rank.blocked.iter().map(|blocked| &blocked.sample));
+        let samples = rank.running_and_blocked();
         samples.filter(|sample| sample.thread == thread).map(|sample| (sample.stack, sample.weight)).collect()
     }
 

@@ -129,8 +129,7 @@ pub fn ensemble<'a>(scope: &Scope<'a>) -> Option<Ensemble<'a>> {
     const LAUNCHER_AND_SHELL: usize = 8;
     let processes = processes(scope);
     let mpi_jobs = scope.jobs().filter(|(_, job)| job.is_parallel()).count();
-    let hosts =
-        processes.iter().map(|process| (&*process.host, process.cpus.as_str())).unique().into_group_map();
+    let hosts = processes.iter().map(|process| (&*process.host, &*process.cpus)).unique().into_group_map();
     let loose = processes.iter().filter(|process| mpi_jobs == 0 || process.seat.is_none()).count();
     let usual_helpers = if mpi_jobs == 0 { 2 } else { LAUNCHER_AND_SHELL * hosts.len() + scope.ranks.len() };
     if mpi_jobs <= 1 && loose <= usual_helpers && outside_jobs(scope).is_none() {

@@ -171,7 +171,7 @@ fn an_interpreted_frame_has_its_own_name_file_and_line() {
     let frame = Place::Line(code.add_definition(function), 7);
     let stack = code.add_stack(Some(caller), frame);
     crate::symbols::python::name_all(code);
-    profile.jobs[0].ranks[0].samples.push(Sample { thread: 0, stack, count: 1, weight: SECOND });
+    profile.jobs[0].ranks[0].samples.extend([Sample { thread: 0, stack, count: 1, weight: SECOND }]);
     let hottest = calls::lines(&whole(&profile))[0].key;
     assert_eq!(profile.code.describe(hottest), "Grid.step (grid.py:7)");
     assert_eq!(profile.code.module_name(hottest.function), "grid.py");
@@ -182,7 +182,7 @@ fn a_thread_is_known_by_the_function_that_it_was_started_with() {
     let mut run = Builder::serial();
     run.compute(0, "_start>__libc_start_main@libc.so.6>main>solve", SECOND);
     let stack = run.stack("clone3@libc.so.6>start_thread@libc.so.6>write_behind>pack");
-    run.rank(0).samples.push(Sample { thread: 1, stack, count: 30, weight: 300 * MILLISECOND });
+    run.rank(0).samples.extend([Sample { thread: 1, stack, count: 30, weight: 300 * MILLISECOND }]);
     let profile = run.finish();
     let scope = whole(&profile);
     let found = threads::of_rank(&scope, scope.ranks[0]);

@@ -159,7 +159,12 @@ fn rank(code: &mut Code, contents: &Contents, place: impl Fn(u64) -> Place) -> R
         sharer.share(&mut vec![place(address)], time);
         sharer.samples[first].count = count;
     }
-    Rank { state: State::Finished, samples: sharer.samples, call_counts, ..Rank::default() }
+    Rank {
+        state: State::Finished,
+        samples: sharer.samples.into_iter().collect(),
+        call_counts,
+        ..Rank::default()
+    }
 }
 
 /// Makes stacks by gprof's assumption, that every call of a function costs the same.

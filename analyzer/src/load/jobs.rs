@@ -95,18 +95,19 @@ pub fn assemble(writers: Writers, profile: &mut Profile, most_calls: u32) -> Res
         ));
     }
     let mut timelines: Vec<Vec<_>> = profile.jobs.iter().map(|_| Vec::new()).collect();
-    // A parent comes before its children, so each rank is in place before they are added to it.
+    let mut children = FxHashMap::<Seat, Vec<Rank>>::default();
     for ((process, seat), owner) in processes.into_iter().zip(seats).zip(owners) {
-        let Some(Seat { job, rank: WorldRank(number) }) = owner else { continue };
-        timelines[job.index()]
-            .extend(process.recording.filter(|_| seat.is_some()).map(|recording| (number, *recording)));
-        let rank = &mut profile.jobs[job.index()].ranks[number as usize];
-        match seat {
-            Some(_) => *rank = Rank { job, number, ..process.rank },
-            None => add_child(rank, process.rank),
+        if let Some(Seat { job, rank: WorldRank(number) }) = seat {
+            timelines[job.index()].extend(process.recording.map(|recording| (number, *recording)));
+            profile.jobs[job.index()].ranks[number as usize] = Rank { job, number, ..process.rank };
+        } else if let Some(owner) = owner {
+            children.entry(owner).or_default().push(process.rank);
         }
     }
     for rank in profile.jobs.iter_mut().flat_map(|job| &mut job.ranks) {
+        if let Some(children) = children.remove(&rank.seat()) {
+            add_children(rank, children);
+        }
         drop_idle_helpers(rank, &profile.sampled);
     }
     if timelines.iter().any(|ranks| !ranks.is_empty()) {
@@ -165,23 +166,34 @@ fn drop_idle_helpers(rank: &mut Rank, sampled: &Measure) {
     });
 }
 
-/// A child's work counts as its rank's, as it does for `time`.
-fn add_child(rank: &mut Rank, child: Rank) {
-    let threads = rank
-        .samples
-        .iter()
-        .chain(rank.blocked.iter().map(|blocked| &blocked.sample))
-        .map(|sample| sample.thread);
-    let first_thread = threads.max().unwrap_or(0).saturating_add(1);
-    let renumbered = |sample: Sample| Sample { thread: sample.thread.saturating_add(first_thread), ..sample };
-    rank.samples.extend(child.samples.into_iter().map(renumbered));
-    rank.spins.extend(child.spins.into_iter().map(renumbered));
-    rank.blocked.extend(
-        child.blocked.into_iter().map(|blocked| Blocked { sample: renumbered(blocked.sample), ..blocked }),
-    );
-    rank.thread_names.extend(
-        child.thread_names.into_iter().map(|(thread, name)| (thread.saturating_add(first_thread), name)),
-    );
+fn last_thread(rank: &Rank) -> Option<u32> {
+    rank.running_and_blocked().map(|sample| sample.thread).max()
+}
+
+/// A child's work counts as its rank's, as it does for `time`. Its threads are numbered on from those before.
+fn add_children(rank: &mut Rank, children: Vec<Rank>) {
+    let mut last = last_thread(rank).unwrap_or(0);
+    let mut samples = Vec::new();
+    let mut spins = Vec::new();
+    for child in children {
+        let first = last.saturating_add(1);
+        last = last_thread(&child).map_or(last, |thread| thread.saturating_add(first));
+        let renumbered = |sample: Sample| Sample { thread: sample.thread.saturating_add(first), ..sample };
+        samples.extend(child.samples.iter().map(renumbered));
+        spins.extend(child.spins.iter().map(renumbered));
+        rank.blocked.extend(
+            child.blocked.iter().map(|&blocked| Blocked { sample: renumbered(blocked.sample), ..blocked }),
+        );
+        rank.thread_names.extend(
+            child.thread_names.iter().map(|(thread, name)| (thread.saturating_add(first), name.clone())),
+        );
+        add_totals(rank, child);
+    }
+    rank.samples.extend(samples);
+    rank.spins.extend(spins);
+}
+
+fn add_totals(rank: &mut Rank, child: Rank) {
     rank.series.add(&child.series);
     if let Some(heap) = child.heap {
         rank.heap.get_or_insert_default().add(*heap);

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rankscope_format::records::Messages;
 
 use crate::base::{Error, Result, sheet, text};
-use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Origin, Profile, Rank, State};
+use crate::model::{Job, JobId, MAX_RANKS, MpiLibrary, Origin, Packed, Profile, Rank, State};
 
 /// Every rank takes memory, also one that no row names. Beyond so many of those, they must be few beside the others.
 const MOST_UNNAMED: usize = 65_536;
@@ -23,7 +23,7 @@ fn job(number: usize, rows: impl Iterator<Item = Vec<Messages>>) -> Job {
         job: JobId(number as u32),
         number: rank,
         state: State::Finished,
-        messages: Some(row),
+        messages: Some(Packed::from_iter(row)),
         ..Rank::default()
     };
     Job { mpi: Some(MpiLibrary::UNNAMED), ranks: (0..).zip(rows).map(rank).collect(), ..Job::default() }

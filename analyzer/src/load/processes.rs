@@ -203,8 +203,8 @@ fn continue_run(later: &mut Option<Box<Run>>, earlier: Option<Box<Run>>) {
 
 fn follow_exec(process: &mut Joined, mut next: Joined) {
     let earlier = std::mem::take(&mut process.rank);
-    next.rank.samples.extend(earlier.samples);
-    next.rank.spins.extend(earlier.spins);
+    next.rank.samples.extend(earlier.samples.iter());
+    next.rank.spins.extend(earlier.spins.iter());
     next.rank.blocked.extend(earlier.blocked);
     // Only one of a process's programs can be an MPI rank.
     next.rank.calls = next.rank.calls.iter().chain(earlier.calls.iter()).collect();

@@ -49,8 +49,8 @@ fn state_if_ended(writer: &Writer) -> State {
     }
 }
 
-pub(super) fn sampled_beside_main(samples: &[Sample]) -> u64 {
-    samples.iter().filter(|sample| sample.thread != 0).map(|sample| sample.weight).sum()
+pub(super) fn sampled_beside_main(samples: impl Iterator<Item = Sample>) -> u64 {
+    samples.filter(|sample| sample.thread != 0).map(|sample| sample.weight).sum()
 }
 
 /// The samples are still to be taken from `unsampled_beside_main`.
@@ -74,7 +74,7 @@ fn run_at(
         usage: Some(status.usage),
         cut_short: state == State::Killed && end.is_none() || end == Some(End::Unmeasured),
         off_cpu: (status.main_elapsed > 0).then(|| status.main_elapsed.saturating_sub(status.main_cpu)),
-        cpus: identity.cpus.clone(),
+        cpus: identity.cpus.as_str().into(),
         sample_rate: identity.sample_rate,
         mpi: status.mpi.map(|mpi| MpiTimes {
             init: Some(mpi.init),
@@ -157,7 +157,7 @@ fn one_program(writer: Writer, calls: Tallies, here: &Here, shared: &mut Shared)
     let mut run = run_at(writer.standing);
     if let Some(run) = &mut run {
         run.unsampled_beside_main =
-            run.unsampled_beside_main.saturating_sub(sampled_beside_main(&writer.samples));
+            run.unsampled_beside_main.saturating_sub(sampled_beside_main(writer.samples.iter().copied()));
     }
     let rank = Rank {
         state,
@@ -166,8 +166,8 @@ fn one_program(writer: Writer, calls: Tallies, here: &Here, shared: &mut Shared)
         series: writer.follower.series,
         heap: writer.heap.map(|heap| Box::new(heap.finish())),
         communicators: fitted(writer.communicators),
-        samples: fitted(writer.samples),
-        spins: fitted(writer.spins),
+        samples: writer.samples.into_iter().collect(),
+        spins: writer.spins.into_iter().collect(),
         blocked: fitted(writer.blocked),
         thread_names: fitted(writer.thread_names),
         calls,
@@ -177,7 +177,11 @@ fn one_program(writer: Writer, calls: Tallies, here: &Here, shared: &mut Shared)
         exit,
         crash: writer.crash.filter(|crash| end == Some(End::Signal(crash.signal))),
         regions: writer.regions.into_items().collect(),
-        messages: writer.world.as_ref().and_then(|world| world.abi.as_ref()).map(|_| fitted(writer.messages)),
+        messages: writer
+            .world
+            .as_ref()
+            .and_then(|world| world.abi.as_ref())
+            .map(|_| writer.messages.into_iter().collect()),
         lost_chunks: writer.lost_chunks,
         ..Rank::default()
     };

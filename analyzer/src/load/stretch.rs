@@ -131,7 +131,8 @@ pub fn narrow(rank: &mut Rank, [before, end]: [Option<Box<Run>>; 2], stretch: St
     if let Some(before) = before {
         subtract_run(&mut run, &before);
     }
-    run.unsampled_beside_main = run.unsampled_beside_main.saturating_sub(sampled_beside_main(&rank.samples));
+    run.unsampled_beside_main =
+        run.unsampled_beside_main.saturating_sub(sampled_beside_main(rank.samples.iter()));
     if let Some((mpi, whole)) = run.mpi.as_mut().zip(whole.mpi.as_ref()) {
         (mpi.last_call, mpi.in_call, mpi.peer) = (whole.last_call, whole.in_call, whole.peer);
     }

@@ -62,7 +62,10 @@ fn a_lost_chunk_is_counted_and_the_rest_is_read() {
     chunks.remove(3);
     let profile = open(&[("node.rks", &chunks.concat())]).unwrap();
     let rank = &profile.jobs[0].ranks[0];
-    assert_eq!((rank.lost_chunks, rank.samples[0].weight, rank.state), (1, 10_000_000, State::Finished));
+    assert_eq!(
+        (rank.lost_chunks, rank.samples.iter().next().unwrap().weight, rank.state),
+        (1, 10_000_000, State::Finished)
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{StackId, TextId};
+use super::{Packed, StackId, TextId};
 
 /// The calls of one routine from one site, on one communicator and in one size bin.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -72,7 +72,7 @@ struct Kind {
     by_received: bool,
 }
 
-/// The rest of a tally. Its numbers are mostly small, and take only the bytes that they need.
+/// The rest of a tally.
 #[derive(Serialize, Deserialize)]
 struct Figures {
     kind: u32,
@@ -91,13 +91,12 @@ enum Times {
     Varied(Quickest),
 }
 
-/// One rank's tallies, in a quarter of the memory of a plain list. They are most of what a large job holds.
+/// One rank's tallies, in a fifth of the memory of a plain list.
 #[derive(Default)]
 pub struct Tallies {
     /// Other ranks share them.
     kinds: Arc<[Kind]>,
-    /// The [`Figures`] of one tally after another.
-    packed: Box<[u8]>,
+    packed: Packed<Figures>,
     time: u64,
 }
 
@@ -109,34 +108,22 @@ impl Tallies {
     /// Those of several ranks, which mostly have the same kinds.
     pub fn of_each<'a>(lists: impl Iterator<Item = &'a [CallTally]>) -> Vec<Tallies> {
         let mut kinds = IndexSet::<Kind, FxBuildHasher>::default();
-        let mut buffer = Vec::new();
+        let mut figures = |tally: &CallTally| {
+            let CallTally {
+                site, routine, communicator, bin, by_received, calls, sent, received, time, ..
+            } = *tally;
+            let kind = kinds.insert_full(Kind { site, routine, communicator, bin, by_received }).0 as u32;
+            let times = match tally.quickest {
+                None => Times::Untimed,
+                Some(quickest) if quickest == even(quickest.least) => Times::Even(quickest.least),
+                Some(quickest) => Times::Varied(quickest),
+            };
+            Figures { kind, calls, sent, received, time, times }
+        };
         let mut all = Vec::new();
         for list in lists {
-            buffer.clear();
-            for tally in list {
-                let CallTally {
-                    site,
-                    routine,
-                    communicator,
-                    bin,
-                    by_received,
-                    calls,
-                    sent,
-                    received,
-                    time,
-                    ..
-                } = *tally;
-                let kind = kinds.insert_full(Kind { site, routine, communicator, bin, by_received }).0 as u32;
-                let times = match tally.quickest {
-                    None => Times::Untimed,
-                    Some(quickest) if quickest == even(quickest.least) => Times::Even(quickest.least),
-                    Some(quickest) => Times::Varied(quickest),
-                };
-                let figures = Figures { kind, calls, sent, received, time, times };
-                buffer = postcard::to_extend(&figures, buffer).expect("numbers can be written");
-            }
             let time = list.iter().map(|tally| tally.time).fold(0, u64::saturating_add);
-            all.push((Box::from(&buffer[..]), time));
+            all.push((list.iter().map(&mut figures).collect(), time));
         }
         let kinds: Arc<[Kind]> = kinds.into_iter().collect();
         all.into_iter().map(|(packed, time)| Tallies { kinds: kinds.clone(), packed, time }).collect()
@@ -152,28 +139,14 @@ impl Tallies {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = CallTally> {
-        let mut reader = postcard::Deserializer::from_bytes(&self.packed);
-        std::iter::from_fn(move || {
-            let Figures { kind, calls, sent, received, time, times } =
-                Figures::deserialize(&mut reader).ok()?;
+        self.packed.iter().map(|Figures { kind, calls, sent, received, time, times }| {
             let Kind { site, routine, communicator, bin, by_received } = self.kinds[kind as usize];
             let quickest = match times {
                 Times::Untimed => None,
                 Times::Even(time) => Some(even(time)),
                 Times::Varied(quickest) => Some(quickest),
             };
-            Some(CallTally {
-                site,
-                routine,
-                communicator,
-                bin,
-                by_received,
-                calls,
-                sent,
-                received,
-                time,
-                quickest,
-            })
+            CallTally { site, routine, communicator, bin, by_received, calls, sent, received, time, quickest }
         })
     }
 }

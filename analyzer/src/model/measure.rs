@@ -2,12 +2,13 @@
 
 use itertools::Either;
 use rankscope_format::records::{self, Reason};
+use serde::{Deserialize, Serialize};
 
 use super::heap::HeapPath;
 use super::{CallTally, Profile, Rank, StackId};
 use crate::base::text;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Sample {
     pub thread: u32,
     pub stack: StackId,
@@ -104,7 +105,7 @@ impl Rank {
             weight: tally.sent,
         };
         let others: Box<dyn Iterator<Item = Sample>> = match *measure {
-            Measure::CpuTime | Measure::Event(_) => return Either::Left(self.samples.iter().copied()),
+            Measure::CpuTime | Measure::Event(_) => return Either::Left(self.samples.iter()),
             Measure::BlockedTime => Box::new(self.blocked.iter().map(|blocked| blocked.sample)),
             Measure::BytesSent => Box::new(self.calls.iter().filter(|tally| tally.sent > 0).map(of_call)),
             Measure::Heap(figure) => {

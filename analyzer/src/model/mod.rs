@@ -5,6 +5,7 @@ mod calls;
 mod code;
 pub mod heap;
 mod measure;
+mod packed;
 pub mod series;
 pub(crate) mod sums;
 pub mod timeline;
@@ -18,6 +19,7 @@ pub use code::{
     TextId, VDSO, module_name, offset_name,
 };
 pub use measure::{Blocked, HeapFigure, Measure, Sample};
+pub use packed::Packed;
 use rankscope_format::memory::Limit;
 use rankscope_format::records::{
     Account, ConstructTally, Counts, EventState, Exit, FileTally, Formula, Launch, Mapping, Messages,
@@ -168,9 +170,9 @@ pub struct Rank {
     pub heap: Option<Box<heap::Heap>>,
     pub host: Option<Arc<str>>,
     pub run: Option<Box<Run>>,
-    pub samples: Vec<Sample>,
+    pub samples: Packed<Sample>,
     /// Those of `samples` that were taken at an instruction which only wait loops have.
-    pub spins: Vec<Sample>,
+    pub spins: Packed<Sample>,
     /// Threads that hardly do anything but wait are left out.
     pub blocked: Vec<Blocked>,
     /// By the thread's number. Of several for one thread, the last counts.
@@ -187,7 +189,7 @@ pub struct Rank {
     pub files: Vec<FileTally>,
     pub mappings: Vec<Mapping>,
     /// Sorted by destination. `None` if peers were not measured.
-    pub messages: Option<Vec<Messages>>,
+    pub messages: Option<Packed<Messages>>,
     /// How many of its chunks are known to be lost.
     pub lost_chunks: u64,
 }
@@ -213,7 +215,7 @@ pub struct Run {
     pub off_cpu: Option<u64>,
     /// The CPU time of threads other than the main one that is in no sample.
     pub unsampled_beside_main: u64,
-    pub cpus: String,
+    pub cpus: Arc<str>,
     pub sample_rate: u32,
     pub mpi: Option<MpiTimes>,
     /// `None` for a process of under 10 ms, in a profile of format 1, and in other tools' files.
@@ -287,7 +289,7 @@ pub struct Process {
     pub elapsed: Option<u64>,
     pub cpu: Option<u64>,
     /// The CPUs that it may run on.
-    pub cpus: String,
+    pub cpus: Arc<str>,
     pub exit: Option<Exit>,
     /// It ended by a signal that its parent sent it.
     pub was_dismissed: bool,
@@ -367,6 +369,15 @@ impl Rank {
         .sum();
         let busiest = weights.values().copied().max().unwrap_or(0);
         weights.values().filter(|&&weight| weight >= busiest / 4).count().max(1) as u32
+    }
+
+    pub fn running_and_blocked(&self) -> impl Iterator<Item = Sample> {
+        self.samples.iter().chain(self.blocked.iter().map(|blocked| blocked.sample))
+    }
+
+    /// Nothing, if peers were not measured.
+    pub fn sent(&self) -> impl Iterator<Item = Messages> {
+        self.messages.iter().flat_map(Packed::iter)
     }
 
     pub fn bytes_sent(&self) -> Option<u64> {

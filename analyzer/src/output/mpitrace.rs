@@ -141,7 +141,7 @@ pub fn matrix_ranks<'a>(scope: &Scope<'a>) -> Result<&'a [Rank]> {
 pub fn send_bytes(ranks: &[Rank], out: &mut impl Write) -> io::Result<()> {
     for rank in ranks {
         let mut row = vec![[0; 8]; ranks.len()];
-        for sent in rank.messages.iter().flatten() {
+        for sent in rank.sent() {
             if let Some(cell) = row.get_mut(sent.destination as usize) {
                 *cell = (sent.bytes as f64).to_ne_bytes();
             }

@@ -90,7 +90,7 @@ pub fn ranks<'a>(scope: &Scope<'a>) -> Table<'a> {
         .column("last_mpi_call", |rank| mpi::last_routine(code, rank))
         .column("off_cpu_s", |rank| time(rank.run.as_ref()?.off_cpu))
         .column("paused_s", |rank| time(rank.mpi()?.paused))
-        .column("cpus", |rank| rank.run.as_ref().map(|run| run.cpus.as_str()))
+        .column("cpus", |rank| rank.run.as_ref().map(|run| &*run.cpus))
         .column("mpi_share", |rank| rank.mpi_share().map(Share))
         .column("age_s", |rank| time(rank.age()))
         .column("collective_bytes", move |rank| {

@@ -57,7 +57,7 @@ impl Sharers<'_> {
 fn sharers<'a>(ranks: impl Iterator<Item = &'a Rank>) -> impl Iterator<Item = Sharers<'a>> {
     let placed = ranks.filter_map(|rank| Some((rank.host.as_deref()?, rank))).into_group_map();
     placed.into_iter().sorted_by_key(|&(host, _)| host).flat_map(|(host, ranks)| {
-        let by_cpus = ranks.into_iter().filter_map(|rank| Some((rank.run.as_ref()?.cpus.as_str(), rank)));
+        let by_cpus = ranks.into_iter().filter_map(|rank| Some((&*rank.run.as_ref()?.cpus, rank)));
         let groups = by_cpus.into_group_map().into_iter().sorted_by_key(|&(cpus, _)| cpus);
         groups.filter_map(move |(cpus, ranks)| {
             Some(Sharers { host, cpus, cores: cpus.parse::<NumberSet>().ok()?.len() as f64, ranks })
@@ -73,7 +73,7 @@ pub fn lost_cores<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let entry = if lost_in_mpi > relief.most() { in_mpi } else { worst };
     let rank = entry.rank;
     let lost = entry.ledger.time(Part::NoCore) + entry.ledger.no_core_in_mpi;
-    let cpus = entry.run.cpus.as_str();
+    let cpus = &*entry.run.cpus;
 
     let moving = relief.sum().min(MOST_SPREAD * relief.most()).saturating_sub(relief.gain).min(case.moving);
     case.take(&relief, moving);

@@ -39,7 +39,7 @@ fn samples_in_files(code: &Code, rank: &Rank) -> Weights {
         innermost.is_some_and(|frame| code.module_name(frame.function).starts_with("libc"))
             && FILE_CALLS.iter().any(|call| blocked::call_name(code, sample.stack).contains(call))
     };
-    let running = rank.samples.iter().copied().filter(is_in_file_call);
+    let running = rank.samples.iter().filter(is_in_file_call);
     running.chain(asleep_in_files(rank)).map(|sample| (sample.stack, sample.weight)).collect()
 }
 

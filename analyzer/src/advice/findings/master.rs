@@ -21,13 +21,12 @@ const IN_COMMON: f64 = 0.5;
 
 /// The rank that exchanges messages with every other, none of which has another partner.
 fn master<'a>(scope: &Scope<'a>) -> Option<&'a Rank> {
-    let partners = |rank: &Rank| rank.messages.as_ref().map_or(0, Vec::len);
+    let partners = |rank: &Rank| rank.sent().count();
     let master = scope.ranks.iter().copied().rev().max_by_key(|rank| partners(rank))?;
     let workers = scope.each_rank().filter(|rank| rank.number != master.number).collect_vec();
     let least = FEWEST_TASKS * workers.len() as u64;
-    let sent = |rank: &Rank| rank.messages.iter().flatten().map(|sent| sent.messages).sum::<u64>();
-    let asks_master =
-        |rank: &&Rank| matches!(rank.messages.as_deref(), Some([only]) if only.destination == master.number);
+    let sent = |rank: &Rank| rank.sent().map(|sent| sent.messages).sum::<u64>();
+    let asks_master = |rank: &&Rank| rank.sent().map(|sent| sent.destination).eq([master.number]);
     let is_star = !workers.is_empty()
         && partners(master) >= workers.len()
         && workers.iter().all(asks_master)

@@ -168,7 +168,8 @@ pub fn churn<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     if case.scope.profile.sampled != Measure::CpuTime {
         return None;
     }
-    let sampled = case.entries.iter().flat_map(|entry| &entry.rank.samples).unique_by(|sample| sample.stack);
+    let sampled =
+        case.entries.iter().flat_map(|entry| entry.rank.samples.iter()).unique_by(|sample| sample.stack);
     let churning = sampled.filter(|sample| {
         is_in_allocator(code, sample)
             && !is_resizing_the_heap(code, sample)

@@ -39,7 +39,7 @@ impl<'a> Calls<'a> {
                 .callers(sample.stack)
                 .find(is_routine)
                 .filter(|&call| code.caller(call) == Some(line))?;
-            Some(Sample { stack: code.callers(call).nth(1)?, ..*sample })
+            Some(Sample { stack: code.callers(call).nth(1)?, ..sample })
         });
         let in_calls = in_calls.collect_vec();
         if in_calls.iter().map(|sample| sample.count).sum::<u64>() < FEWEST_SAMPLES {

@@ -111,7 +111,7 @@ pub fn gil<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
     let gain = (waited(rank) / threads).min(case.runtime - case.runtime / at_once);
 
     let code = case.scope.code();
-    let holds_it = |sample: &&Sample| {
+    let holds_it = |sample: &Sample| {
         code.frames(sample.stack).next().is_some_and(|frame| code.owner(frame.function).is_some())
     };
     let holding: Weights =

@@ -77,7 +77,7 @@ pub fn verdict(scope: &Scope) -> String {
     const NONE: &str = "Nothing stands out.";
     const MOSTLY: f64 = 0.5;
     let code = scope.code();
-    let samples = scope.ranks.iter().flat_map(|rank| &rank.samples);
+    let samples = scope.ranks.iter().flat_map(|rank| rank.samples.iter());
     let all: Weights = samples.map(|sample| (sample.stack, sample.weight)).collect();
     let mut judge = Judge::new(code);
     let whole = judge.totals(&all);

@@ -10,7 +10,7 @@ use crate::analysis::culprit::Weights;
 use crate::analysis::ledger::Part;
 use crate::analysis::openmp;
 use crate::base::text;
-use crate::model::{Code, Measure, Rank, Sample, Source, StackId};
+use crate::model::{Code, Measure, Packed, Rank, Sample, Source, StackId};
 
 /// A function whose own samples land this often on a spin hint is a wait loop, in all of its samples.
 const HINTED: f64 = 0.3;
@@ -71,7 +71,7 @@ pub fn thread_imbalance<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 
 /// The hottest function among some of a rank's samples.
 fn hottest(case: &Case, rank: &Rank, keep: impl Fn(&Sample) -> bool) -> Option<Source> {
-    let chosen = Rank { samples: rank.samples.iter().copied().filter(keep).collect(), ..Rank::default() };
+    let chosen = Rank { samples: rank.samples.iter().filter(keep).collect(), ..Rank::default() };
     Blame::new(case.scope.code()).hottest(&[&chosen]).map(|hottest| hottest.1)
 }
 
@@ -110,7 +110,7 @@ pub fn serial_threads<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 /// The samples of a rank that fell in wait loops of the program's own.
 fn spins(code: &Code, rank: &Rank) -> Vec<Sample> {
     let leaf = |stack: StackId| code.places(stack).next().map(|place| code.sources(place)[0].function);
-    let by_leaf = |samples: &[Sample]| {
+    let by_leaf = |samples: &Packed<Sample>| {
         samples.iter().map(|sample| (leaf(sample.stack), sample.weight)).into_grouping_map().sum()
     };
     let hinted = by_leaf(&rank.spins);
@@ -124,9 +124,9 @@ fn spins(code: &Code, rank: &Rank) -> Vec<Sample> {
             .is_some_and(|(&hinted, &all)| hinted as f64 >= HINTED * all as f64);
         is_hinted || WAITING_NAMES.iter().any(|word| name.ends_with(word))
     };
-    let found = rank.samples.iter().copied().filter(is_spinning);
+    let found = rank.samples.iter().filter(is_spinning);
     // A function that both works and waits counts only where it was seen to wait.
-    let seen_only = rank.spins.iter().copied().filter(|sample| !is_spinning(sample));
+    let seen_only = rank.spins.iter().filter(|sample| !is_spinning(sample));
     found.chain(seen_only).filter(|sample| code.blame(sample.stack).is_some()).collect()
 }
 
@@ -156,10 +156,9 @@ pub fn spinning<'a>(case: &mut Case<'a>) -> Option<Finding<'a>> {
 
     // The thread that works most is the one that the others wait for.
     let mut work = FxHashMap::<u32, Weights>::default();
-    for (samples, sign) in [(&rank.samples, 1.0), (&spins, -1.0)] {
-        for sample in samples {
-            work.entry(sample.thread).or_default().add(sample.stack, sign * sample.weight as f64);
-        }
+    let waiting = spins.iter().map(|&sample| (sample, -1.0));
+    for (sample, sign) in rank.samples.iter().map(|sample| (sample, 1.0)).chain(waiting) {
+        work.entry(sample.thread).or_default().add(sample.stack, sign * sample.weight as f64);
     }
     let (&thread, busiest) = work.iter().max_by_key(|&(&thread, work)| (work.total() as u64, thread))?;
     let mut excess = busiest.clone();

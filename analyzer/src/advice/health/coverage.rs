@@ -114,7 +114,8 @@ pub(super) fn torn_chains(scope: &Scope, mut add: impl FnMut(Kind, u64, String))
     let problems = scope.ranks.iter().filter_map(|rank| rank.run.as_deref()).flat_map(|run| &run.problems);
     let torn: u64 =
         problems.filter(|(problem, _)| *problem == Problem::PythonTorn).map(|(_, count)| count).sum();
-    let samples: u64 = scope.ranks.iter().flat_map(|rank| &rank.samples).map(|sample| sample.count).sum();
+    let samples: u64 =
+        scope.ranks.iter().flat_map(|rank| rank.samples.iter()).map(|sample| sample.count).sum();
     if torn >= LEAST_SAMPLES && torn as f64 > NOTABLE_SHARE * samples as f64 {
         let advice = "Python's frames could not be read in many samples, as in a debug build of it, so those show the interpreter's own functions";
         add(Kind::PythonUnread, torn, advice.into());
@@ -124,7 +125,7 @@ pub(super) fn torn_chains(scope: &Scope, mut add: impl FnMut(Kind, u64, String))
 /// What is inside an MPI call shows under the routine's name, so it needs no symbols.
 pub(super) fn stripped_binaries(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
     let code = scope.code();
-    let samples = || scope.ranks.iter().flat_map(|rank| &rank.samples);
+    let samples = || scope.ranks.iter().flat_map(|rank| rank.samples.iter());
     let by_stack = samples().map(|sample| (sample.stack, sample.count)).into_grouping_map().sum();
     let all: u64 = by_stack.values().sum();
     let nameless = by_stack.into_iter().filter_map(|(stack, count)| {

@@ -161,7 +161,7 @@ fn jobs_without_mpi(scope: &Scope, mut add: impl FnMut(Kind, u64, String)) {
     let launched = scope.jobs().filter(|(_, job)| job.is_by_launcher);
     let Some(copies) = launched.map(|(_, job)| job.ranks.len() as u64).max() else { return };
     let code = scope.code();
-    let stacks = scope.ranks.iter().flat_map(|rank| &rank.samples).map(|sample| sample.stack).unique();
+    let stacks = scope.ranks.iter().flat_map(|rank| rank.samples.iter()).map(|sample| sample.stack).unique();
     let mut names = stacks.flat_map(|stack| code.frames(stack)).map(|frame| code.name(frame.function));
     if names.any(|name| OF_MPI.iter().any(|start| name.starts_with(start))) {
         let advice = "MPI ran unmeasured, as it is linked statically or loaded with dlmopen, so waiting in it shows as computation; link it dynamically";

@@ -215,7 +215,7 @@ fn in_mpi(scope: &Scope, rank: &Rank) -> Option<FxHashMap<FunctionId, f64>> {
     let is_routine = |&site: &StackId| matches!(code.places(site).next(), Some(Place::Routine(_)));
     let mut shares = FxHashMap::<FunctionId, f64>::default();
     let mut count = 0;
-    for sample in &rank.samples {
+    for sample in rank.samples.iter() {
         let Some(site) = code
             .callers(sample.stack)
             .find(is_routine)

@@ -20,12 +20,7 @@ impl Graph {
     pub fn of(job: &Job) -> Graph {
         let mut rows = vec![Vec::new(); job.ranks.len()];
         for rank in &job.ranks {
-            for sent in rank
-                .messages
-                .iter()
-                .flatten()
-                .filter(|sent| sent.bytes > 0 && sent.destination != rank.number)
-            {
+            for sent in rank.sent().filter(|sent| sent.bytes > 0 && sent.destination != rank.number) {
                 if let Some(row) = rows.get_mut(sent.destination as usize) {
                     row.push((rank.number, sent.bytes as f64));
                     rows[rank.number as usize].push((sent.destination, sent.bytes as f64));

@@ -27,7 +27,7 @@ pub struct Pair<'a> {
 pub fn pairs<'a>(scope: &Scope, source: &'a Rank) -> impl Iterator<Item = Pair<'a>> {
     let network = scope.network(source.job);
     let counted = scope.profile.origin.counts_messages();
-    source.messages.iter().flatten().map(move |sent| Pair {
+    source.sent().map(move |sent| Pair {
         source,
         destination: sent.destination,
         messages: counted.then_some(sent.messages),

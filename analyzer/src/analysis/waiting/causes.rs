@@ -63,7 +63,7 @@ impl Causes<'_, '_> {
     /// Ranks with code of their own, as in a pipeline, do not all take part in a site's steps.
     fn has_run(&mut self, rank: u32, place: Source) -> bool {
         let rank = &self.job.ranks[rank as usize];
-        let mut samples = rank.samples.iter().chain(rank.blocked.iter().map(|blocked| &blocked.sample));
+        let mut samples = rank.running_and_blocked();
         samples
             .any(|sample| self.judge.path(sample.stack).iter().any(|frame| frame.function == place.function))
     }
@@ -130,7 +130,7 @@ impl Waiting {
 
     fn add_total(&mut self, rank: &Rank, time: u64) {
         self.anywhere.add(time, rank.number);
-        for messages in rank.messages.iter().flatten() {
+        for messages in rank.sent() {
             if let Some(partners) = self.partners.get_mut(messages.destination as usize) {
                 partners.add(time, rank.number);
             }

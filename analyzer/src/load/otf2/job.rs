@@ -161,7 +161,10 @@ fn rank(
         state: State::Finished,
         host: process.host.clone(),
         calls: lifetime.into_iter().chain(tallies).collect(),
-        messages: run.mpi.is_some().then(|| std::mem::take(&mut process.traffic.matrix)),
+        messages: run
+            .mpi
+            .is_some()
+            .then(|| std::mem::take(&mut process.traffic.matrix).into_iter().collect()),
         run: Some(Run { gpu: process.has_gpu, ..run }.into()),
         ..rank
     }

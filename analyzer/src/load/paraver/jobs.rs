@@ -53,7 +53,7 @@ pub fn job(number: JobId, application: &Application, mut lanes: Lanes, trace: &T
             host: Some(trace.nodes.get(node).cloned().unwrap_or_else(|| format!("node{node}")).into()),
             run: Some(run.into()),
             calls: tallies(&threads, trace.code).into_iter().collect(),
-            samples: samples(&threads),
+            samples: samples(&threads).into_iter().collect(),
             messages: Some(matrix.range(of_task.clone()).map(|(_, &messages)| messages).collect()),
             ..missing
         };

@@ -158,12 +158,7 @@ impl<'a> Replayer<'a> {
                 .push(format!("the {bytes} of {name} are not modelled, and take the time that they took"));
         }
         let to_others = |rank: &Rank| {
-            rank.messages
-                .iter()
-                .flatten()
-                .filter(|sent| sent.destination != rank.number)
-                .map(|sent| sent.bytes)
-                .sum::<u64>()
+            rank.sent().filter(|sent| sent.destination != rank.number).map(|sent| sent.bytes).sum::<u64>()
         };
         let least =
             (self.scope.each_rank().map(to_others).max().unwrap_or(0) as f64 / bandwidth * 1e9) as u64;
