@@ -41,6 +41,7 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("lammps", lammps::compare),
     ("mapping", mapping::compare),
     ("scale", scale::compare),
+    ("million", scale::million),
     ("growth", growth::compare),
     ("traces", traces::compare),
     ("billion", traces::billion),

@@ -27,7 +27,7 @@ pub fn records(profile: &Path) -> Vec<Vec<Record>> {
     writers.into_values().collect()
 }
 
-pub fn encode(id: u64, records: impl IntoIterator<Item = Record>, bytes: &mut Vec<u8>) {
+pub fn encode(id: u64, records: Vec<Record>, bytes: &mut Vec<u8>) {
     let mut writer = chunk::Writer::new(id);
     let mut bundle = Vec::new();
     let mut records = records.into_iter().peekable();
@@ -47,6 +47,10 @@ pub fn encode(id: u64, records: impl IntoIterator<Item = Record>, bytes: &mut Ve
 
 /// Each rank sends all that its model sent to each of six neighbours.
 pub fn generate(model: &Path, size: u32, profile: &Path) {
+    generate_with(encode, model, size, profile);
+}
+
+pub fn generate_with(encode: fn(u64, Vec<Record>, &mut Vec<u8>), model: &Path, size: u32, profile: &Path) {
     let (models, others): (Vec<_>, Vec<_>) = records(model)
         .into_iter()
         .partition(|records| records.iter().any(|record| matches!(record, Record::World(_))));
@@ -89,7 +93,8 @@ pub fn generate(model: &Path, size: u32, profile: &Path) {
                     .iter()
                     .filter(|record| records_bursts(rank, size) || !matches!(record, Record::Events(_)))
                     .cloned()
-                    .map(adapt),
+                    .map(adapt)
+                    .collect(),
                 &mut bytes,
             );
         }

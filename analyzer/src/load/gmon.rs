@@ -110,7 +110,7 @@ pub fn load(files: &[PathBuf], executable: Option<&Path>, profile: &mut Profile)
 
 /// GNU ld and lld end the code with its last section, and gold with the segment that holds the constants too.
 fn text_ends(binary: &Binary) -> Vec<u64> {
-    let elf = binary.elf();
+    let elf = binary.headers();
     let sections = elf.section_headers.iter().filter(|section| section.is_executable());
     let segments = elf.program_headers.iter().filter(|segment| segment.is_executable());
     let last_section = sections.map(|section| section.sh_addr.saturating_add(section.sh_size)).max();

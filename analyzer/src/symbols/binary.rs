@@ -10,11 +10,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use goblin::container::Ctx;
 use goblin::elf::compression_header::ELFCOMPRESS_ZLIB;
 use goblin::elf::note::NT_GNU_BUILD_ID;
 use goblin::elf::program_header::PT_LOAD;
-use goblin::elf::section_header::{SHF_COMPRESSED, SHT_NOBITS};
+use goblin::elf::section_header::{SHF_COMPRESSED, SHN_XINDEX, SHT_NOBITS};
 use goblin::elf::{Elf, ProgramHeader, SectionHeader};
+use goblin::strtab::Strtab;
 use memmap2::Mmap;
 use rankscope_format::directory;
 use rankscope_format::records::Module;
@@ -29,6 +31,24 @@ pub struct Binary {
     build_id: Vec<u8>,
 }
 
+fn headers(bytes: &[u8]) -> goblin::error::Result<Elf<'_>> {
+    let header = Elf::parse_header(bytes)?;
+    let layout = Ctx::new(header.container()?, header.endianness()?);
+    let mut elf = Elf::lazy_parse(header)?;
+    elf.program_headers =
+        ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), layout)?;
+    elf.section_headers =
+        SectionHeader::parse(bytes, header.e_shoff as usize, header.e_shnum.into(), layout)?;
+    let names = match u32::from(header.e_shstrndx) {
+        SHN_XINDEX => elf.section_headers.first().map_or(0, |first| first.sh_link),
+        index => index,
+    };
+    if let Some(names) = elf.section_headers.get(names as usize) {
+        elf.shdr_strtab = Strtab::parse(bytes, names.sh_offset as usize, names.sh_size as usize, 0)?;
+    }
+    Ok(elf)
+}
+
 impl Binary {
     pub fn open(path: &Path) -> Result<Binary, String> {
         // Checked before opening, which would wait on a pipe.
@@ -38,7 +58,7 @@ impl Binary {
         let file = File::open(path).map_err(|error| error.to_string())?;
         // SAFETY: it is only read. Linkers and installers replace a binary, and do not rewrite it in place.
         let bytes = unsafe { Mmap::map(&file) }.map_err(|error| error.to_string())?;
-        let elf = Elf::parse(&bytes).map_err(|_| "it is not a sound ELF file")?;
+        let elf = headers(&bytes).map_err(|_| "it is not a sound ELF file")?;
         let notes = elf
             .iter_note_sections(&bytes, Some(".note.gnu.build-id"))
             .or_else(|| elf.iter_note_headers(&bytes));
@@ -91,14 +111,20 @@ impl Binary {
         let holds = |segment: &ProgramHeader| {
             segment.p_type == PT_LOAD && range.start.wrapping_sub(segment.p_vaddr) < segment.p_filesz
         };
-        let segment = self.elf().program_headers.into_iter().find(holds)?;
+        let segment = self.headers().program_headers.into_iter().find(holds)?;
         self.bytes
             .get(segment.file_range())?
             .get((range.start - segment.p_vaddr) as usize..(range.end - segment.p_vaddr) as usize)
     }
 
-    pub fn elf(&self) -> Elf<'_> {
-        Elf::parse(&self.bytes).expect("it was parsed when it was opened")
+    /// Those of the file, its segments and its sections.
+    pub fn headers(&self) -> Elf<'_> {
+        headers(&self.bytes).expect("they were parsed when it was opened")
+    }
+
+    /// With its symbols and relocations, which take milliseconds in a large library. `None` if they are unsound.
+    pub fn tables(&self) -> Option<Elf<'_>> {
+        Elf::parse(&self.bytes).ok()
     }
 
     pub fn header(&self, name: &str) -> Option<&SectionHeader> {

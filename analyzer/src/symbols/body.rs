@@ -39,7 +39,7 @@ pub fn with_hottest_body<T>(
     read: impl FnOnce(&Body) -> T,
 ) -> Result<T, String> {
     let binary = Binary::matching(module)?;
-    if binary.elf().header.e_machine != goblin::elf::header::EM_X86_64 {
+    if binary.headers().header.e_machine != goblin::elf::header::EM_X86_64 {
         return Err("only x86-64 code is disassembled".into());
     }
     let debug = binary.debug_file();

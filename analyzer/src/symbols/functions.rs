@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use goblin::elf::sym::{STB_LOCAL, STT_FILE, STT_FUNC, STT_GNU_IFUNC};
-use goblin::elf::{Reloc, SectionHeader};
+use goblin::elf::{Reloc, SectionHeader, Symtab};
+use goblin::strtab::Strtab;
 use rankscope_format::plt;
 use rankscope_format::records::Module;
 use rustc_hash::FxHashMap;
@@ -15,31 +16,64 @@ use super::clashes::Identity;
 use super::demangle;
 use crate::model::PLT;
 
-struct Symbol<'a> {
-    range: Range<u64>,
-    /// It may end in a version, as `memcpy@GLIBC_2.14` does.
-    versioned_name: &'a str,
-    is_local: bool,
-    /// The source file that the table lists a local symbol under.
-    file: Option<&'a str>,
+/// Where a string lies. Few are ever looked up.
+#[derive(Clone, Copy)]
+struct Name {
+    table: usize,
+    offset: usize,
 }
 
-impl<'a> Symbol<'a> {
-    fn name(&self) -> &'a str {
-        self.versioned_name.split_once('@').map_or(self.versioned_name, |(name, _)| name)
+#[derive(Default)]
+struct Strings<'a>(Vec<Strtab<'a>>);
+
+impl<'a> Strings<'a> {
+    fn get(&self, name: Name) -> &'a str {
+        self.0[name.table].get_at(name.offset).unwrap_or_default()
+    }
+
+    /// A symbol's name may end in a version, as `memcpy@GLIBC_2.14` does.
+    fn name_of(&self, symbol: &Symbol) -> &'a str {
+        let versioned = self.get(symbol.name);
+        versioned.split_once('@').map_or(versioned, |(name, _)| name)
     }
 
     /// Among aliases, `malloc` reads better than `__libc_malloc`, and `MPI_Send` than `PMPI_Send`.
-    fn obscurity(&self) -> impl Ord + 'a {
-        let name = self.name();
-        (self.range.is_empty(), self.is_local, name.starts_with('_'), name.len(), name)
+    fn obscurity(&self, symbol: &Symbol) -> impl Ord + use<'a> {
+        let name = self.name_of(symbol);
+        (symbol.range.is_empty(), symbol.is_local, name.starts_with('_'), name.len(), name)
+    }
+}
+
+struct Symbol {
+    range: Range<u64>,
+    name: Name,
+    is_local: bool,
+    /// The source file that the table lists a local symbol under.
+    file: Option<Name>,
+}
+
+/// `strings` is the number of the table that holds their names.
+fn add_functions(table: &Symtab, strings: usize, symbols: &mut Vec<Symbol>) {
+    let mut file = None;
+    for symbol in table.iter() {
+        let name = (symbol.st_name != 0).then_some(Name { table: strings, offset: symbol.st_name });
+        match (symbol.st_type(), name) {
+            (STT_FILE, _) => file = name,
+            (STT_FUNC | STT_GNU_IFUNC, Some(name)) if symbol.st_shndx != 0 => {
+                let range = symbol.st_value..symbol.st_value.saturating_add(symbol.st_size);
+                let is_local = symbol.st_bind() == STB_LOCAL;
+                symbols.push(Symbol { range, name, is_local, file: file.filter(|_| is_local) });
+            }
+            _ => {}
+        }
     }
 }
 
 pub struct Functions<'a> {
     binary: &'a Binary,
-    /// Sorted by start, with the best name of each.
-    symbols: Vec<Symbol<'a>>,
+    strings: Strings<'a>,
+    /// Sorted by start.
+    symbols: Vec<Symbol>,
     /// By address in the GOT: the function that a stub leads to.
     slots: OnceCell<FxHashMap<u64, &'a str>>,
     /// Sorted by start. Even stripped code has one for each function.
@@ -48,38 +82,16 @@ pub struct Functions<'a> {
 
 impl<'a> Functions<'a> {
     pub fn of(binary: &'a Binary, debug: Option<&'a Binary>) -> Functions<'a> {
+        let mut strings = Strings::default();
         let mut symbols = Vec::new();
-        for elf in std::iter::once(binary).chain(debug).map(Binary::elf) {
-            for (table, strings) in [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)] {
-                let mut file = None;
-                for symbol in table.iter() {
-                    let name = strings.get_at(symbol.st_name).filter(|name| !name.is_empty());
-                    match (symbol.st_type(), name) {
-                        (STT_FILE, _) => file = name,
-                        (STT_FUNC | STT_GNU_IFUNC, Some(versioned_name)) if symbol.st_shndx != 0 => {
-                            let range = symbol.st_value..symbol.st_value.saturating_add(symbol.st_size);
-                            let is_local = symbol.st_bind() == STB_LOCAL;
-                            symbols.push(Symbol {
-                                range,
-                                versioned_name,
-                                is_local,
-                                file: file.filter(|_| is_local),
-                            });
-                        }
-                        _ => {}
-                    }
-                }
+        for elf in std::iter::once(binary).chain(debug).filter_map(Binary::tables) {
+            for (table, names) in [(elf.syms, elf.strtab), (elf.dynsyms, elf.dynstrtab)] {
+                add_functions(&table, strings.0.len(), &mut symbols);
+                strings.0.push(names);
             }
         }
         symbols.sort_unstable_by_key(|symbol| symbol.range.start);
-        symbols.dedup_by(|alias, kept| {
-            let is_alias = alias.range.start == kept.range.start;
-            if is_alias && alias.obscurity() < kept.obscurity() {
-                std::mem::swap(alias, kept);
-            }
-            is_alias
-        });
-        Functions { binary, symbols, slots: OnceCell::new(), unwind_entries: OnceCell::new() }
+        Functions { binary, strings, symbols, slots: OnceCell::new(), unwind_entries: OnceCell::new() }
     }
 
     /// For code with no debug information. The optimiser's copy of a function, such as `f.cold`, is that function.
@@ -87,11 +99,12 @@ impl<'a> Functions<'a> {
         let Some(symbol) = self.symbol(address).and(self.symbol_before(address)) else {
             return Identity::default();
         };
-        let original = demangle::original(symbol.name());
-        let is_copy_of_global = original != symbol.name()
-            && self.symbols.iter().any(|other| !other.is_local && other.name() == original);
+        let name = self.strings.name_of(symbol);
+        let original = demangle::original(name);
+        let is_copy_of_global = original != name
+            && self.symbols.iter().any(|other| !other.is_local && self.strings.name_of(other) == original);
         Identity {
-            file: symbol.file.filter(|_| !is_copy_of_global).map(String::from),
+            file: symbol.file.filter(|_| !is_copy_of_global).map(|file| self.strings.get(file).into()),
             signature: Some(demangle::signature(original)),
             ..Identity::default()
         }
@@ -105,7 +118,7 @@ impl<'a> Functions<'a> {
             self.binary.bytes.get(section.file_range()?)?.get((start - section.sh_addr) as usize..)?;
         let slot = plt::x86_64_slot(start, bytes).or_else(|| plt::aarch64_slot(start, bytes))?;
         let slots = self.slots.get_or_init(|| {
-            let elf = self.binary.elf();
+            let Some(elf) = self.binary.tables() else { return FxHashMap::default() };
             let name = |relocation: &Reloc| match relocation.r_sym {
                 // The function is this binary's own, and has a version for each kind of CPU.
                 0 => self.symbol(relocation.r_addend? as u64),
@@ -123,7 +136,8 @@ impl<'a> Functions<'a> {
         let symbol @ Symbol { range, .. } = self.symbol_before(address)?;
         // Assembly often gives its symbols no size.
         (range.contains(&address) || range.is_empty() && self.start(address) == Some(range.start))
-            .then(|| symbol.name())
+            .then(|| self.strings.name_of(symbol))
+            .filter(|name| !name.is_empty())
     }
 
     /// A name for code with no symbol, the same for the whole function.
@@ -151,8 +165,11 @@ impl<'a> Functions<'a> {
         symbol.filter(|range| range.contains(&address)).or_else(|| self.unwind_entry(address))
     }
 
-    fn symbol_before(&self, address: u64) -> Option<&Symbol<'a>> {
-        self.symbols[..self.symbols.partition_point(|symbol| symbol.range.start <= address)].last()
+    /// The one with the best name, where several start there.
+    fn symbol_before(&self, address: u64) -> Option<&Symbol> {
+        let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.range.start <= address)];
+        let aliases = before.chunk_by(|one, other| one.range.start == other.range.start).next_back()?;
+        aliases.iter().min_by_key(|alias| self.strings.obscurity(alias))
     }
 
     fn unwind_entry(&self, address: u64) -> Option<Range<u64>> {

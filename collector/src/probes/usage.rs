@@ -1,6 +1,6 @@
 //! The kernel's totals for the whole process: its times and faults.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use rankscope_format::records::Usage;
 
@@ -33,6 +33,19 @@ pub fn read(scope: Scope) -> Usage {
 static MAIN_ENDED_AT: AtomicU64 = AtomicU64::new(0);
 static MAIN_CPU_TIME: AtomicU64 = AtomicU64::new(0);
 
+/// The search checks a page for each library, which is most of the cost of an early checkpoint.
+fn has_gpu_runtime(is_ending: bool) -> bool {
+    const BETWEEN_SEARCHES: Nanoseconds = Nanoseconds::seconds(1);
+    static NEXT_SEARCH: AtomicU64 = AtomicU64::new(0);
+    static IS_FOUND: AtomicBool = AtomicBool::new(false);
+    let now = clock::monotonic();
+    if is_ending || now.0 >= NEXT_SEARCH.load(Relaxed) {
+        NEXT_SEARCH.store((now + BETWEEN_SEARCHES).0, Relaxed);
+        IS_FOUND.store(image::has_gpu_runtime(), Relaxed);
+    }
+    IS_FOUND.load(Relaxed)
+}
+
 pub struct UsageProbe;
 
 impl Probe for UsageProbe {
@@ -46,7 +59,7 @@ impl Probe for UsageProbe {
     fn add_totals(&self, checkpoint: &mut Checkpoint) {
         let status = &mut checkpoint.status;
         status.usage = read(Scope::Process);
-        status.gpu = image::has_gpu_runtime();
+        status.gpu = has_gpu_runtime(status.end.is_some());
 
         let born = checkpoint.process.birth().moment;
         status.main_cpu = clock::read(clock::cpu_clock_of(checkpoint.process.pid as i32)).0;

@@ -20,7 +20,7 @@ static FUNCTIONS: [AtomicUsize; SLOTS] = [const { AtomicUsize::new(0) }; _];
 entry!(entry, call_program);
 
 extern "C-unwind" fn call_program(slot: u32, frame: Frame) -> usize {
-    let _program = AsProgram::enter(None);
+    let _program = AsProgram::enter();
     // SAFETY: MPI called the trampoline with the function's arguments. Where there are fewer, the
     // extra word is read from MPI's own frame and ignored.
     unsafe { frame.forward(FUNCTIONS[slot as usize].load(Relaxed), ARITY) }

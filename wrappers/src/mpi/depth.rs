@@ -1,6 +1,7 @@
 //! Tells the program's calls from those that MPI, a binding or another tool makes on its behalf.
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 
 use rankscope_collector::probes::calls::{self, Suspended};
 
@@ -44,7 +45,7 @@ impl Depth {
 
     #[inline(always)]
     pub fn binding(&self) -> Option<&Binding> {
-        // SAFETY: `AsProgram` removes the pointer before the binding's frame ends.
+        // SAFETY: `InBinding` removes the pointer before the binding's frame ends.
         unsafe { self.binding.get().as_ref() }
     }
 }
@@ -75,6 +76,25 @@ impl Drop for Inside {
     }
 }
 
+/// Until it is dropped, only the call of a binding's own routine is the program's.
+pub struct InBinding<'a>(PhantomData<&'a Binding>);
+
+impl InBinding<'_> {
+    /// For a thread that is in no call and no other binding.
+    #[inline(always)]
+    pub fn enter(binding: &Binding) -> InBinding<'_> {
+        depth().binding.set(binding);
+        InBinding(PhantomData)
+    }
+}
+
+impl Drop for InBinding<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        depth().binding.set(std::ptr::null());
+    }
+}
+
 /// Until it is dropped, calls are the program's again, even if MPI is further up the stack.
 pub struct AsProgram {
     inside: bool,
@@ -83,16 +103,15 @@ pub struct AsProgram {
 }
 
 impl AsProgram {
-    /// With a binding, only the call of that binding's own routine is the program's.
     #[inline(always)]
-    pub fn enter(binding: Option<&Binding>) -> AsProgram {
+    pub fn enter() -> AsProgram {
         let inside = depth().inside.replace(false);
         if inside {
             depth().suspended.update(|calls| calls + 1);
         }
         AsProgram {
             inside,
-            binding: depth().binding.replace(binding.map_or(std::ptr::null(), std::ptr::from_ref)),
+            binding: depth().binding.replace(std::ptr::null()),
             suspended: calls::of_this_thread().filter(|_| inside).and_then(|thread| thread.suspend()),
         }
     }

@@ -30,11 +30,17 @@ pub fn note_scope_at_start() {
     GLOBAL_AT_START.store(Search::AfterUs.find(c"MPI_Init").is_some(), Relaxed);
 }
 
+/// `None` until `target` has found it in the global scope.
+#[inline(always)]
+pub fn global(symbol: usize) -> Option<usize> {
+    Some(GLOBAL.get(symbol)?.load(Relaxed)).filter(|&address| address != 0)
+}
+
 #[inline(always)]
 pub fn target(symbol: usize, caller: usize) -> Option<Target> {
-    match GLOBAL[symbol].load(Relaxed) {
-        0 => search(symbol, caller),
-        address => Some(Target { address, is_stub: false }),
+    match global(symbol) {
+        Some(address) => Some(Target { address, is_stub: false }),
+        None => search(symbol, caller),
     }
 }
 

@@ -90,10 +90,13 @@ macro_rules! own_fortran_entry {
         entry!($entry, $handler);
 
         extern "C-unwind" fn $handler(index: u32, frame: Frame) -> usize {
-            if depth().inside.get() || depth().binding().is_some() {
-                return fortran_routine(index, frame);
+            let is_outside = !depth().inside.get() && depth().binding().is_none();
+            match lookup::global(index as usize) {
+                Some(target) if is_outside && mode::is_measuring() => {
+                    fortran::call_from_outside(Arguments { frame, symbol: &SYMBOLS[$index] }, target)
+                }
+                _ => fortran_routine(index, frame),
             }
-            through_binding(index, Arguments { frame, symbol: &SYMBOLS[$index] })
         }
     };
 }
@@ -120,11 +123,7 @@ entry!(fortran_entry, fortran_routine);
 
 #[inline(never)]
 extern "C-unwind" fn fortran_routine(index: u32, frame: Frame) -> usize {
-    through_binding(index, Arguments { frame, symbol: &SYMBOLS[index as usize] })
-}
-
-#[inline(always)]
-fn through_binding(index: u32, arguments: Arguments) -> usize {
+    let arguments = Arguments { frame, symbol: &SYMBOLS[index as usize] };
     match target(index, arguments) {
         Ok(target) => fortran::call(arguments, target),
         Err(result) => result,

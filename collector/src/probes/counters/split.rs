@@ -13,6 +13,9 @@ use crate::sys::clock::Ticks;
 /// A reading may stand for a burst if it covers between these parts of it.
 const CLOSE_ENOUGH: std::ops::Range<f64> = 0.9..1.1;
 
+/// From one reading to the next, the spacing grows by at most one part in this many.
+const SLOWEST_GROWTH: u64 = 16;
+
 pub struct Split {
     /// From this moment on, a boundary takes a reading.
     due: Cell<Ticks>,
@@ -59,9 +62,10 @@ impl Split {
         last.counts.resize(self.inside.len(), 0);
         let before = Ticks::now();
         read(&mut last.counts);
-        // The cheapest reading so far sets the pace, so one slow one does not blind the next.
+        // One slow reading should not blind the next, so the spacing grows only by degrees.
         let spacing = Ticks::now().since(before).max(Ticks(1)) * spacing;
-        let spacing = last.spacing.map_or(spacing, |earlier| earlier.min(spacing));
+        let spacing =
+            last.spacing.map_or(spacing, |earlier| spacing.min(earlier + Ticks(earlier.0 / SLOWEST_GROWTH)));
 
         let interval = now.since(last.moment).max(Ticks(1));
         let in_calls = time_inside.since(last.time_inside).min(interval);
