@@ -111,7 +111,7 @@ fn records_with_any_contents_never_panic() {
                     .flatten()
                     .unwrap_or(record.clone()),
             };
-            encode(id, records.iter().map(changed), &mut bytes);
+            encode(id, records.iter().map(changed).collect(), &mut bytes);
         }
         std::fs::write(&file, bytes).unwrap();
         _ = load::open(&file).inspect(analyse);

@@ -211,7 +211,11 @@ impl<'a> Refiner<'a> {
 fn refine(problem: &Problem, sides: &mut Sides) -> Score {
     const PASSES: usize = 4;
     let mut refiner = Refiner::new(problem, sides);
-    (0..PASSES).take_while(|_| refiner.pass()).count();
+    for _ in 0..PASSES {
+        if !refiner.pass() {
+            break;
+        }
+    }
     refiner.score()
 }
 

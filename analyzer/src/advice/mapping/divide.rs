@@ -72,17 +72,33 @@ impl Divider<'_> {
         self.domains.push(domain);
     }
 
+    /// Twice the distance between two domains' middles along one axis of a grid, whose ring is that long.
     #[inline]
-    fn distance(&self, a: usize, b: usize) -> f64 {
-        let Some(rings) = &self.machine.rings else {
-            return self.machine.hops(self.domains[a].places[0], self.domains[b].places[0]).into();
-        };
-        let centre = |domain: usize| &self.centres[domain * rings.len()..][..rings.len()];
-        let twice_apart = itertools::izip!(centre(a), centre(b), rings).map(|(&a, &b, &ring)| {
-            let apart = u64::from(a.abs_diff(b));
-            if self.wraps { apart.min(2 * u64::from(ring) - apart) } else { apart }
-        });
-        twice_apart.sum::<u64>() as f64 / 2.0
+    fn twice_apart(&self, a: usize, b: usize, (axis, ring): (usize, u32)) -> i64 {
+        let centre = |domain: usize| self.centres[domain * self.machine.width + axis];
+        let apart = i64::from(centre(a).abs_diff(centre(b)));
+        if self.wraps { apart.min(2 * i64::from(ring) - apart) } else { apart }
+    }
+
+    /// The axes on which the domain `low` and the one after it lie apart, each with its ring. Mostly there is one.
+    fn parting_axes(&self, low: usize) -> Vec<(usize, u32)> {
+        let axes = self.machine.rings.iter().flatten().copied().enumerate();
+        axes.filter(|&axis| self.twice_apart(low, low + 1, axis) > 0).collect()
+    }
+
+    /// How much further `home` is from the domain after `low` than from `low`.
+    #[inline]
+    fn further(&self, low: usize, home: usize, axes: &[(usize, u32)]) -> f64 {
+        if self.machine.rings.is_none() {
+            let hops = |domain: usize| {
+                self.machine.hops(self.domains[domain].places[0], self.domains[home].places[0])
+            };
+            return f64::from(hops(low + 1)) - f64::from(hops(low));
+        }
+        let twice = axes
+            .iter()
+            .map(|&axis| self.twice_apart(low + 1, home, axis) - self.twice_apart(low, home, axis));
+        twice.sum::<i64>() as f64 / 2.0
     }
 
     /// The split of `ranks` between the domain `low` and the one after it. They are all in `low` until `assign`.
@@ -91,7 +107,8 @@ impl Divider<'_> {
             self.numbers[rank as usize] = number;
             self.homes[rank as usize] = low as u32;
         }
-        let across = self.distance(low, low + 1);
+        let axes = self.parting_axes(low);
+        let across = self.further(low, low, &axes);
         let mut graph = Graph::default();
         let mut pulls = Vec::new();
         for &rank in ranks {
@@ -101,7 +118,7 @@ impl Divider<'_> {
                 if home == low {
                     return Some((self.numbers[other as usize], weight * across));
                 }
-                pull += weight * (self.distance(low + 1, home) - self.distance(low, home));
+                pull += weight * self.further(low, home, &axes);
                 None
             }));
             pulls.push(pull);

@@ -25,7 +25,8 @@ pub fn on(scope: &Scope, job: JobId, network: &Network) -> Option<Vec<Link>> {
         *between.entry((network.node(pair.source.number)?, network.node(pair.destination)?)).or_default() +=
             pair.bytes;
     }
-    for ((from, to), bytes) in between {
+    // Routes from neighbouring nodes share links, which then stay in the processor's cache.
+    for ((from, to), bytes) in between.into_iter().sorted_unstable_by_key(|&(ends, _)| ends) {
         for link in network.topology.route(from, to).into_iter().tuple_windows() {
             *loads.entry(link).or_default() += bytes;
         }
