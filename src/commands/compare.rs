@@ -142,7 +142,7 @@ impl Compare {
     }
 
     fn most_rows(&self) -> usize {
-        if self.top == 0 { usize::MAX } else { self.top }
+        super::output::most_rows(self.top)
     }
 
     fn wants(&self, which: Which) -> bool {

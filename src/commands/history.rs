@@ -176,7 +176,7 @@ impl History {
     }
 
     fn section(&self, which: Which, runs: &[Run]) -> Option<String> {
-        let grid = Grid::of(which.table(runs), if self.top == 0 { usize::MAX } else { self.top });
+        let grid = Grid::of(which.table(runs), super::output::most_rows(self.top));
         let slowdowns = if which == Which::Trends { views::history::slowdowns(runs) } else { Vec::new() };
         let lines = slowdowns
             .iter()

@@ -48,7 +48,7 @@ impl Report {
         if sections.is_empty() && self.top.is_none() && !self.per_rank {
             return output::print(&output::with_progress("analysing", || brief(&scope, output::width())));
         }
-        let top = self.top.map_or(USUAL_TOP, |top| if top == 0 { usize::MAX } else { top });
+        let top = self.top.map_or(USUAL_TOP, super::output::most_rows);
         let style = Style { top, per_rank: self.per_rank };
         output::print(&output::with_progress("analysing", || report(&scope, &views, style)))
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod error;
 pub mod files;
+mod median;
 mod numbers;
 pub mod pool;
 pub mod progress;
@@ -9,4 +10,5 @@ pub(crate) mod sheet;
 pub mod text;
 
 pub use error::{Error, Result};
+pub use median::median;
 pub use numbers::NumberSet;

@@ -61,8 +61,7 @@ pub fn tallies(calls: impl Iterator<Item = (Call, CallBytes)>, code: &Code) -> V
 
 /// A trace does not give it, so it is the usual time between two of a thread's samples, which are in order.
 pub fn sampling_period(moments: impl Iterator<Item = u64>) -> u64 {
-    let gaps = moments.tuple_windows().map(|(one, next)| next - one).sorted().collect_vec();
-    gaps.get(gaps.len() / 2).copied().unwrap_or(0)
+    crate::base::median(moments.tuple_windows().map(|(one, next)| next - one))
 }
 
 /// The first group, which is the kernel's, is empty, and each counter has one of its own.

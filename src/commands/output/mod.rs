@@ -104,3 +104,8 @@ impl TableFormat {
         }
     }
 }
+
+/// How many rows `--top` allows. 0 stands for all.
+pub fn most_rows(top: usize) -> usize {
+    if top == 0 { usize::MAX } else { top }
+}

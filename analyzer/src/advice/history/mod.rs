@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use crate::base::median;
 use digest::Digest;
 
 /// A slowdown has so many runs on each side, is at least this share, and stands so many standard errors clear of the noise.
@@ -38,11 +39,6 @@ pub struct Trend<'a> {
     /// From the median of the first third of the runs to that of the last, as a share.
     pub change: Option<f64>,
     pub slowdown: Option<Slowdown<'a>>,
-}
-
-fn median(values: impl Iterator<Item = u64>) -> u64 {
-    let sorted = values.sorted_unstable().collect_vec();
-    sorted.get(sorted.len() / 2).copied().unwrap_or(0)
 }
 
 fn median_time(runs: &[&Run]) -> u64 {

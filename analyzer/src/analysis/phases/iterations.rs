@@ -46,12 +46,7 @@ pub struct Loop {
 }
 
 pub(super) fn median(iterations: &[Iteration]) -> u64 {
-    iterations
-        .iter()
-        .map(|iteration| iteration.duration)
-        .sorted_unstable()
-        .nth(iterations.len() / 2)
-        .unwrap_or(0)
+    crate::base::median(iterations.iter().map(|iteration| iteration.duration))
 }
 
 impl Loop {

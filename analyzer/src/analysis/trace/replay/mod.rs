@@ -27,6 +27,9 @@ pub use machine::Machine;
 use overlap::Overlap;
 use player::Replay;
 
+/// No moment of a replay is later, so that sums of them fit.
+const FAR_FUTURE: u64 = 1 << 62;
+
 /// The longest that any rank was traced.
 pub fn traced_time(timeline: &Timeline) -> u64 {
     let gaps = |lane: &Lane| {

@@ -1,5 +1,6 @@
 //! How long things take in a replay.
 
+use super::FAR_FUTURE;
 use super::balance::Balance;
 use super::contention::Contention;
 use super::costs::Costs;
@@ -9,8 +10,6 @@ use super::payloads::stays_on_rank;
 use crate::model::timeline::steps::Steps;
 use crate::model::timeline::sweep::{Links, Model, sweep};
 use crate::model::timeline::{Call, Collective, Kind, Lane, Part, Timeline};
-
-const FAR_FUTURE: u64 = 1 << 62;
 
 pub struct Replay<'a> {
     timeline: &'a Timeline,

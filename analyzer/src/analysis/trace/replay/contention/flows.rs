@@ -12,6 +12,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::trace::replay::FAR_FUTURE;
+
 /// A sender and a receiver.
 pub type Connection = [u32; 2];
 /// Indices into the links.
@@ -62,7 +64,6 @@ pub struct Flows<T> {
 /// Rates that differ by less than this share are equal.
 const ROUNDING: f64 = 1e-9;
 const NEVER: u64 = u64::MAX;
-const LATEST: u64 = 1 << 62;
 
 impl<T: Copy> Flows<T> {
     pub fn new(full_rate: f64) -> Flows<T> {
@@ -85,7 +86,7 @@ impl<T: Copy> Flows<T> {
 
     /// One with no route ends as it starts.
     pub fn start(&mut self, tag: T, at: u64, connection: Connection, route: Route, bytes: u64) {
-        let at = at.clamp(self.now, LATEST);
+        let at = at.clamp(self.now, FAR_FUTURE);
         let flow = Flow {
             tag,
             connection,
@@ -240,7 +241,7 @@ impl<T: Copy> Flows<T> {
             link.quickest = link.quickest.max(rate);
         }
         if std::mem::replace(&mut flow.rate, rate) != rate {
-            flow.end = self.now.saturating_add((flow.left.max(0.0) / rate).round() as u64).min(LATEST);
+            flow.end = self.now.saturating_add((flow.left.max(0.0) / rate).round() as u64).min(FAR_FUTURE);
             self.ends.push(Reverse((flow.end, index)));
         }
     }
