@@ -52,16 +52,20 @@ pub fn compare() {
     show_ratio("its memory", "MB", small.1, "0.1.0", first.1);
     let totals = time_and_memory(&scratch, 3, "rankscope export made mpi");
     show("its table of totals", format!("{:.3} s in {:.0} MB", totals.0, totals.1));
+    let time = seconds(|| scratch.run("dd if=/dev/zero of=plain bs=1M count=1000"));
+    let plain = bytes(&scratch, "plain") / 1e6 / time;
+    scratch.run("rm plain");
+    let show_speed = |format: &str, path: &str, time: f64| {
+        let speed = bytes(&scratch, path) / 1e6 / time;
+        show_ratio(&format!("its export to {format}"), "MB a second", speed, "dd", plain);
+    };
     for (format, file) in [("paraver", "out.prv"), ("perfetto", "out.pftrace")] {
         let time = seconds(|| scratch.run(&format!("rankscope export made --format {format} -o {file}")));
-        show(
-            &format!("its export to {format}"),
-            format!("{:.0} MB a second", bytes(&scratch, file) / 1e6 / time),
-        );
+        show_speed(format, file, time);
         scratch.run("rm out.*");
     }
     let time = seconds(|| scratch.run("rankscope export made --format otf2 -o out.otf2"));
-    show("its export to otf2", format!("{:.0} MB a second", bytes(&scratch, "out") / 1e6 / time));
+    show_speed("otf2", "out", time);
     let readers = ["rankscope export out.otf2 mpi", "otf2-print --silent out.otf2"];
     let [ours, theirs] = medians(7, readers, |line| seconds(|| scratch.run(line)));
     show_ratio("loading that", "s", ours, "otf2-print --silent", theirs);

@@ -172,7 +172,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Returns whether it was a call, or `None` if it is malformed.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, event: Event, moments: [u64; 2], is_hidden: bool) -> Option<bool> {
         if let Event::Operation(operation) = event {
             if !self.skips_operations {
@@ -210,7 +210,7 @@ impl<'a> Decoder<'a> {
         Some(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_call(&mut self, site: u32, failed_polls: u32, moments: [u64; 2]) -> u32 {
         let [begin, end] = moments.map(|moment| self.shifted(moment));
         let site = self.stack(site);
@@ -221,7 +221,7 @@ impl<'a> Decoder<'a> {
         if is_part_of_last { self.calls - 1 } else { self.push_call(self.current, begin, end, site) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_call(&mut self, index: usize, begin: u64, end: u64, site: StackId) -> u32 {
         let thread = &mut self.threads[index];
         // A call that a callback made ends first, so the outer one keeps only what follows.

@@ -75,13 +75,26 @@ struct Window<'a> {
     links: Vec<Vec<Link>>,
 }
 
+/// How many of a lane's waits have ended by then. It is at least `earlier`, the count for an earlier moment.
+fn ended_by(waits: &[Wait], moment: u64, earlier: usize) -> usize {
+    const CLOSE: usize = 8;
+    let has_ended = |wait: &Wait| wait.end <= moment;
+    match waits[earlier..].iter().take(CLOSE).position(|wait| !has_ended(wait)) {
+        Some(more) => earlier + more,
+        None => earlier + waits[earlier..].partition_point(has_ended),
+    }
+}
+
 /// Calls are put in order by their times, as their numbers change with each window.
-fn link(waits: &[Vec<Wait>], lane: usize, index: usize) -> Link {
+/// `ended` has, by lane, how many of its waits had ended for this lane's wait before.
+fn link(waits: &[Vec<Wait>], lane: usize, index: usize, ended: &mut FxHashMap<u32, usize>) -> Link {
     let own = &waits[lane];
     let wait = &own[index];
     let [lane, partner] = wait.lanes;
     let theirs = &waits[partner as usize];
-    let theirs = &theirs[..theirs.partition_point(|other| other.end <= wait.until)];
+    let ended = ended.entry(partner).or_default();
+    *ended = ended_by(theirs, wait.until, *ended);
+    let theirs = &theirs[..*ended];
     let mut since_met = theirs.iter().rev().take(MOST).take_while(|other| other.end > wait.met);
     let for_this = since_met.find(|other| other.lanes[1] == lane && other.until < wait.begin);
     let since = for_this.map_or(wait.met, |other| other.until.max(wait.met));
@@ -182,8 +195,11 @@ impl Chains {
         let links_of = |lane: usize| {
             let ends =
                 (0..settled[lane].len()).map(|index| Link { since: 0, origin: (lane as u32, index as u32) });
-            ends.chain((settled[lane].len()..waits[lane].len()).map(|index| link(&waits, lane, index)))
-                .collect_vec()
+            let mut ended = FxHashMap::default();
+            ends.chain(
+                (settled[lane].len()..waits[lane].len()).map(|index| link(&waits, lane, index, &mut ended)),
+            )
+            .collect_vec()
         };
         let mut links: Vec<Vec<Link>> = lanes().map(links_of).collect();
         follow(&mut links);

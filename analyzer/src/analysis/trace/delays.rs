@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::waits::WaitKind;
 use crate::model::StackId;
-use crate::model::timeline::steps::{Step, Steps, awaited_by_send};
+use crate::model::timeline::steps::{Step, Steps};
 use crate::model::timeline::{Kind, NO_CALL, Timeline};
 
 /// See [`crate::model::timeline::Lane::key`].
@@ -67,12 +67,12 @@ pub struct Finder(FxHashMap<LaneKey, Meetings>);
 
 /// The call that a step may have to wait for. `last_in` has that of each collective.
 #[inline]
-fn awaited_by(timeline: &Timeline, last_in: &[u32], step: Step) -> Option<(u32, WaitKind)> {
+fn awaited_by(timeline: &Timeline, steps: &Steps, last_in: &[u32], step: Step) -> Option<(u32, WaitKind)> {
     let message = |index: u32| &timeline.messages[index as usize];
     match step {
         Step::Enter(_) => None,
         Step::Receive(index) | Step::Peek(index) => Some((message(index).send, WaitKind::LateSender)),
-        Step::Sent(index) => Some((awaited_by_send(timeline, message(index)), WaitKind::LateReceiver)),
+        Step::Sent(index) => Some((steps.awaited_by_send(index), WaitKind::LateReceiver)),
         Step::Leave(part) => {
             let part = &timeline.parts[part as usize];
             let kind = match timeline.collectives[part.collective as usize].kind {
@@ -103,7 +103,7 @@ fn of_lane(
         let mut latest = None;
         let mut gathers = false;
         for (awaited, kind) in
-            steps.of_call(id).iter().filter_map(|&step| awaited_by(timeline, last_in, step))
+            steps.of_call(id).iter().filter_map(|&step| awaited_by(timeline, steps, last_in, step))
         {
             gathers |= !matches!(kind, WaitKind::LateSender | WaitKind::LateReceiver);
             let partner = timeline.lane_of(awaited);
@@ -127,7 +127,7 @@ fn of_lane(
                 kind,
             });
         }
-        for partner in partners.drain(..) {
+        for partner in partners.drain(..).dedup() {
             met.with.insert(key(partner), call.end());
         }
         if gathers {

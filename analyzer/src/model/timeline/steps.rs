@@ -14,21 +14,6 @@ pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
     }
 }
 
-/// The receiver's call that a send waited for, if it was blocked.
-///
-/// A small message may be posted for in good time, yet need its receiver to be in MPI before its request completes.
-/// A request that is still not done when the receiver comes to complete its own has waited for that.
-#[inline]
-pub fn awaited_by_send(timeline: &Timeline, message: &Message) -> u32 {
-    let completion = timeline.call(message.sent);
-    let during = completion.begin()..completion.end();
-    let is_request = message.sent != message.send;
-    let needed_progress = is_request
-        && !is_rendezvous(timeline, message)
-        && during.contains(&timeline.call(message.received).begin());
-    if needed_progress { message.received } else { message.post }
-}
-
 /// Each holds an index into one of the timeline's lists.
 #[derive(Clone, Copy)]
 pub enum Step {
@@ -56,18 +41,24 @@ pub struct Steps {
 struct Sending {
     is_rendezvous: bool,
     could_wait: bool,
+    /// The receiver's call that the send waited for, if it was blocked.
+    awaited: u32,
 }
 
 impl Sending {
+    /// A small message may be posted for in good time, yet need its receiver to be in MPI before its request completes.
+    /// A request that is still not done when the receiver comes to complete its own has waited for that.
     fn of(timeline: &Timeline, message: &Message) -> Sending {
         let is_rendezvous = is_rendezvous(timeline, message);
-        let has_waited = || {
-            let completion = timeline.call(message.sent);
-            let is_during =
-                |call| (completion.begin()..completion.end()).contains(&timeline.call(call).begin());
-            is_during(message.post) || message.sent != message.send && is_during(message.received)
-        };
-        Sending { is_rendezvous, could_wait: message.sent != NO_CALL && (is_rendezvous || has_waited()) }
+        if is_rendezvous || message.sent == NO_CALL {
+            return Sending { is_rendezvous, could_wait: message.sent != NO_CALL, awaited: message.post };
+        }
+        let completion = timeline.call(message.sent);
+        let is_during = |call| (completion.begin()..completion.end()).contains(&timeline.call(call).begin());
+        if message.sent != message.send && is_during(message.received) {
+            return Sending { is_rendezvous, could_wait: true, awaited: message.received };
+        }
+        Sending { is_rendezvous, could_wait: is_during(message.post), awaited: message.post }
     }
 }
 
@@ -100,6 +91,11 @@ impl Steps {
     #[inline]
     pub fn of_call(&self, call: u32) -> &[Step] {
         self.by_call.of_call(call)
+    }
+
+    #[inline]
+    pub fn awaited_by_send(&self, message: u32) -> u32 {
+        self.sendings[message as usize].awaited
     }
 
     #[inline]

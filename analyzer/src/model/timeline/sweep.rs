@@ -18,7 +18,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::steps::{Step, Steps, awaited_by_send};
+use super::steps::{Step, Steps};
 use crate::model::timeline::{Call, Collective, EAGER, Kind, Part, Timeline};
 
 const UNKNOWN: u64 = u64::MAX;
@@ -248,8 +248,11 @@ impl<M: Model> Sweep<'_, M> {
                     .saturating_add(self.model.transfer(0)),
             ),
             Step::Sent(index) if !self.is_rendezvous(index) => {
-                let awaited = || awaited_by_send(timeline, &timeline.messages[index as usize]);
-                if self.model.holds_small_sends() { self.begin_of(awaited(), lane) } else { Some(0) }
+                if self.model.holds_small_sends() {
+                    self.begin_of(self.steps.awaited_by_send(index), lane)
+                } else {
+                    Some(0)
+                }
             }
             Step::Receive(index) | Step::Sent(index) => {
                 if let Some(links) = self.model.links() {

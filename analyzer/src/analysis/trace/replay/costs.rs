@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::machine::Machine;
 use super::payloads::Payloads;
 use crate::analysis::waiting::calls::Role;
-use crate::model::timeline::steps::{Step, Steps, awaited_by_send};
+use crate::model::timeline::steps::{Step, Steps};
 use crate::model::timeline::{Call, EAGER, Kind, Lane, Timeline};
 use crate::model::{Code, StackId};
 
@@ -123,9 +123,7 @@ impl Judge<'_> {
         match step {
             Step::Enter(_) => 0.0,
             Step::Peek(index) => begin(message(index).send) + real.latency,
-            Step::Sent(index) if !self.steps.is_rendezvous(index) => {
-                begin(awaited_by_send(timeline, message(index)))
-            }
+            Step::Sent(index) if !self.steps.is_rendezvous(index) => begin(self.steps.awaited_by_send(index)),
             Step::Receive(index) | Step::Sent(index) => {
                 let message = message(index);
                 let posted = if self.steps.is_rendezvous(index) { begin(message.post) } else { 0.0 };
