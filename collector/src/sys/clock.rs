@@ -144,22 +144,41 @@ impl Moment {
     pub fn scale(self) -> Scale {
         let now = Moment::now();
         let nanoseconds = now.monotonic.since(self.monotonic).0.max(1);
-        Scale(nanoseconds as f64 / now.ticks.since(self.ticks).0.max(1) as f64)
+        Scale::of(Nanoseconds(nanoseconds), now.ticks.since(self.ticks))
     }
 }
 
-/// Nanoseconds per tick.
+/// Nanoseconds per tick, in fixed point. A trace converts two moments for each call, and floating point is slower.
 #[derive(Clone, Copy)]
-pub struct Scale(f64);
+pub struct Scale(i64);
 
 impl Scale {
-    /// Signed numbers convert to and from floating point in one instruction.
+    const FRACTION_BITS: u32 = 44;
+    const ONE: f64 = (1u64 << Scale::FRACTION_BITS) as f64;
+
+    fn of(time: Nanoseconds, ticks: Ticks) -> Scale {
+        Scale((time.0 as f64 / ticks.0.max(1) as f64 * Scale::ONE) as i64)
+    }
+
     #[inline(always)]
     pub fn nanoseconds(self, ticks: Ticks) -> Nanoseconds {
-        Nanoseconds((ticks.0 as i64 as f64 * self.0 + 0.5) as i64 as u64)
+        const HALF: i128 = 1 << (Scale::FRACTION_BITS - 1);
+        let exact = i128::from(ticks.0 as i64) * i128::from(self.0);
+        Nanoseconds(((exact + HALF) >> Scale::FRACTION_BITS) as u64)
     }
 
     pub fn ticks(self, time: Nanoseconds) -> Ticks {
-        Ticks((time.0 as f64 / self.0) as u64)
+        Ticks((time.0 as f64 * Scale::ONE / self.0 as f64) as u64)
+    }
+}
+
+#[test]
+fn a_year_of_ticks_is_right_to_ten_microseconds_on_a_quick_clock_and_a_slow_one() {
+    const YEAR: u64 = 365 * 24 * 3600;
+    for hertz in [3_000_000_000, 25_000_000, 1_000_000] {
+        let scale = Scale::of(Nanoseconds::SECOND, Ticks(hertz));
+        assert_eq!(scale.nanoseconds(Ticks(hertz)), Nanoseconds::SECOND);
+        assert!(scale.nanoseconds(Ticks(YEAR * hertz)).0.abs_diff(Nanoseconds::seconds(YEAR).0) < 10_000);
+        assert_eq!(scale.ticks(Nanoseconds::SECOND), Ticks(hertz));
     }
 }

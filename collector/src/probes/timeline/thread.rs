@@ -14,13 +14,14 @@ use crate::stacks::word::Word;
 use crate::state::faults::contain;
 use crate::state::problems::{self, Problem};
 use crate::state::{mode, requests};
-use crate::store::sum::RecordedId;
+use crate::store::sum::{RecordedId, Sum};
 use crate::sys::clock::{Nanoseconds, Scale, Ticks};
 
 /// The recorder touches only the ring.
 pub struct Timeline {
     pub(super) ring: OnceBox<Ring>,
-    latest_call: Cell<Span>,
+    /// Its begin and end. They are read just after they were written, and reading both at once would stall.
+    latest_call: [Sum<Ticks>; 2],
     /// The call that the present burst follows, and when the burst began.
     after: Cell<Option<Caller>>,
     since: Cell<Ticks>,
@@ -33,7 +34,7 @@ impl Timeline {
     pub(super) fn new() -> Timeline {
         Timeline {
             ring: OnceBox::new(),
-            latest_call: Cell::default(),
+            latest_call: Default::default(),
             after: Cell::new(None),
             since: Cell::default(),
             shortest_burst: Cell::new(Ticks::NEVER),
@@ -115,7 +116,8 @@ impl Timeline {
     /// For the next `trace_call`.
     #[inline(always)]
     pub fn note_call(&self, begin: Ticks, end: Ticks) {
-        self.latest_call.set(Span { begin, end });
+        self.latest_call[0].set(begin);
+        self.latest_call[1].set(end);
     }
 
     fn record_burst(&self, to: Caller, end: Ticks, counters: &Counters) {
@@ -166,9 +168,10 @@ impl Timeline {
     /// `timed` is false for a call that was made while paused.
     #[inline(always)]
     pub fn trace_call(&self, caller: Caller, timed: bool, failed_poll: bool) {
+        let span = Span { begin: self.latest_call[0].get(), end: self.latest_call[1].get() };
         match (timed && gate::is_open(), failed_poll) {
-            (true, false) => self.commit(Raw::Call(caller, self.latest_call.get())),
-            (true, true) => self.commit(Raw::Poll(caller, self.latest_call.get())),
+            (true, false) => self.commit(Raw::Call(caller, span)),
+            (true, true) => self.commit(Raw::Poll(caller, span)),
             (false, _) if self.is_within_a_group() => self.commit(Raw::Hidden(Ticks::now())),
             (false, _) => {}
         }
