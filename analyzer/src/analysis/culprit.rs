@@ -16,7 +16,7 @@
 use std::rc::Rc;
 
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::openmp;
 use crate::base::text;
@@ -172,11 +172,21 @@ impl Candidate {
 pub struct Judge<'a> {
     code: &'a Code,
     paths: FxHashMap<StackId, Rc<[Source]>>,
+    /// What `is_users` has said. Stacks are many, and their frames few.
+    users: FxHashMap<Source, bool>,
+}
+
+fn is_users(code: &Code, frame: Source) -> bool {
+    let module = code.module_name(frame.function);
+    code.is_programs(frame)
+        && code.name(frame.function) != "_start"
+        && !LIBRARIES.iter().any(|library| module.starts_with(library))
+        && !code.file(frame).is_some_and(|file| SYSTEM_HEADERS.iter().any(|at| file.starts_with(at)))
 }
 
 impl<'a> Judge<'a> {
     pub fn new(code: &'a Code) -> Judge<'a> {
-        Judge { code, paths: FxHashMap::default() }
+        Judge { code, paths: FxHashMap::default(), users: FxHashMap::default() }
     }
 
     /// The user's functions on a stack, outermost first and each once. It is empty in MPI, in OpenMP's waits and in
@@ -187,17 +197,11 @@ impl<'a> Judge<'a> {
             let Some(nearest) = code.blame(stack).filter(|_| !code.is_in_collector(stack)) else {
                 return Rc::default();
             };
-            let is_users = |frame: &Source| {
-                let module = code.module_name(frame.function);
-                code.is_programs(*frame)
-                    && code.name(frame.function) != "_start"
-                    && !LIBRARIES.iter().any(|library| module.starts_with(library))
-                    && !code
-                        .file(*frame)
-                        .is_some_and(|file| SYSTEM_HEADERS.iter().any(|at| file.starts_with(at)))
-            };
-            let mut path =
-                code.frames(stack).filter(is_users).unique_by(|frame| frame.function).collect_vec();
+            let is_users =
+                |frame: &Source| *self.users.entry(*frame).or_insert_with(|| is_users(code, *frame));
+            let mut path = code.frames(stack).filter(is_users).collect_vec();
+            let mut seen = FxHashSet::with_capacity_and_hasher(path.len(), FxBuildHasher);
+            path.retain(|frame| seen.insert(frame.function));
             if let Some(outermost) = path.iter().rposition(|frame| code.owner(frame.function).is_some()) {
                 let beyond = path.split_off(outermost + 1);
                 path.retain(|&frame| code.owner(frame.function).is_some() || code.is_users_extension(frame));

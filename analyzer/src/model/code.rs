@@ -218,6 +218,7 @@ impl Code {
             texts: other.texts.iter().map(|text| self.add_text(text)).collect(),
             stacks: Vec::new(),
         };
+        self.stacks.reserve(other.stacks.len().saturating_sub(self.stacks.len()));
         for (caller, place) in other.stacks {
             let place = match place {
                 Place::Code(module, address) => Place::Code(modules[module.index()], address),
