@@ -5,7 +5,8 @@ use rankscope_analyzer::views::VIEWS;
 
 use crate::calls::MPIRUN;
 use crate::harness::Scratch;
-use crate::measure::{seconds, show};
+use crate::matrices::csv;
+use crate::measure::{build, seconds, show, show_ratio, time_and_memory};
 
 const WORST: usize = 4;
 /// The time of a quicker run is mostly that of starting a process.
@@ -51,6 +52,19 @@ fn show_growth(scratch: &Scratch, what: &str) {
     scratch.run("rm -r small large");
 }
 
+/// Each rank exchanges with three others at random, so no placement is good and no shortcut applies.
+fn mapping(scratch: &Scratch) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let [small, large] =
+        [(10_000, "torus:25x20x20"), (100_000, "torus:50x50x40")].map(|(ranks, topology)| {
+            let edge = |edge: u32| (edge / 3, random.u32(..ranks), random.u64(1..=100));
+            scratch.write("random.csv", csv(&(0..3 * ranks).map(edge).collect()));
+            time_and_memory(scratch, 3, &format!("rankscope map random.csv --topology {topology}"))
+        });
+    show_ratio("map of a random graph of 100,000 ranks", "s", large.0, "10,000", small.0);
+    show_ratio("its memory", "MB", large.1, "10,000", small.1);
+}
+
 pub fn compare() {
     let scratch = Scratch::new();
     scratch.run(&format!("rankscope run -o model -- {MPIRUN} -np 2 lmp -in $MELT -log none"));
@@ -62,4 +76,10 @@ pub fn compare() {
         crate::made_trace::generate(calls, 8, &scratch.path(name));
     }
     show_growth(&scratch, "from 400,000 calls to 4 million");
+    build(&scratch, "cc", "new_stacks", "");
+    for (name, rate) in [("small", 1000), ("large", 10_000)] {
+        scratch.run(&format!("rankscope run -o {name} --rate {rate} -- ./new_stacks"));
+    }
+    show_growth(&scratch, "from 5,000 distinct stacks to 50,000");
+    mapping(&scratch);
 }

@@ -35,6 +35,23 @@ fn make(scratch: &Scratch, calls: u64) {
     generate(calls, 8, &scratch.path("made"));
 }
 
+/// Much of an export's time is the kernel's, so `dd` shows what writing alone takes.
+fn exporting(scratch: &Scratch) {
+    const FORMATS: [&str; 3] = ["paraver", "perfetto", "otf2"];
+    let [paraver, perfetto, otf2] =
+        FORMATS.map(|format| format!("rankscope export made --format {format} -o written/out"));
+    let lines = ["dd if=/dev/zero of=written/out bs=1M count=500".into(), paraver, perfetto, otf2];
+    let [plain, speeds @ ..] = medians(5, lines, |line| {
+        scratch.run("rm -rf written; mkdir written");
+        let time = seconds(|| scratch.run(line));
+        bytes(scratch, "written") / 1e6 / time
+    });
+    scratch.run("rm -r written");
+    for (format, speed) in FORMATS.into_iter().zip(speeds) {
+        show_ratio(&format!("its export to {format}"), "MB a second", speed, "dd", plain);
+    }
+}
+
 pub fn compare() {
     let scratch = Scratch::new();
     taking(&scratch);
@@ -52,20 +69,8 @@ pub fn compare() {
     show_ratio("its memory", "MB", small.1, "0.1.0", first.1);
     let totals = time_and_memory(&scratch, 3, "rankscope export made mpi");
     show("its table of totals", format!("{:.3} s in {:.0} MB", totals.0, totals.1));
-    let time = seconds(|| scratch.run("dd if=/dev/zero of=plain bs=1M count=1000"));
-    let plain = bytes(&scratch, "plain") / 1e6 / time;
-    scratch.run("rm plain");
-    let show_speed = |format: &str, path: &str, time: f64| {
-        let speed = bytes(&scratch, path) / 1e6 / time;
-        show_ratio(&format!("its export to {format}"), "MB a second", speed, "dd", plain);
-    };
-    for (format, file) in [("paraver", "out.prv"), ("perfetto", "out.pftrace")] {
-        let time = seconds(|| scratch.run(&format!("rankscope export made --format {format} -o {file}")));
-        show_speed(format, file, time);
-        scratch.run("rm out.*");
-    }
-    let time = seconds(|| scratch.run("rankscope export made --format otf2 -o out.otf2"));
-    show_speed("otf2", "out", time);
+    exporting(&scratch);
+    scratch.run("rankscope export made --format otf2 -o out.otf2");
     let readers = ["rankscope export out.otf2 mpi", "otf2-print --silent out.otf2"];
     let [ours, theirs] = medians(7, readers, |line| seconds(|| scratch.run(line)));
     show_ratio("loading that", "s", ours, "otf2-print --silent", theirs);
