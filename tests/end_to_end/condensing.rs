@@ -38,8 +38,12 @@ fn no_table_changes() {
     assert_condenses_to_the_same_tables(&scratch);
 
     scratch.compile("openmp/constructs", "-fopenmp");
-    scratch
-        .run("rm -r p; rankscope run -o p -- sh -c './constructs; dd if=/dev/zero of=f count=99; sleep 0.3'");
+    // So many processes share a dictionary of stacks.
+    scratch.write(
+        "script",
+        "./constructs; dd if=/dev/zero of=f count=99; seq 9 | xargs -n 1 sh -c 'sleep 0.03'",
+    );
+    scratch.run("rm -r p; rankscope run -o p -- sh script");
     assert_condenses_to_the_same_tables(&scratch);
 }
 
@@ -50,6 +54,32 @@ fn a_job_that_was_killed_in_a_write_keeps_its_tables_and_its_warning() {
     scratch.run("for file in p/*.rks; do head -c 50 $file > torn; cat torn >> $file; done");
     assert_condenses_to_the_same_tables(&scratch);
     assert!(scratch.run("rankscope export p ranks").err.contains("50 bytes"));
+}
+
+#[test]
+fn of_a_run_that_is_in_a_profile_twice_the_copy_that_goes_furthest_counts() {
+    let scratch = Scratch::new();
+    let melt = format!("{} lmp -in $MELT -log none -screen none", OPEN_MPI.launcher(2));
+    scratch.run(&format!(
+        "rankscope run -o p --trace -- {melt}; cp p/*.rks whole; rankscope condense p; cp p/*.rks condensed"
+    ));
+    let whole = std::fs::read(scratch.path("whole")).unwrap();
+    let starts = std::iter::successors(Some(0), |&start| Some(start + Header::of(&whole[start..])?.length));
+    let starts = Vec::from_iter(starts);
+    std::fs::write(scratch.path("part"), &whole[..starts[starts.len() / 2]]).unwrap();
+    let tables = || scratch.run("for table in mpi waits ranks; do rankscope export p $table; done").out;
+    let expected = tables();
+    for [one, other] in
+        [["whole", "condensed"], ["condensed", "whole"], ["part", "condensed"], ["condensed", "part"]]
+    {
+        scratch.run(&format!("rm p/*.rks; cp {one} p/a.rks; cp {other} p/b.rks"));
+        assert_eq!(tables(), expected, "{one} beside {other}");
+        scratch.run("cat p/b.rks >> p/a.rks; rm p/b.rks");
+        assert_eq!(tables(), expected, "{one} before {other}");
+        scratch.refused("rankscope condense p", "the same processes twice");
+    }
+    scratch.run("head -c 50 whole > p/a.rks; rankscope condense p");
+    scratch.refused("rankscope report p", "damaged throughout");
 }
 
 #[test]
@@ -82,7 +112,7 @@ fn a_kill_at_any_instant_and_a_full_disk_leave_a_profile_with_the_same_totals() 
     );
     assert_eq!(totals().out, before);
 
-    // The stacks of a host's 128 ranks outlast damage to their first copy.
+    // A host's stacks outlast damage to their first copy.
     let file = scratch.path("p/host-node0001.rks");
     let mut bytes = std::fs::read(&file).unwrap();
     let chunk_at = |start: usize| &bytes[start..][..Header::of(&bytes[start..]).unwrap().length];

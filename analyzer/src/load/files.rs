@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use itertools::Itertools;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{Formula, Record, Symbols};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::chunks::{Chunks, Found};
 use super::stacks::{MAX_DEPTH, Stacks};
@@ -19,7 +19,8 @@ use crate::base::{Error, Result};
 use crate::model::series::Stretch;
 use crate::model::{Code, Measure};
 
-pub type Writers = IndexMap<u64, Box<Writer>, FxBuildHasher>;
+/// Each with its id. A file that has been appended to a copy of itself has them more than once.
+pub type Writers = Vec<(u64, Box<Writer>)>;
 
 /// One file. Its stacks are its own, so that files can be read at the same time.
 #[derive(Default)]
@@ -32,7 +33,14 @@ pub struct Contents {
     pub formulas: Option<Vec<Formula>>,
     pub sampled: Measure,
     pub damaged: u64,
+    has_stray_chunks: bool,
     pub totals: Totals,
+}
+
+impl Contents {
+    pub fn has_copies(&self) -> bool {
+        self.has_stray_chunks || !self.writers.iter().map(|(id, _)| id).all_unique()
+    }
 }
 
 /// When the first command or process in a file started, since the Unix epoch.
@@ -97,7 +105,8 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
     let mut chunks = Chunks::new(file, request.events == Events::None).map_err(Error::reading(path))?;
     let shared_path: Arc<Path> = path.into();
     let mut contents = Contents::default();
-    let mut writers = Writers::default();
+    let mut writers = Writers::new();
+    let mut latest_copies = FxHashMap::default();
     while let Some(found) = chunks.next().map_err(Error::reading(path))? {
         let (id, sequence) = match found {
             Found::Piece(Piece::Sound(chunk), _) => (chunk.writer, chunk.sequence),
@@ -107,9 +116,20 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
                 continue;
             }
         };
-        let writer = writers.entry(id).or_insert_with(|| Box::new(Writer::new(modified)));
-        // An earlier number means that the file has been appended to a copy of itself.
-        let Some(gap) = sequence.checked_sub(writer.next_sequence) else { continue };
+        if contents.shared_stacks.contains_key(&id) {
+            continue;
+        }
+        if sequence == 0 || !latest_copies.contains_key(&id) {
+            latest_copies.insert(id, writers.len());
+            writers.push((id, Box::new(Writer::new(modified))));
+        }
+        let writer = &mut writers[latest_copies[&id]].1;
+        // These are of another copy, whose first chunk is damaged.
+        if sequence < writer.next_sequence || writer.is_finished {
+            contents.has_stray_chunks = true;
+            continue;
+        }
+        let gap = sequence - writer.next_sequence;
         writer.lost_chunks += u64::from(gap);
         writer.next_sequence = sequence.saturating_add(1);
         let Found::Piece(Piece::Sound(chunk), extent) = found else { continue };
@@ -135,7 +155,7 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
         }
     }
     let mut events = Arc::default();
-    for writer in writers.values_mut() {
+    for (_, writer) in &mut writers {
         if !writer.is_finished {
             writer.finish(&mut contents);
         }

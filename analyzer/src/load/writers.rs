@@ -25,23 +25,41 @@ pub struct Writers {
     pub count: usize,
 }
 
-/// Which copy of a writer is kept, if a file has been copied within the profile.
-struct Kept {
+/// How far a copy of a writer goes. One that has been condensed has few chunks, however far that is.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Reach {
+    has_ended: bool,
+    elapsed: u64,
     chunks: u32,
-    index: u32,
 }
 
-/// A writer's id, and how many chunks of it a file has.
-type Length = (u64, u32);
+impl Reach {
+    fn of(writer: &Writer) -> Reach {
+        Reach {
+            has_ended: writer.outcome.is_some(),
+            elapsed: writer.standing.status.as_ref().map_or(0, |status| status.elapsed),
+            chunks: writer.next_sequence,
+        }
+    }
+}
+
+/// Which copy of a writer is kept, if a file has been copied within the profile.
+struct Kept {
+    reach: Reach,
+    index: usize,
+}
+
+/// A writer's id, and how far a file has it.
+type Length = (u64, Reach);
 
 /// Of two copies of one writer, the longer counts.
-fn keep_longer<T>(kept: &mut Vec<T>, known: &mut FxHashMap<u64, Kept>, (id, chunks): Length, item: T) {
-    let copy = known.entry(id).or_insert(Kept { chunks, index: kept.len() as u32 });
-    if copy.index as usize == kept.len() {
+fn keep_longer<T>(kept: &mut Vec<T>, known: &mut FxHashMap<u64, Kept>, (id, reach): Length, item: T) {
+    let copy = known.entry(id).or_insert(Kept { reach, index: kept.len() });
+    if copy.index == kept.len() {
         kept.push(item);
-    } else if copy.chunks < chunks {
-        copy.chunks = chunks;
-        kept[copy.index as usize] = item;
+    } else if copy.reach < reach {
+        copy.reach = reach;
+        kept[copy.index] = item;
     }
 }
 
@@ -56,7 +74,7 @@ fn sort_out((writers, ids): (files::Writers, Renumbering)) -> OfFile {
     let mut lengths = Vec::new();
     let mut measured = Vec::new();
     for (id, mut writer) in writers {
-        let length = (id, writer.next_sequence);
+        let length = (id, Reach::of(&writer));
         if writer.launch.is_some() || writer.outcome.is_some() {
             commands.push((length, *writer));
         } else if writer.process.is_some() || writer.world.is_some() {
@@ -99,7 +117,7 @@ pub fn read(paths: &[PathBuf], request: &Request, profile: &mut Profile) -> Resu
             let contents = contents?;
             let fits = totals
                 .join(contents.totals)
-                .and_then(|()| contents.writers.values().try_for_each(|writer| totals.add_last(writer)));
+                .and_then(|()| contents.writers.iter().try_for_each(|(_, writer)| totals.add_last(writer)));
             fits.ok_or_else(|| Totals::refusal(&profile.path))?;
             writers.count += contents.writers.len();
             absorbed.push(absorb(path, contents, profile));

@@ -6,11 +6,12 @@ use rankscope_format::chunk;
 use rankscope_format::records::{Defined, Record, SharedFrames};
 use rustc_hash::FxHashMap;
 
+use crate::load::files::Contents;
 use crate::load::stacks::Stacks;
 use crate::model::Code;
 
-/// More would lose too much to one damaged byte. A reader passes over the second copy, unless it needs it.
-const MOST_WRITERS_ON_ONE_COPY: usize = 8;
+/// Fewer gain little from sharing, and each keeps its own stacks.
+const FEWEST_WRITERS: usize = 9;
 
 pub struct Dictionary {
     /// The id of the writer that defines them.
@@ -21,12 +22,14 @@ pub struct Dictionary {
 }
 
 impl Dictionary {
-    pub fn with_new_id() -> Dictionary {
-        Dictionary {
+    /// An empty one, with a new id.
+    pub fn if_worthwhile(file: &Contents) -> Option<Dictionary> {
+        let is_worthwhile = file.writers.len() >= FEWEST_WRITERS || !file.shared_stacks.is_empty();
+        is_worthwhile.then(|| Dictionary {
             writer: RandomState::new().hash_one(()),
             code: Code::default(),
             earlier: FxHashMap::default(),
-        }
+        })
     }
 
     /// Takes a record that defines some of a writer's stacks. `None` if it is malformed.
@@ -38,11 +41,11 @@ impl Dictionary {
         Some(())
     }
 
-    /// They go before the references of so many writers.
-    pub fn chunks(&self, writers: usize) -> Vec<u8> {
+    /// They go before the writers' references, and twice, since one damaged byte would else cost them all their calls.
+    pub fn chunks(&self) -> Vec<u8> {
         let mut out = Vec::new();
         chunk::Writer::new(self.writer).append_all(&self.code.as_records(), &mut out);
-        out.repeat(if writers > MOST_WRITERS_ON_ONE_COPY { 2 } else { 1 })
+        out.repeat(2)
     }
 
     /// What a writer has in place of its own definitions.

@@ -67,9 +67,9 @@ impl Fold {
     }
 
     /// Returns the chunks that are to be written at once.
-    pub fn add_chunk(&mut self, chunk: Chunk, shared: &mut Dictionary) -> io::Result<Vec<u8>> {
+    pub fn add_chunk(&mut self, chunk: Chunk, mut shared: Option<&mut Dictionary>) -> io::Result<Vec<u8>> {
         let mut out = Vec::new();
-        // The file may have been appended to a copy of itself.
+        // A file that has been condensed before has its dictionary twice.
         if chunk.sequence < self.next_sequence {
             return Ok(out);
         }
@@ -82,10 +82,13 @@ impl Fold {
             match self.totals.add(record) {
                 Fate::Folded => {}
                 Fate::Kept(record) => self.chunks.append(&record, &mut out),
-                Fate::Shared(record) => shared.add(record, &mut self.stacks).ok_or_else(malformed)?,
+                Fate::Shared(record) => match &mut shared {
+                    Some(shared) => shared.add(record, &mut self.stacks).ok_or_else(malformed)?,
+                    None => self.totals.said_once.push(record),
+                },
             }
         }
-        if only_defines {
+        if only_defines && let Some(shared) = shared {
             shared.earlier.insert(chunk.writer, std::mem::take(&mut self.stacks));
         }
         Ok(out)
@@ -108,9 +111,9 @@ impl Fold {
         }
     }
 
-    pub fn finish(mut self, shared: &Dictionary) -> Vec<u8> {
+    pub fn finish(mut self, shared: Option<&Dictionary>) -> Vec<u8> {
         let has_checkpoint = self.totals.status.is_some();
-        let mut records = shared.references(&self.stacks);
+        let mut records = shared.map(|shared| shared.references(&self.stacks)).unwrap_or_default();
         records.extend(self.totals.into_records());
         if has_checkpoint {
             self.follower.finish();
@@ -137,7 +140,7 @@ enum Fate {
     Folded,
     /// It keeps its place in the file.
     Kept(Record),
-    /// It goes into the dictionary.
+    /// It goes into the dictionary, if there is one.
     Shared(Record),
 }
 

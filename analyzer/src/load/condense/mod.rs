@@ -3,7 +3,7 @@
 //! The new file takes the old one's name in one step, once it is whole and on disk. So a kill at any instant leaves
 //! one or the other, and both give the same totals.
 //!
-//! - `fold`: what becomes of each kind of record. `dictionary`: the stacks, which all writers then share.
+//! - `fold`: what becomes of each kind of record. `dictionary`: the stacks, which many writers then share.
 
 mod dictionary;
 mod fold;
@@ -46,12 +46,15 @@ pub fn condense_all(paths: &[PathBuf], all: &[PathBuf]) -> Vec<Result<Shrinkage>
 
 fn condense(path: &Path, began: u64) -> Result<Shrinkage> {
     let original = fs::metadata(path).map_err(Error::reading(path))?;
-    check_that_it_is_finished(path)?;
+    let contents = files::read(path, 0, &Request { events: Events::None, ..Request::default() })?;
+    check_that_it_is_finished(path, &contents)?;
+    let dictionary = Dictionary::if_worthwhile(&contents);
+    drop(contents);
     let unfinished = path.with_added_extension(UNFINISHED);
     let replace = || {
         let file = File::create(&unfinished)?;
         file.set_permissions(original.permissions())?;
-        write_folded(path, began, &file)?;
+        write_folded(path, began, dictionary, &file)?;
         // Its age tells readers that processes which never ended are not running.
         file.set_modified(original.modified()?)?;
         file.sync_all()?;
@@ -82,11 +85,13 @@ fn has_closed_the_file(writer: &Writer) -> bool {
 }
 
 /// A process that still has the old file open would write to it unseen.
-fn check_that_it_is_finished(path: &Path) -> Result<()> {
-    let contents = files::read(path, 0, &Request { events: Events::None, ..Request::default() })?;
-    let writers = || contents.writers.values();
+fn check_that_it_is_finished(path: &Path, contents: &files::Contents) -> Result<()> {
+    let writers = || contents.writers.iter().map(|(_, writer)| writer);
     if writers().any(|writer| writer.lost_chunks > 0) {
         return Err(Error::input(path, "has lost some of its checkpoints, so it is left as it is"));
+    }
+    if contents.has_copies() {
+        return Err(Error::input(path, "holds the same processes twice, so it is left as it is"));
     }
     let here = programs::here();
     let is_running = |writer: &Writer| {
@@ -98,26 +103,27 @@ fn check_that_it_is_finished(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write_folded(path: &Path, began: u64, new: &File) -> io::Result<()> {
+fn write_folded(path: &Path, began: u64, mut dictionary: Option<Dictionary>, new: &File) -> io::Result<()> {
     let old = File::open(path)?;
     let mut chunks = Chunks::new(old.try_clone()?, false)?;
     let mut out = BufWriter::new(new);
     let mut folds: IndexMap<u64, Fold> = IndexMap::new();
-    let mut dictionary = Dictionary::with_new_id();
     let mut damage = Vec::new();
     while let Some(found) = chunks.next()? {
         match found {
             Found::Piece(Piece::Sound(chunk), _) => {
                 let fold = folds.entry(chunk.writer).or_insert_with(|| Fold::new(chunk.writer, began));
-                out.write_all(&fold.add_chunk(chunk, &mut dictionary)?)?;
+                out.write_all(&fold.add_chunk(chunk, dictionary.as_mut())?)?;
             }
             Found::Piece(Piece::Damaged(_), extent) => damage.push(extent),
             Found::Skipped(_) => {}
         }
     }
-    out.write_all(&dictionary.chunks(folds.len()))?;
+    if let Some(dictionary) = &dictionary {
+        out.write_all(&dictionary.chunks())?;
+    }
     for fold in folds.into_values() {
-        out.write_all(&fold.finish(&dictionary))?;
+        out.write_all(&fold.finish(dictionary.as_ref()))?;
     }
     // Such as a write that a kill cut short. Readers go on telling of it.
     for extent in damage {
