@@ -24,6 +24,8 @@ fn the_change_between_two_functions_is_placed_within_a_burst_of_a_millisecond() 
     assert!(pack.iter().all(|&position| position < 0.5) && solve.iter().all(|&position| position > 0.1));
     let picture = scratch.run("rankscope report p folding").out;
     assert!(picture.find("pack").unwrap() < picture.find("solve").unwrap(), "{picture}");
+    assert_eq!(scratch.run("rankscope report p folding --threads 0").out, picture);
+    assert!(!scratch.run("rankscope report p folding --threads 1").out.contains("solve"));
 }
 
 /// The trace is from BSC's folding tool, and lies in `../shared/data/namd` or where `RANKSCOPE_TEST_NAMD` says.

@@ -40,8 +40,7 @@ pub fn waits<'a>(scope: &Scope<'a>) -> Vec<Wait<'a>> {
         let mut sums = IndexMap::<_, u64>::new();
         for blocked in &rank.blocked {
             let sample = blocked.sample;
-            let is_chosen =
-                scope.options.filter.threads.as_ref().is_none_or(|chosen| chosen.contains(sample.thread));
+            let is_chosen = scope.options.filter.has_thread(sample.thread);
             let path = judge.path(sample.stack);
             let is_users = |frame: &&Source| code.owner(frame.function) != Some(Owner::Package);
             if let Some(&deepest) = path.iter().rfind(is_users).or(path.last()).filter(|_| is_chosen) {

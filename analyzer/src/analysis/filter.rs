@@ -31,9 +31,11 @@ impl Filter {
         rank: &'a Rank,
         measure: &Measure,
     ) -> impl Iterator<Item = Sample> + use<'a> {
-        let is_chosen =
-            |sample: &Sample| self.threads.as_ref().is_none_or(|threads| threads.contains(sample.thread));
-        rank.samples_of(measure).filter(is_chosen)
+        rank.samples_of(measure).filter(move |sample| self.has_thread(sample.thread))
+    }
+
+    pub fn has_thread(&self, thread: u32) -> bool {
+        self.threads.as_ref().is_none_or(|threads| threads.contains(thread))
     }
 
     /// Whether every sample counts, so that the time with no sample belongs beside them.

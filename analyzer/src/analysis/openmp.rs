@@ -74,9 +74,18 @@ fn place(code: &Code, site: StackId) -> Option<Source> {
 /// Where the construct at one of a rank's sites is written.
 pub fn written_at(code: &Code, rank: &Rank, site: StackId) -> Option<Source> {
     let place = place(code, site)?;
-    let mut tallies = rank.constructs.iter().filter(|(own, _)| *own == site);
-    let written_in = tallies.find_map(|(_, tally)| code.stand_in(tally.function.as_ref()?));
-    Some(Source { function: written_in.unwrap_or(place.function), ..place })
+    let tallies = rank.constructs.iter().filter(|(own, _)| *own == site).map(|(_, tally)| tally);
+    Some(in_named_function(code, place, tallies))
+}
+
+/// The runtime may have told which function a construct is written in.
+fn in_named_function<'a>(
+    code: &Code,
+    place: Source,
+    mut tallies: impl Iterator<Item = &'a ConstructTally>,
+) -> Source {
+    let named = tallies.find_map(|tally| code.stand_in(tally.function.as_ref()?));
+    Source { function: named.unwrap_or(place.function), ..place }
 }
 
 /// By falling time.
@@ -89,10 +98,9 @@ pub fn constructs<'a>(code: &Code, rank: &'a Rank) -> Vec<Construct<'a>> {
     }
     let constructs = by_place.into_iter().map(|((place, is_task, _), tallies)| {
         let sum = |value: fn(&ConstructTally) -> u64| tallies.iter().map(|tally| value(tally)).sum();
-        let written_in = tallies.iter().find_map(|tally| code.stand_in(tally.function.as_ref()?));
         Construct {
             rank,
-            place: Source { function: written_in.unwrap_or(place.function), ..place },
+            place: in_named_function(code, place, tallies.iter().copied()),
             is_task,
             calls: sum(|tally| tally.calls),
             time: if is_task { sum(|tally| tally.busy) } else { sum(|tally| tally.wall) },

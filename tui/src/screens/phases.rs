@@ -57,7 +57,7 @@ impl<'a> Phases<'a> {
             Some((across, (piece.duration().max(1) as f64).ln(), piece.phase as usize))
         };
         let picture = |found, phase| {
-            let folded = folding::of_phase(scope.profile, found, phase);
+            let folded = folding::of_phase(&scope, found, phase);
             folded.map(|folded| views::folding::picture(scope.code(), &folded)).unwrap_or_default()
         };
         // A prime step keeps out of step with the phases.

@@ -167,19 +167,20 @@ fn fold(profile: &Profile, job: JobId, subject: Subject, turns: &[Turn]) -> Opti
 }
 
 /// Only bursts are folded. The phases of a program with no MPI are cut by their samples, and so are alike throughout.
-pub fn of_phase(profile: &Profile, found: &Phases, phase: usize) -> Option<Folded> {
-    let turns = found.rows.iter().flat_map(|row| {
+pub fn of_phase(scope: &Scope, found: &Phases, phase: usize) -> Option<Folded> {
+    let rows = found.rows.iter().filter(|row| scope.options.filter.has_thread(row.lane.thread));
+    let turns = rows.flat_map(|row| {
         let own =
             row.pieces.iter().filter(move |piece| piece.phase as usize == phase && piece.sites.is_some());
         own.map(|piece| Turn { lane: row.lane, begin: piece.begin, end: piece.end })
     });
-    fold(profile, found.job, Subject::Phase(phase), &turns.collect_vec())
+    fold(scope.profile, found.job, Subject::Phase(phase), &turns.collect_vec())
 }
 
 /// Those with most time.
 fn of_regions(scope: &Scope, job: JobId) -> Vec<Folded> {
     let mut regions: IndexMap<&Arc<str>, Vec<Turn>> = IndexMap::new();
-    for lane in scope.lanes(job) {
+    for lane in scope.lanes(job).filter(|lane| scope.options.filter.has_thread(lane.thread)) {
         for span in lane.regions.iter().filter(|span| span.begin < span.end) {
             regions.entry(&span.region).or_default().push(Turn { lane, begin: span.begin, end: span.end });
         }
@@ -198,7 +199,7 @@ pub fn all(scope: &Scope) -> Vec<Folded> {
     let mut all = Vec::new();
     for (job, _) in scope.jobs() {
         if let Some(found) = super::phases(&scope.of_job(job)) {
-            all.extend((0..found.phases.len()).filter_map(|phase| of_phase(scope.profile, &found, phase)));
+            all.extend((0..found.phases.len()).filter_map(|phase| of_phase(scope, &found, phase)));
         }
         all.extend(of_regions(scope, job));
     }
