@@ -3,7 +3,7 @@
 use crate::calls::MPIRUN;
 use crate::harness::Scratch;
 use crate::late::run_as_if_an_hour_old;
-use crate::measure::{numbers, show};
+use crate::measure::{numbers, show, time_and_memory};
 
 const WATCHED_SECONDS: u32 = 38;
 
@@ -28,6 +28,9 @@ pub fn compare() {
     scratch.most_seconds = 400;
     scratch.run(&format!("rankscope run -o p -- sh -c '{}'", watched_job(&scratch, 44)));
     show_growth(&scratch, "growth of LAMMPS's profile in its second minute");
+    crate::generator::generate(&scratch.path("p"), 128, &scratch.path("many"));
+    let (time, megabytes) = time_and_memory(&scratch, 3, "rankscope report many");
+    show("report on that run as if on 128 ranks", format!("{time:.2} s in {megabytes:.0} MB"));
     let size = numbers(&scratch.run("rankscope condense p; cat p/*.rks | wc -c; rm -r p").out)[0];
     show("condensed", format!("{:.0} kB a rank", size / 2.0 / 1e3));
     // The first 2,000 bursts of each kind are noted at any age. This waits until the common kinds have had theirs.

@@ -67,6 +67,11 @@ impl Recording {
         self.chunks[self.hidden..].iter().map(|extent| extent.length as u64).sum()
     }
 
+    /// Tracing may stop, but never starts later.
+    pub fn begins_traced(&self) -> bool {
+        !self.chunks.is_empty() && self.read(0, &mut None).is_some_and(|events| events.traced)
+    }
+
     /// Those of one chunk. `None` if it is malformed, or the file has changed.
     pub fn read(&self, index: usize, file: &mut Option<File>) -> Option<Events> {
         let extent = self.chunks[index];

@@ -67,7 +67,9 @@ impl Trace {
         self.window = WINDOW.min(most_calls);
         // Every call has two moments, which take half a byte at least.
         let bytes: u64 = self.recordings.iter().map(|(_, recording)| recording.bytes()).sum();
-        let outline = (bytes > u64::from(most_calls / 2)).then(|| self.outline());
+        let may_be_long =
+            bytes > u64::from(most_calls / 2) && self.recordings.iter().any(|(_, one)| one.begins_traced());
+        let outline = may_be_long.then(|| self.outline());
         let calls = |timeline: &Timeline| timeline.lanes.iter().map(|lane| lane.left_out.calls).sum::<u64>();
         if let Some(outline) = outline.filter(|outline| calls(outline) > most_calls.into()) {
             job.timeline = Timeline { windows: Some(Box::new(self)), ..outline };

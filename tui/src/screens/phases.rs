@@ -44,7 +44,7 @@ impl<'a> Phases<'a> {
             found
                 .iter()
                 .flat_map(|found| &found.rows)
-                .flat_map(|row| &row.pieces)
+                .flat_map(|row| row.pieces.iter())
                 .filter(|piece| piece.phase != u32::MAX)
         };
         let by_ipc = 2 * pieces().filter(|piece| piece.counts.is_some()).count() > pieces().count();

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Row;
+use super::Draft;
 
 /// After a mismatch, the sequences are looked at this far ahead for where they agree again.
 const LOOK_AHEAD: usize = 12;
@@ -21,7 +21,7 @@ fn matches(mut a: &[u32], mut b: &[u32]) -> usize {
     matched
 }
 
-pub fn score(rows: &[Row]) -> Option<f64> {
+pub fn score(rows: &[Draft]) -> Option<f64> {
     let sequences = rows.iter().map(|row| {
         row.pieces.iter().map(|piece| piece.phase).filter(|&phase| phase != u32::MAX).collect_vec()
     });

@@ -12,10 +12,12 @@
 
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
-use super::{Blamer, Mix, Piece, Row, density};
+use super::{Blamer, Draft, Mix, Piece, density};
 use crate::model::FunctionId;
 
 const LONGEST_CYCLE: usize = 12;
@@ -66,7 +68,7 @@ struct Traits {
     samples: usize,
 }
 
-fn piece<'a>(rows: &'a [Row], member: &Member) -> &'a Piece {
+fn piece<'a>(rows: &'a [Draft], member: &Member) -> &'a Piece {
     &rows[member.row as usize].pieces[member.index as usize]
 }
 
@@ -85,7 +87,7 @@ fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
 
 impl Traits {
     fn of<'a>(
-        rows: &[Row],
+        rows: &[Draft],
         members: impl Iterator<Item = &'a Member> + Clone,
         size: impl Fn(&Member) -> f64,
     ) -> Traits {
@@ -132,19 +134,30 @@ impl Traits {
     }
 }
 
+/// The parts are in the order of their first members.
 fn split_by<K: std::hash::Hash + Eq>(
     members: Vec<Member>,
-    mut key: impl FnMut(&Member) -> K,
+    key: impl FnMut(&Member) -> K,
 ) -> Vec<Vec<Member>> {
-    let mut parts: IndexMap<K, Vec<Member>, rustc_hash::FxBuildHasher> = IndexMap::default();
-    for member in members {
-        parts.entry(key(&member)).or_default().push(member);
+    let mut keys = IndexSet::<K, FxBuildHasher>::default();
+    let places = members.iter().map(key).map(|key| keys.insert_full(key).0 as u32).collect_vec();
+    if keys.len() == 1 {
+        return vec![members];
     }
-    parts.into_values().collect()
+    // A group may have millions of members, so no part is left to grow.
+    let mut lengths = vec![0; keys.len()];
+    for &place in &places {
+        lengths[place as usize] += 1;
+    }
+    let mut parts = lengths.into_iter().map(Vec::with_capacity).collect_vec();
+    for (member, place) in members.into_iter().zip(places) {
+        parts[place as usize].push(member);
+    }
+    parts
 }
 
 /// The length of the shortest cycle that has the most kinds of turn.
-fn cycle(rows: &[Row], members: &[Member]) -> usize {
+fn cycle(rows: &[Draft], members: &[Member]) -> usize {
     const ENOUGH: usize = 20_000;
     let members = &members[..members.len().min(ENOUGH)];
     let longest = members.iter().map(|member| member.nth as usize + 1).max().unwrap_or(0) / 4;
@@ -172,7 +185,7 @@ fn cycle(rows: &[Row], members: &[Member]) -> usize {
     (1..=LONGEST_CYCLE.min(longest)).min_by_key(|&length| Reverse(kinds(length))).unwrap_or(1)
 }
 
-fn split(rows: &[Row], members: Vec<Member>, has_counts: bool, smallest: f64) -> Vec<Vec<Member>> {
+fn split(rows: &[Draft], members: Vec<Member>, has_counts: bool, smallest: f64) -> Vec<Vec<Member>> {
     let time = |members: &mut dyn Iterator<Item = &Member>| {
         members.map(|member| piece(rows, member).time()).sum::<f64>()
     };
@@ -207,19 +220,20 @@ fn split(rows: &[Row], members: Vec<Member>, has_counts: bool, smallest: f64) ->
     kept.into_iter().map(|(_, part)| part).collect()
 }
 
-fn groups(rows: &[Row], blamer: &mut Blamer) -> Vec<Vec<Member>> {
-    let mut members = Vec::new();
-    for (row, Row { lane, pieces }) in (0..).zip(rows) {
+fn groups(rows: &[Draft], blamer: &mut Blamer) -> Vec<Vec<Member>> {
+    let mut groups = IndexMap::<_, Vec<Member>, FxBuildHasher>::default();
+    for (row, Draft { lane, pieces }) in (0..).zip(rows) {
         for (index, piece) in (0..).zip(pieces) {
             let samples = blamer.samples(lane, piece).map(|sample| sample.0).sorted().dedup_with_count();
-            members.push(Member { row, index, nth: 0, point: (0.0, 0.0), samples: samples.collect() });
+            let member = Member { row, index, nth: 0, point: (0.0, 0.0), samples: samples.collect() };
+            groups.entry(piece.sites).or_default().push(member);
         }
     }
-    split_by(members, |member| piece(rows, member).sites)
+    groups.into_values().collect()
 }
 
 /// Returns whether the points are of counts.
-fn place(rows: &[Row], members: &mut [Member]) -> bool {
+fn place(rows: &[Draft], members: &mut [Member]) -> bool {
     let has_counts =
         members.iter().filter(|member| piece(rows, member).counts.is_none()).count() * 10 <= members.len();
     for own in members.chunk_by_mut(|a, b| a.row == b.row) {
@@ -243,7 +257,7 @@ fn place(rows: &[Row], members: &mut [Member]) -> bool {
 }
 
 /// Sets each piece's `phase` to a label, and its `turn`. Parts below `smallest` in time are no phase.
-pub fn cluster(rows: &mut [Row], blamer: &mut Blamer, smallest: f64) {
+pub fn cluster(rows: &mut [Draft], blamer: &mut Blamer, smallest: f64) {
     let mut parts = Vec::new();
     for mut members in groups(rows, blamer) {
         if members.iter().map(|member| piece(rows, member).time()).sum::<f64>() < smallest {
@@ -261,23 +275,23 @@ pub fn cluster(rows: &mut [Row], blamer: &mut Blamer, smallest: f64) {
                 .flat_map(|turn| split(rows, turn, has_counts, smallest)),
         );
     }
-    let described = parts
-        .into_iter()
+    let described: Vec<_> = parts
+        .into_par_iter()
         .map(|part| {
             (
                 Traits::of(rows, part.iter(), |member| (piece(rows, member).duration().max(1) as f64).ln()),
                 part,
             )
         })
-        .collect_vec();
+        .collect();
     let mut leaders: Vec<(Traits, Piece)> = Vec::new();
     for (label, (traits, part)) in
         (0..).zip(described.into_iter().sorted_by_key(|(traits, _)| Reverse(traits.time as u64)))
     {
         let example = *piece(rows, &part[0]);
         // The length of a burst or two, such as a loop's first, may be that of a stall.
-        let is_rare =
-            part.len() <= 2 * part.iter().map(|member| member.row).unique().count() && traits.samples > 0;
+        let is_rare = part.len() <= 2 * part.iter().map(|member| member.row).dedup().unique().count()
+            && traits.samples > 0;
         let joins = |(leader, theirs): &&(Traits, Piece)| {
             let same_end = theirs.sites.map(|sites| sites.1) == example.sites.map(|sites| sites.1)
                 && (theirs.sites != example.sites || theirs.turn != example.turn || traits.time < smallest);

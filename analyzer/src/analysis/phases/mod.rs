@@ -1,7 +1,7 @@
 //! The structure of a run: kinds of computation, and the loop that repeats them.
 //!
 //! - `cluster`: sorts bursts into phases, with `density`. `slices`: the same for a program with no MPI.
-//! - `alignment`: whether ranks go through the phases alike. [`iterations`]: the finest loop.
+//! - `sums`: each phase's figures. `alignment`: whether ranks go through the phases alike. [`iterations`]: the finest loop.
 //! - [`loops`]: the loops around that, and which is the time step. [`folding`]: what goes on within a phase.
 
 mod alignment;
@@ -11,10 +11,13 @@ pub mod folding;
 pub mod iterations;
 pub mod loops;
 mod slices;
+mod sums;
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Scope;
@@ -58,9 +61,16 @@ impl Piece {
     }
 }
 
+#[derive(Clone)]
 pub struct Row<'a> {
     pub lane: &'a Lane,
-    pub pieces: Vec<Piece>,
+    pub pieces: Arc<[Piece]>,
+}
+
+/// A row whose pieces are still to get their phases.
+struct Draft<'a> {
+    lane: &'a Lane,
+    pieces: Vec<Piece>,
 }
 
 #[derive(Clone)]
@@ -82,6 +92,7 @@ pub struct Phase {
     pub sites: Option<(StackId, StackId)>,
 }
 
+#[derive(Clone)]
 pub struct Phases<'a> {
     pub job: JobId,
     /// By falling time.
@@ -164,10 +175,11 @@ fn column(timeline: &Timeline, event: &str) -> Option<usize> {
 }
 
 fn count(lane: &Lane, end: u64, column: Option<usize>) -> Option<u64> {
-    lane.counts_at(end)?.get(column?).copied().filter(|&count| count > 0)
+    let column = column?;
+    lane.counts_at(end)?.get(column).copied().filter(|&count| count > 0)
 }
 
-fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Row<'a>> {
+fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Vec<Draft<'a>> {
     let lines = SiteLines::new(code);
     let instructions = column(timeline, "instructions");
     let cycles = column(timeline, "cycles");
@@ -184,38 +196,30 @@ fn burst_rows<'a>(code: &Code, timeline: &'a Timeline, lanes: &[&'a Lane]) -> Ve
             phase: 0,
             turn: 0,
         });
-        Row { lane, pieces: pieces.collect() }
+        Draft { lane, pieces: pieces.collect() }
     };
-    lanes.iter().step_by(step).map(row).collect()
-}
-
-#[derive(Default)]
-struct Sums {
-    bursts: f64,
-    time: f64,
-    by_row: FxHashMap<usize, f64>,
-    instructions: f64,
-    cycles: f64,
-    /// Misses, and the instructions of the pieces that have them.
-    misses: (f64, f64),
-    samples: Weights,
-    sample_count: usize,
-    sites: FxHashMap<(StackId, StackId), f64>,
-}
-
-fn next_function(code: &Code, samples: &Weights, culprit: Culprit) -> Option<(FunctionId, f64)> {
-    let by_function =
-        samples.iter().filter_map(|(stack, weight)| Some((code.blame(stack)?.function, weight)));
-    let others =
-        by_function.filter(|&(function, _)| function != culprit.place.function).into_grouping_map().sum();
-    let (function, weight) =
-        others.into_iter().max_by_key(|&(function, weight)| (weight as u64, function))?;
-    Some((function, weight / samples.total()))
+    lanes.par_iter().step_by(step).map(row).collect()
 }
 
 /// `None` where the job has no bursts and no samples with times. The scope is of one job.
 pub fn phases<'a>(scope: &Scope<'a>) -> Option<Phases<'a>> {
-    down_to(scope, SMALLEST)
+    /// A cache can hold no reference, so each row has the index of its lane.
+    struct Kept {
+        without_rows: Phases<'static>,
+        rows: Vec<(usize, Arc<[Piece]>)>,
+    }
+    let lanes = &scope.only_job().ok()?.1.timeline.lanes;
+    let kept = scope.cached(|| {
+        let Phases { job, phases, rows, spmd, estimate } = down_to(scope, SMALLEST)?;
+        let index = |row: &Row| lanes.element_offset(row.lane).expect("the lane is one of the job's");
+        Some(Kept {
+            without_rows: Phases { job, phases, rows: Vec::new(), spmd, estimate },
+            rows: rows.into_iter().map(|row| (index(&row), row.pieces)).collect(),
+        })
+    });
+    let Kept { without_rows, rows } = kept.as_ref().as_ref()?;
+    let rows = rows.iter().map(|(lane, pieces)| Row { lane: &lanes[*lane], pieces: pieces.clone() });
+    Some(Phases { rows: rows.collect(), ..without_rows.clone() })
 }
 
 /// As `phases`, with those of at least this share.
@@ -241,28 +245,9 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
     if job.mpi.is_some() {
         cluster::cluster(&mut rows, &mut blamer, SMALLEST * whole);
     }
-    let mut sums = FxHashMap::<u32, Sums>::default();
     let misses = crate::model::last_level_event(&scope.profile.formulas)
         .and_then(|event| column(&job.timeline, &event));
-    for (index, row) in rows.iter().enumerate() {
-        for piece in &row.pieces {
-            let sum = sums.entry(piece.phase).or_default();
-            let (instructions, cycles) = piece.counts.unwrap_or_default();
-            sum.bursts += f64::from(piece.weight);
-            sum.time += piece.time();
-            sum.instructions += instructions as f64;
-            sum.cycles += cycles as f64;
-            if let Some(misses) = count(row.lane, piece.end, misses) {
-                sum.misses = (sum.misses.0 + misses as f64, sum.misses.1 + instructions as f64);
-            }
-            *sum.by_row.entry(index).or_default() += piece.time();
-            if let Some(sites) = piece.sites {
-                *sum.sites.entry(sites).or_default() += piece.time();
-            }
-            sum.samples.add_stretch(row.lane, piece.begin, piece.end + 1, piece.weight.into());
-            sum.sample_count += row.lane.time_in(piece.begin, piece.end + 1).count();
-        }
-    }
+    let sums = sums::by_label(&rows, misses);
     let mut all = Weights::default();
     for sum in sums.values() {
         all.add_all(&sum.samples, 1.0);
@@ -280,30 +265,19 @@ pub(crate) fn down_to<'a>(scope: &Scope<'a>, smallest: f64) -> Option<Phases<'a>
     let measured =
         if job.mpi.is_some() { scope.ranks.iter().filter(|rank| rank.mpi().is_some()).count() } else { 0 };
     let scale = ratio(measured as u64, rows.len() as u64)?.max(1.0);
-    let phase = |(_, sum): (u32, Sums)| {
-        let culprit = blamer.judge.culprit(&sum.samples, &all).filter(|_| sum.sample_count > 1);
-        Phase {
-            bursts: (sum.bursts * scale).round() as u64,
-            total: (sum.time * scale) as u64,
-            share: sum.time / whole,
-            ipc: (sum.cycles > 0.0).then(|| sum.instructions / sum.cycles),
-            cache_mpki: (sum.misses.1 > 0.0).then(|| 1000.0 * sum.misses.0 / sum.misses.1),
-            load_balance: sum.time / rows.len() as f64 / sum.by_row.values().copied().fold(0.0, f64::max),
-            next_function: culprit.and_then(|culprit| next_function(scope.code(), &sum.samples, culprit)),
-            culprit,
-            samples: sum.samples,
-            sites: sum.sites.into_iter().max_by_key(|&(sites, time)| (time as u64, sites)).map(|most| most.0),
-        }
-    };
+    let whole = sums::Whole { time: whole, rows: rows.len(), scale, samples: all };
     let estimate = scale > 1.0
         || rows
             .iter()
             .any(|row| row.pieces.len() == MOST_BURSTS || row.pieces.iter().any(|piece| piece.weight > 1.0));
     Some(Phases {
         job: number,
-        phases: major.into_iter().map(phase).collect(),
+        phases: major
+            .into_iter()
+            .map(|(_, sums)| sums.into_phase(&whole, scope.code(), &mut blamer.judge))
+            .collect(),
         spmd: alignment::score(&rows),
-        rows,
+        rows: rows.into_iter().map(|row| Row { lane: row.lane, pieces: row.pieces.into() }).collect(),
         estimate,
     })
 }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::{Blamer, Piece, Row};
+use super::{Blamer, Draft, Piece};
 use crate::model::timeline::Lane;
 
 const MOST_FUNCTIONS: usize = 64;
@@ -72,7 +72,7 @@ fn smoothed(sequence: &[Option<usize>], leaders: &[usize]) -> Vec<u32> {
     })
 }
 
-pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
+pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Draft<'a>> {
     let lanes = lanes.iter().copied().filter(|lane| !lane.samples.is_empty()).collect_vec();
     let functions = lanes
         .iter()
@@ -115,7 +115,7 @@ pub fn rows<'a>(lanes: &[&'a Lane], blamer: &mut Blamer) -> Vec<Row<'a>> {
                 }),
             }
         }
-        Row { lane, pieces }
+        Draft { lane, pieces }
     };
     lanes.into_iter().zip(&sequences).map(row).collect()
 }

@@ -72,6 +72,8 @@ struct Stretch<'a> {
     gap: u64,
     /// How many it stands for.
     weight: f64,
+    /// Most have none. That is quick to see while they are in the order of time.
+    has_samples: bool,
 }
 
 impl Stretch<'_> {
@@ -110,7 +112,9 @@ struct Profile {
 
 impl Profile {
     fn add(&mut self, stretch: &Stretch, weight: f64) {
-        self.samples.add_stretch(stretch.lane, stretch.begin, stretch.end + 1, weight);
+        if stretch.has_samples {
+            self.samples.add_stretch(stretch.lane, stretch.begin, stretch.end + 1, weight);
+        }
         self.time += stretch.length() as f64 * weight;
     }
 
@@ -123,9 +127,8 @@ fn meeting(mut stretches: Stretches, ranks: f64, lateness: &mut FxHashMap<u32, f
     let usable: f64 = stretches.usable.iter().map(|one| one.length() as f64 * one.weight).sum();
     let stands_for = stretches.time / usable.max(1.0);
     let idle_share = |one: &Stretch| one.gap as f64 / one.step() as f64;
-    stretches.usable.sort_by(|one, other| {
-        one.step().ilog2().cmp(&other.step().ilog2()).then(idle_share(one).total_cmp(&idle_share(other)))
-    });
+    // The bits of numbers that are not negative are in their order.
+    stretches.usable.sort_by_cached_key(|one| (one.step().ilog2(), idle_share(one).to_bits()));
     let mut late = Profile::default();
     let mut mean = Profile::default();
     let mut imbalance = 0.0;
@@ -208,13 +211,10 @@ fn find(scope: &Scope, timeline: &Timeline, lanes: &[&Lane]) -> Steps {
             }
             opening = None;
             let weight = f64::from(burst.weight) * for_the_rest;
-            let stretch = Stretch {
-                lane,
-                begin: first.begin,
-                end: burst.end.max(first.begin),
-                gap: gap.unwrap_or(0),
-                weight,
-            };
+            let end = burst.end.max(first.begin);
+            let has_samples = lane.time_in(first.begin, end + 1).next().is_some();
+            let stretch =
+                Stretch { lane, begin: first.begin, end, gap: gap.unwrap_or(0), weight, has_samples };
             let stretches = by_site.entry(site).or_default();
             stretches.time += stretch.length() as f64 * weight;
             stretches.usable.extend(gap.map(|_| stretch));

@@ -286,6 +286,10 @@ const BLOCK_BITS: u32 = 7;
 
 fn between(samples: &[TimedSample], begin: u64, end: u64) -> &[TimedSample] {
     let rest = &samples[samples.partition_point(|sample| sample.at < begin)..];
+    // Most bursts have no sample.
+    if rest.first().is_none_or(|first| first.at >= end) {
+        return &[];
+    }
     &rest[..rest.partition_point(|sample| sample.at < end)]
 }
 
