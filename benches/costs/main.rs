@@ -41,7 +41,6 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("lammps", lammps::compare),
     ("mapping", mapping::compare),
     ("scale", scale::compare),
-    ("million", scale::million),
     ("growth", growth::compare),
     ("traces", traces::compare),
     ("billion", traces::billion),
@@ -52,6 +51,8 @@ const COMPARISONS: &[(&str, fn())] = &[
     ("python", python::compare),
     ("heap", heap::compare),
     ("beyond-mpi", beyond_mpi::compare),
+    // It goes last, since commands have started slowly for minutes after its gigabytes of files.
+    ("million", scale::million),
 ];
 
 fn main() {
