@@ -1,6 +1,6 @@
 //! The stacks of all the writers of a file, which it then defines only once.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rankscope_format::chunk;
 use rankscope_format::records::{Defined, Record, SharedFrames};
@@ -21,12 +21,21 @@ pub struct Dictionary {
     pub earlier: FxHashMap<u64, Stacks>,
 }
 
+/// It follows from the file, so that whoever condenses that writes the same bytes.
+fn id_for(file: &Contents) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    for (id, writer) in &file.writers {
+        (id, writer.next_sequence).hash(&mut hasher);
+    }
+    hasher.finish()
+}
+
 impl Dictionary {
-    /// An empty one, with a new id.
+    /// An empty one.
     pub fn if_worthwhile(file: &Contents) -> Option<Dictionary> {
         let is_worthwhile = file.writers.len() >= FEWEST_WRITERS || !file.shared_stacks.is_empty();
         is_worthwhile.then(|| Dictionary {
-            writer: RandomState::new().hash_one(()),
+            writer: id_for(file),
             code: Code::default(),
             earlier: FxHashMap::default(),
         })
