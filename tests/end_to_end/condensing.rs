@@ -6,11 +6,19 @@ use crate::generator::generate;
 use crate::harness::{Scratch, assert_near};
 use crate::mpis::OPEN_MPI;
 
+/// Their order decides that of rows with equal figures, which only some runs have.
+fn stacks_in_order(scratch: &Scratch) -> Vec<String> {
+    let code = rankscope_analyzer::load::open_any(&[scratch.path("p")], &Default::default()).unwrap().code;
+    code.stacks().map(|stack| code.innermost(stack).to_owned()).collect()
+}
+
 #[track_caller]
 fn assert_condenses_to_the_same_tables(scratch: &Scratch) {
     let before = scratch.all_tables("p");
+    let stacks = stacks_in_order(scratch);
     for _ in 0..2 {
         scratch.run("rankscope condense p");
+        assert_eq!(stacks_in_order(scratch), stacks);
         let after = scratch.all_tables("p");
         assert!(before.keys().eq(after.keys()));
         for (name, table) in &before {

@@ -84,7 +84,7 @@ impl Fold {
                 Fate::Kept(record) => self.chunks.append(&record, &mut out),
                 Fate::Shared(record) => match &mut shared {
                     Some(shared) => shared.add(record, &mut self.stacks).ok_or_else(malformed)?,
-                    None => self.totals.said_once.push(record),
+                    None => self.chunks.append(&record, &mut out),
                 },
             }
         }
@@ -140,7 +140,7 @@ enum Fate {
     Folded,
     /// It keeps its place in the file.
     Kept(Record),
-    /// It goes into the dictionary, if there is one.
+    /// It goes into the dictionary, or else keeps its place. Either keeps the order of the stacks, which breaks ties in tables.
     Shared(Record),
 }
 
