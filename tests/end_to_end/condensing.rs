@@ -1,5 +1,6 @@
 //! `condense`, and what a run writes late in its life.
 
+use itertools::Itertools;
 use rankscope_format::chunk::{HEADER, Header};
 
 use crate::generator::generate;
@@ -25,6 +26,11 @@ fn assert_condenses_to_the_same_tables(scratch: &Scratch) {
             assert_eq!(&after[name], table, "{name}");
         }
     }
+}
+
+/// Where each chunk of a sound file starts, and where the last ends.
+fn chunk_starts(file: &[u8]) -> Vec<usize> {
+    std::iter::successors(Some(0), |&start| Some(start + Header::of(&file[start..])?.length)).collect()
 }
 
 fn bytes(scratch: &Scratch) -> f64 {
@@ -72,8 +78,7 @@ fn of_a_run_that_is_in_a_profile_twice_the_copy_that_goes_furthest_counts() {
         "rankscope run -o p --trace -- {melt}; cp p/*.rks whole; rankscope condense p; cp p/*.rks condensed"
     ));
     let whole = std::fs::read(scratch.path("whole")).unwrap();
-    let starts = std::iter::successors(Some(0), |&start| Some(start + Header::of(&whole[start..])?.length));
-    let starts = Vec::from_iter(starts);
+    let starts = chunk_starts(&whole);
     std::fs::write(scratch.path("part"), &whole[..starts[starts.len() / 2]]).unwrap();
     let tables = || scratch.run("for table in mpi waits ranks; do rankscope export p $table; done").out;
     let expected = tables();
@@ -123,9 +128,9 @@ fn a_kill_at_any_instant_and_a_full_disk_leave_a_profile_with_the_same_totals() 
     // A host's stacks outlast damage to their first copy.
     let file = scratch.path("p/host-node0001.rks");
     let mut bytes = std::fs::read(&file).unwrap();
-    let chunk_at = |start: usize| &bytes[start..][..Header::of(&bytes[start..]).unwrap().length];
-    let mut starts = std::iter::successors(Some(0), |&start| Some(start + chunk_at(start).len()));
-    let repeated = starts.find(|&start| chunk_at(start) == chunk_at(start + chunk_at(start).len())).unwrap();
+    let mut neighbours = chunk_starts(&bytes).into_iter().tuple_windows();
+    let (repeated, ..) =
+        neighbours.find(|&(start, next, end)| bytes[start..next] == bytes[next..end]).unwrap();
     bytes[repeated + HEADER] ^= 1;
     std::fs::write(&file, bytes).unwrap();
     let damaged = totals();

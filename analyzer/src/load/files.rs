@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use itertools::Itertools;
 use rankscope_format::chunk::{self, Piece, Unreadable};
 use rankscope_format::records::{Formula, Record, Symbols};
 use rustc_hash::FxHashMap;
@@ -33,14 +32,9 @@ pub struct Contents {
     pub formulas: Option<Vec<Formula>>,
     pub sampled: Measure,
     pub damaged: u64,
-    has_stray_chunks: bool,
+    /// It holds some writer more than once.
+    pub has_copies: bool,
     pub totals: Totals,
-}
-
-impl Contents {
-    pub fn has_copies(&self) -> bool {
-        self.has_stray_chunks || !self.writers.iter().map(|(id, _)| id).all_unique()
-    }
 }
 
 /// When the first command or process in a file started, since the Unix epoch.
@@ -120,13 +114,13 @@ pub fn read(path: &Path, began: u64, request: &Request) -> Result<Contents> {
             continue;
         }
         if sequence == 0 || !latest_copies.contains_key(&id) {
-            latest_copies.insert(id, writers.len());
+            contents.has_copies |= latest_copies.insert(id, writers.len()).is_some();
             writers.push((id, Box::new(Writer::new(modified))));
         }
         let writer = &mut writers[latest_copies[&id]].1;
         // These are of another copy, whose first chunk is damaged.
         if sequence < writer.next_sequence || writer.is_finished {
-            contents.has_stray_chunks = true;
+            contents.has_copies = true;
             continue;
         }
         let gap = sequence - writer.next_sequence;

@@ -90,7 +90,7 @@ fn check_that_it_is_finished(path: &Path, contents: &files::Contents) -> Result<
     if writers().any(|writer| writer.lost_chunks > 0) {
         return Err(Error::input(path, "has lost some of its checkpoints, so it is left as it is"));
     }
-    if contents.has_copies() {
+    if contents.has_copies {
         return Err(Error::input(path, "holds the same processes twice, so it is left as it is"));
     }
     let here = programs::here();

@@ -7,7 +7,7 @@ use crate::model::timeline::{EAGER, Kind, Message, NO_CALL, Timeline};
 
 /// Whether the model has a message wait for its receive: by the send's mode, or else by its size.
 #[inline]
-pub fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
+fn is_rendezvous(timeline: &Timeline, message: &Message) -> bool {
     match timeline.kind(timeline.call(message.send)) {
         Kind::Transfer(Some(waits)) => waits,
         _ => message.bytes > EAGER,
